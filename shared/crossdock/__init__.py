@@ -1,0 +1,1 @@
+"""Crossdock syncs business records between systems."""

@@ -1,0 +1,61 @@
+"""Failures, classed by what to do about them. Each message names the cause and the fix."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+Category = Literal["transient", "permanent", "unknown"]
+
+
+class CrossdockError(Exception):
+    """A failure that is told to the user without a traceback."""
+
+    category: Category = "unknown"
+
+
+class TransientError(CrossdockError):
+    """The same attempt may work later."""
+
+    category = "transient"
+
+
+class PermanentError(CrossdockError):
+    """Nothing changes until someone corrects the data, the configuration or the other system."""
+
+    category = "permanent"
+
+
+class UsageError(PermanentError):
+    """Bad arguments or configuration."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in a configuration, and the JSON path that leads to it."""
+
+    path: tuple[str | int, ...]
+    message: str
+    file: str = ""
+
+    def under(self, *parents: str | int) -> "Problem":
+        return Problem((*parents, *self.path), self.message, self.file)
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.file, ".".join(map(str, self.path)), self.message)))
+
+
+class ConfigurationError(UsageError):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists a few."""
+    names = {each.casefold(): each for each in known}
+    if nearest := get_close_matches(name[:200].casefold(), names, n=1):
+        return f'Did you mean "{names[nearest[0]]}"?'
+    listed = sorted(names.values())
+    more = ", …" if len(listed) > 24 else "."
+    return f"Choose from: {', '.join(listed[:24])}{more}" if listed else "There are none yet."

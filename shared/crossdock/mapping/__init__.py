@@ -1,0 +1,1 @@
+"""Rules, expressions and transformers: pure functions from record to record."""

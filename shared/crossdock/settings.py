@@ -1,0 +1,40 @@
+"""The CROSSDOCK_* environment variables."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from crossdock.errors import UsageError
+
+SCHEMES = {"database_url": ("postgresql://", "postgres://"), "amqp_url": ("amqp://", "amqps://")}
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CROSSDOCK_", env_ignore_empty=True, frozen=True)
+
+    database_url: SecretStr | None = None
+    amqp_url: SecretStr | None = None
+    home: Path = Field(default_factory=lambda: user_data_path("crossdock"))
+    encryption_key: SecretStr | None = None
+    secrets_dir: Path = Path("/run/secrets")
+    overdue_seconds: float = Field(default=60, gt=0)
+    history_days: float = Field(default=30, gt=0)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+
+def read_settings() -> Settings:
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        lines = (f"CROSSDOCK_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
+        raise UsageError("\n".join(lines)) from None
+    for name, schemes in SCHEMES.items():
+        if (url := getattr(settings, name)) and not url.get_secret_value().startswith(schemes):
+            raise UsageError(f"CROSSDOCK_{name.upper()} must start with {schemes[0]}")
+    return settings
