@@ -1,0 +1,63 @@
+"""Turns JSON into a configuration model, or into problems that a person can act on."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from crossdock.errors import ConfigurationError, Problem, suggest
+
+M = TypeVar("M", bound=BaseModel)
+
+PLAIN_WORDS = {
+    "missing": "this key is required. Add it.",
+    "model_type": "must be an object, written in { }.",
+    "dict_type": "must be an object, written in { }.",
+    "list_type": "must be a list, written in [ ].",
+    "tuple_type": "must be a list, written in [ ].",
+    "string_type": "must be text, written in double quotes.",
+    "string_too_short": "must not be empty.",
+    "too_short": "must not be empty.",
+    "bool_type": "must be true or false.",
+    "bool_parsing": "must be true or false.",
+    "int_type": "must be a whole number.",
+    "int_parsing": "must be a whole number.",
+    "int_from_float": "must be a whole number.",
+}
+
+
+def parse(model: type[M], value: object) -> M:
+    """No message repeats the value, which may be a credential."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        problems = [Problem(each["loc"], _explain(model, each)) for each in error.errors()]
+        raise ConfigurationError(problems) from None
+
+
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
+    if error["type"] == "extra_forbidden":
+        *parents, key = error["loc"]
+        return f'unknown key "{key}". {suggest(str(key), _keys_at(model, parents))}'
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    return PLAIN_WORDS.get(error["type"]) or error["msg"].replace("Input should", "must") + "."
+
+
+def _keys_at(model: type[BaseModel], path: list[str | int]) -> list[str]:
+    for step in path:
+        field = _fields(model).get(str(step))
+        model = next(_models_in(field.annotation), model) if field else model
+    return list(_fields(model))
+
+
+def _fields(model: type[BaseModel]) -> dict[str, Any]:
+    return {field.alias or name: field for name, field in model.model_fields.items()}
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

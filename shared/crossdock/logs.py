@@ -1,0 +1,50 @@
+"""One line per event on standard error: JSON when piped, columns in a terminal."""
+
+import logging
+import sys
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+log: structlog.stdlib.BoundLogger = structlog.get_logger()
+
+
+def configure_logging(stage: str | None = None) -> None:
+    def locate(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+        return {"stage": stage, "job": None, "correlationId": None, **event}
+
+    shared: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        locate,
+    ]
+    structlog.configure(
+        processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=_render(), foreign_pre_chain=shared))
+    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
+    logging.captureWarnings(True)
+    silence_libraries()
+
+
+def silence_libraries() -> None:
+    """The AMQP client logs a traceback for each failure that it also raises."""
+    for name in ("aio_pika", "aiormq"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def _render() -> list[Processor]:
+    # Both print tracebacks without local variables, which may hold credentials.
+    plain: list[Processor] = [structlog.stdlib.ProcessorFormatter.remove_processors_meta]
+    if not sys.stderr.isatty():
+        return [*plain, structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    return [*plain, _without_nulls, columns]
+
+
+def _without_nulls(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    return {name: value for name, value in event.items() if value is not None}
