@@ -1,0 +1,168 @@
+"""The folder of one installation, and how to reach the servers that live in it."""
+
+import fcntl
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import SecretStr
+
+from crossdock.errors import CrossdockError
+from crossdock.settings import Settings
+
+LOOPBACK = "127.0.0.1"
+USER = "crossdock"
+
+ServerName = Literal["postgresql", "rabbitmq"]
+
+
+class NotRunning(CrossdockError):
+    """A private server is needed, and its home is not up."""
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    database_url: str = field(repr=False)
+    amqp_url: str = field(repr=False)
+    management_url: str | None
+
+
+@dataclass(frozen=True)
+class ServerRecord:
+    """What a private server keeps between starts. Only programs of `series` can open its data."""
+
+    series: str
+    ports: dict[str, int]
+    password: str = field(repr=False)
+
+    def url(self, scheme: str, path: str) -> str:
+        return f"{scheme}://{USER}:{self.password}@{LOOPBACK}:{self.ports[scheme]}/{path}"
+
+
+@dataclass(frozen=True)
+class StackRecord:
+    """What a supervisor runs, written once its servers answer."""
+
+    servers: list[ServerName]
+    scale: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def run(self) -> Path:
+        return self.path / "run"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.run / "supervisor.lock"
+
+    @property
+    def stack_file(self) -> Path:
+        return self.run / "stack.json"
+
+    def server(self, name: ServerName) -> ServerRecord | None:
+        fields = _read(self.path / name / "server.json")
+        return ServerRecord(**fields) if fields else None
+
+    def save_server(self, name: ServerName, record: ServerRecord) -> None:
+        write_private(self.path / name / "server.json", json.dumps(asdict(record)))
+
+    def stack(self) -> StackRecord | None:
+        fields = _read(self.stack_file) if self.is_supervised() else None
+        return StackRecord(**fields) if fields else None
+
+    def save_stack(self, record: StackRecord) -> None:
+        write_private(self.stack_file, json.dumps(asdict(record)))
+
+    def is_supervised(self) -> bool:
+        """Whether a supervisor holds the lock, which the kernel frees however the holder ends."""
+        try:
+            with self.lock_file.open() as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise _unreadable(self.lock_file, error.strerror) from None
+        return False
+
+
+def private_servers(settings: Settings) -> list[ServerName]:
+    """The servers for which the settings give no URL."""
+    urls: dict[ServerName, SecretStr | None] = {
+        "postgresql": settings.database_url,
+        "rabbitmq": settings.amqp_url,
+    }
+    return [name for name, url in urls.items() if not url]
+
+
+def find_endpoints(settings: Settings) -> Endpoints:
+    """Each URL from the settings, or else from the home's running private server."""
+    needed = set(private_servers(settings))
+    stack = Home(settings.home).stack() if needed else None
+    if needed <= set(stack.servers if stack else ()) and (endpoints := saved_endpoints(settings)):
+        return endpoints
+    if stack:
+        raise NotRunning(
+            f"Crossdock was started in {settings.home} with a server of your own, whose URL is not set here. "
+            "Set CROSSDOCK_DATABASE_URL and CROSSDOCK_AMQP_URL as they were for `crossdock up`."
+        )
+    raise NotRunning(
+        f"Crossdock is not running in {settings.home}. Start it with `crossdock up --detach`, "
+        "or set CROSSDOCK_DATABASE_URL and CROSSDOCK_AMQP_URL to use your own servers."
+    )
+
+
+def saved_endpoints(settings: Settings) -> Endpoints | None:
+    """Where the servers were when the home last ran; None if a needed one never did."""
+    home = Home(settings.home)
+    database = None if settings.database_url else home.server("postgresql")
+    broker = None if settings.amqp_url else home.server("rabbitmq")
+    database_url = database.url("postgresql", "crossdock") if database else _revealed(settings.database_url)
+    amqp_url = broker.url("amqp", "%2F") if broker else _revealed(settings.amqp_url)
+    management_url = f"http://{LOOPBACK}:{broker.ports['management']}" if broker else None
+    return Endpoints(database_url, amqp_url, management_url) if database_url and amqp_url else None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces a file whole, readable by its owner alone."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.new")
+    with open(draft, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def _revealed(url: SecretStr | None) -> str | None:
+    return url.get_secret_value() if url else None
+
+
+def _read(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise _unreadable(path, error.strerror) from None
+    except ValueError:
+        raise CrossdockError(
+            f"{path} is damaged. Restore it, or set CROSSDOCK_HOME to a new folder."
+        ) from None
+
+
+def _unreadable(path: Path, cause: str | None) -> CrossdockError:
+    return CrossdockError(
+        f"Cannot read {path}: {cause}. Run as the home's owner, or set CROSSDOCK_HOME to a folder of your own."
+    )
