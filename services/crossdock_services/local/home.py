@@ -14,6 +14,8 @@ from crossdock.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 USER = "crossdock"
+DATABASE = "crossdock"
+DATABASE_PATH = f"{DATABASE}?sslmode=disable"  # or else a user's PGSSLMODE would apply
 
 ServerName = Literal["postgresql", "rabbitmq"]
 
@@ -68,6 +70,13 @@ class Home:
     @property
     def stack_file(self) -> Path:
         return self.run / "stack.json"
+
+    @property
+    def roster(self) -> Path:
+        return self.run / "processes"
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
 
     def server(self, name: ServerName) -> ServerRecord | None:
         fields = _read(self.path / name / "server.json")
@@ -128,7 +137,7 @@ def saved_endpoints(settings: Settings) -> Endpoints | None:
     home = Home(settings.home)
     database = None if settings.database_url else home.server("postgresql")
     broker = None if settings.amqp_url else home.server("rabbitmq")
-    database_url = database.url("postgresql", "crossdock") if database else _revealed(settings.database_url)
+    database_url = database.url("postgresql", DATABASE_PATH) if database else _revealed(settings.database_url)
     amqp_url = broker.url("amqp", "%2F") if broker else _revealed(settings.amqp_url)
     management_url = f"http://{LOOPBACK}:{broker.ports['management']}" if broker else None
     return Endpoints(database_url, amqp_url, management_url) if database_url and amqp_url else None
@@ -164,5 +173,5 @@ def _read(path: Path) -> Any:
 
 def _unreadable(path: Path, cause: str | None) -> CrossdockError:
     return CrossdockError(
-        f"Cannot read {path}: {cause}. Run as the home's owner, or set CROSSDOCK_HOME to a folder of your own."
+        f"Cannot read {path}: {cause}. Run as the home's owner, or set CROSSDOCK_HOME to your own folder."
     )

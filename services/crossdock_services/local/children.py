@@ -1,0 +1,150 @@
+"""The supervisor's child processes: started, logged, and started again when they die."""
+
+import asyncio
+import codecs
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from crossdock.errors import CrossdockError
+from crossdock.logs import log
+from crossdock_services.local.home import Home
+from crossdock_services.local.logfile import LogFile
+from crossdock_services.local.processes import Ending, Rank, Roster, stop_in_order
+
+START_SECONDS = 120
+STEADY_SECONDS = 10
+RESTART_DELAYS = (0, 0.25, 0.5, 1, 2, 5, 10, 30)
+
+
+@dataclass(frozen=True)
+class Command:
+    """`tidy` runs before each start, and removes what an earlier life may have left."""
+
+    name: str
+    arguments: Sequence[str | Path]
+    ending: Ending
+    environment: Mapping[str, str] | None = field(default=None, repr=False)
+    folder: Path | None = None
+    tidy: Callable[[], None] = lambda: None
+
+
+class Child(asyncio.SubprocessProtocol):
+    """One life of a command. Unlike asyncio's Process, it tells of an exit while offspring hold the pipe."""
+
+    transport: asyncio.SubprocessTransport
+
+    def __init__(self, output: LogFile) -> None:
+        self.output = output
+        self.born = time.monotonic()
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.output.write(self._decoder.decode(data))
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.output.flush()
+        self.transport.close()
+        self.drained.set()
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.born
+
+    @property
+    def status(self) -> int | None:
+        return self.transport.get_returncode()
+
+    @property
+    def fate(self) -> str:
+        status = self.status or 0
+        return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+
+    async def failure(self, what: str) -> CrossdockError:
+        await asyncio.wait([asyncio.create_task(self.drained.wait())], timeout=1)
+        lines = [f"{what}.", *self.output.last_words(), f"Its log is {self.output.path}"]
+        return CrossdockError("\n".join(lines))
+
+
+class Children:
+    def __init__(self, home: Home, echo: Callable[[str], None]) -> None:
+        self._home = home
+        self._echo = echo
+        self._roster = Roster(home.roster)
+        self._keepers: list[asyncio.Task[None]] = []
+
+    async def run(self, command: Command, feed: str) -> None:
+        """Runs a command to its end, with `feed` as its input."""
+        child = await self._spawn(command, feed)
+        await child.exited.wait()
+        if child.status:
+            raise await child.failure(f"{command.name} {child.fate}")
+
+    async def start(self, command: Command, is_ready: Callable[[], bool]) -> None:
+        """Returns once the command is ready, and keeps it running from then on."""
+        child = await self._spawn(command)
+        while not is_ready():
+            if child.exited.is_set():
+                raise await child.failure(f"{command.name} {child.fate} while starting")
+            if child.age > START_SECONDS:
+                raise await child.failure(f"{command.name} was not ready within {START_SECONDS} seconds")
+            await asyncio.sleep(0.03)
+        self._keepers.append(asyncio.create_task(self._keep(command, child)))
+
+    async def stop(self) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await asyncio.to_thread(stop_in_order, self._roster.added())
+
+    async def _keep(self, command: Command, child: Child) -> None:
+        deaths = 0
+        while True:
+            await child.exited.wait()
+            deaths = 1 if child.age > STEADY_SECONDS else deaths + 1
+            delay = restart_delay(deaths, child.status)
+            log.warning(
+                f"{command.name} {child.fate}; restarting it", delay=delay, log=str(child.output.path)
+            )
+            await asyncio.sleep(delay)
+            child = await self._respawn(command)
+
+    async def _respawn(self, command: Command) -> Child:
+        while True:
+            try:
+                return await self._spawn(command)
+            except OSError as error:
+                log.error(f"Cannot restart {command.name}; trying again", error=str(error))
+                await asyncio.sleep(STEADY_SECONDS)
+
+    async def _spawn(self, command: Command, feed: str = "") -> Child:
+        await asyncio.to_thread(command.tidy)
+        echo = self._echo if command.ending.rank == Rank.WORKER else None
+        child = Child(LogFile(self._home.log(command.name), echo))
+        child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: child,
+            *command.arguments,
+            env=command.environment,
+            cwd=command.folder,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self._roster.add(command.name, child.transport.get_pid(), command.ending)
+        if isinstance(stdin := child.transport.get_pipe_transport(0), asyncio.WriteTransport):
+            stdin.write(feed.encode())
+            stdin.close()
+        return child
+
+
+def restart_delay(deaths: int, status: int | None) -> float:
+    """Grows with each early death in a row, but barely for a process that someone else killed."""
+    delays = RESTART_DELAYS[:2] if status == -signal.SIGKILL else RESTART_DELAYS
+    return delays[min(deaths, len(delays)) - 1]

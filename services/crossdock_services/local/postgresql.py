@@ -1,0 +1,94 @@
+"""A home's private PostgreSQL."""
+
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from crossdock_services.local.children import Children, Command
+from crossdock_services.local.home import DATABASE, LOOPBACK, USER, ServerRecord
+from crossdock_services.local.processes import Ending, Rank, kill, titled
+from crossdock_services.local.unprivileged import identity_for
+
+SETTINGS = {
+    "listen_addresses": LOOPBACK,
+    "unix_socket_directories": "",
+    "max_connections": "300",
+    "shared_buffers": "256MB",
+    "max_wal_size": "1GB",
+    "log_checkpoints": "off",
+}
+INITDB_OPTIONS = (
+    f"--username={USER}",
+    "--pwfile=/dev/stdin",
+    "--auth=scram-sha-256",
+    "--encoding=UTF8",
+    "--locale=C",
+    "--locale-provider=builtin",
+    "--builtin-locale=C.UTF-8",
+    "--no-instructions",
+)
+
+
+class PostgreSQL:
+    package = "postgresql"
+    series = "17"
+    ports = ("postgresql",)
+
+    def __init__(self, folder: Path, prefix: Path, record: ServerRecord) -> None:
+        self._folder = folder
+        self._data = folder / "data"
+        self._bin = prefix / "bin"
+        self._record = record
+        self._identity = identity_for(self._bin / "postgres", folder)
+        self._cluster = _cluster_name(folder)
+        self._title = f"postgres: {self._cluster}: "
+
+    async def start(self, children: Children) -> None:
+        if not self._data.exists():
+            await self._create(children)
+        self._identity.take(self._data)
+        settings = {**SETTINGS, "port": self._record.ports["postgresql"], "cluster_name": self._cluster}
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        await children.start(self._command("postgres", "-D", self._data, *options), self._is_ready)
+
+    async def _create(self, children: Children) -> None:
+        draft = self._folder / "data.new"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        self._identity.take(draft)
+        await children.run(self._command("initdb", "-D", draft, *INITDB_OPTIONS), self._record.password)
+        alone = self._command("postgres", "--single", "-D", draft, "--exit_on_error=on", "postgres")
+        await children.run(alone, f"create database {DATABASE}\n")
+        draft.rename(self._data)
+
+    def _command(self, program: str, *arguments: str | Path) -> Command:
+        return Command(
+            "postgresql",
+            [*self._identity.wrapper, self._bin / program, *arguments],
+            Ending(Rank.SERVER, signal.SIGINT, self._title),  # SIGTERM would wait for every client to leave
+            environment={"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C", "TZ": "UTC"},
+            folder=self._folder,
+            tidy=self._tidy,
+        )
+
+    def _tidy(self) -> None:
+        """A killed server leaves busy backends, and a pid file whose pid may be a stranger's by now.
+
+        Without that file, its shared memory still keeps a second server out of the data.
+        """
+        kill(titled(self._title))
+        (self._data / "postmaster.pid").unlink(missing_ok=True)
+
+    def _is_ready(self) -> bool:
+        """The eighth line of the pid file is the server's state, as pg_ctl reads it."""
+        with suppress(FileNotFoundError, IndexError):
+            return (self._data / "postmaster.pid").read_bytes().splitlines()[7].strip() == b"ready"
+        return False
+
+
+def _cluster_name(folder: Path) -> str:
+    """Shows in each backend's title. It survives moving the home, and differs in a copy."""
+    found = folder.stat()
+    return f"crossdock-{found.st_dev:x}-{found.st_ino:x}"

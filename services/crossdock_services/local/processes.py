@@ -1,0 +1,148 @@
+"""Started processes, written down so that whoever comes later can stop them and no others."""
+
+import json
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from enum import IntEnum
+from pathlib import Path
+
+import psutil
+
+GRACE_SECONDS = 30
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+
+class Rank(IntEnum):
+    """The order of stopping: each needs those after it until it has ended."""
+
+    SUPERVISOR = 0
+    WORKER = 1
+    SERVER = 2
+    PORT_MAPPER = 3
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How to stop a process. `title` starts the command line of offspring that may outlive it."""
+
+    rank: int
+    stop_signal: int = signal.SIGTERM
+    title: str | None = None
+
+
+@dataclass(frozen=True)
+class Started:
+    pid: int
+    birth: str
+    ending: Ending
+
+    def find(self) -> psutil.Process | None:
+        """None once it has ended, even if another process has its pid by now."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if _birth(process) == self.birth and _is_alive(process):
+                return process
+        return None
+
+    def offspring(self) -> list[psutil.Process]:
+        found = titled(self.ending.title) if self.ending.title else []
+        with suppress(psutil.Error):
+            found += process.children(recursive=True) if (process := self.find()) else []
+        return found
+
+
+class Roster:
+    """A file for each process. It also remembers its own entries, in case the folder is lost."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._added: dict[str, Started] = {}
+
+    def add(self, name: str, pid: int, ending: Ending) -> None:
+        with suppress(psutil.NoSuchProcess, OSError):
+            self._added[name] = started = Started(pid, _birth(psutil.Process(pid)), ending)
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / f"{name}.json").write_text(json.dumps(asdict(started)))
+
+    def added(self) -> list[Started]:
+        return list(self._added.values())
+
+    def written(self) -> list[Started]:
+        return [started for path in self._folder.glob("*.json") if (started := _read(path))]
+
+    def clear(self) -> None:
+        for path in self._folder.glob("*.json"):
+            path.unlink(missing_ok=True)
+
+
+def stop_in_order(processes: list[Started], grace: float = GRACE_SECONDS) -> bool:
+    """Asks each rank to stop, and kills what is left of it after `grace`. Tells whether any was running."""
+    ranks = [[each for each in processes if each.ending.rank == rank] for rank in Rank]
+    were_running = [_stop_together(rank, grace) for rank in ranks]
+    return any(were_running)
+
+
+def titled(title: str) -> list[psutil.Process]:
+    everyone = psutil.process_iter(["cmdline"])
+    return [each for each in everyone if " ".join(each.info["cmdline"] or ()).startswith(title)]
+
+
+def kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        _send(process, signal.SIGKILL)
+    _wait(processes, seconds=10)
+
+
+def _stop_together(group: list[Started], grace: float) -> bool:
+    running = {process: each.ending for each in group if (process := each.find())}
+    offspring = _offspring(group)
+    for process, ending in running.items():
+        _send(process, ending.stop_signal)
+        _send(process, signal.SIGCONT)
+    _wait(list(running), grace)
+    kill([*running, *offspring, *_offspring(group)])
+    return bool(running or offspring)
+
+
+def _offspring(group: Iterable[Started]) -> list[psutil.Process]:
+    # A supervisor's children are in the roster themselves, each with a gentler way to stop.
+    return [child for each in group if each.ending.rank != Rank.SUPERVISOR for child in each.offspring()]
+
+
+def _send(process: psutil.Process, number: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process.send_signal(number)
+
+
+def _wait(processes: list[psutil.Process], seconds: float) -> None:
+    # psutil's own wait would take the exit status from a parent that is waiting for it.
+    deadline = time.monotonic() + seconds
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _birth(process: psutil.Process) -> str:
+    """On Linux a creation time moves whenever the clock is set, so count from the boot instead."""
+    if BOOT_ID.exists():
+        return f"{BOOT_ID.read_text().strip()}+{process.create_time() - psutil.boot_time():.2f}"
+    return str(process.create_time())
+
+
+def _read(path: Path) -> Started | None:
+    try:
+        fields = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):  # being replaced, or cut short by a power failure
+        return None
+    return Started(fields["pid"], fields["birth"], Ending(**fields["ending"]))

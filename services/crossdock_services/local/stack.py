@@ -1,0 +1,160 @@
+"""`up` and `down`. Whoever holds a home's lock may start and stop its processes."""
+
+import fcntl
+import signal
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO
+
+from crossdock.errors import CrossdockError, UsageError
+from crossdock.settings import Settings
+from crossdock_services.local.children import START_SECONDS
+from crossdock_services.local.home import Home, StackRecord, private_servers
+from crossdock_services.local.launch import Launch
+from crossdock_services.local.processes import GRACE_SECONDS, Rank, Roster, stop_in_order
+from crossdock_services.local.programs import install
+from crossdock_services.local.servers import program_for
+from crossdock_services.local.workers import full_scale, workers_of
+
+Say = Callable[[str], None]
+
+
+def up(
+    settings: Settings, scale: Mapping[str, int], *, detach: bool = False, say: Say, tied: bool = False
+) -> None:
+    """Runs private servers and workers until a signal or `down`.
+
+    With `detach` it returns once every worker is consuming. So does `tied`, whose stack also stops
+    when the calling process ends.
+    """
+    home, counts, foreground = Home(settings.home), full_scale(scale), not (detach or tied)
+    with _opened_lock(home) as lock:
+        install([program_for(home, name) for name in private_servers(settings)], say)
+        if running := _take_or_join(home, lock):
+            if foreground or tied:
+                raise CrossdockError(
+                    f"Crossdock is already running in {home.path}. Run `crossdock down` first."
+                )
+            return _join(settings, scale, running, say)
+        if _sweep(home):
+            say("Stopped the processes that an earlier start left behind.")
+        launch = Launch(settings, counts, lock, follow=foreground)
+    with launch.stopping_on_signals():
+        if foreground:
+            return _stay(home, launch, say)
+        if _wait_until_ready(home, launch, say):
+            return launch.leave(tied)
+    if launch.interruption:
+        signal.raise_signal(launch.interruption)  # now that nothing is left, it may have its usual effect
+    raise CrossdockError("Crossdock was stopped before it had started.")
+
+
+def down(settings: Settings) -> bool:
+    """Stops what `up` started and keeps the data. Tells whether anything was running."""
+    home = Home(settings.home)
+    if not home.is_supervised() and not home.lock_file.exists():
+        return False
+    with _opened_lock(home) as lock:
+        supervised = False
+        for _ in _patiently(f"Crossdock in {home.path} did not stop. Its logs are in {home.logs}"):
+            if _take(lock):
+                break
+            supervised |= _stop_supervisor(home)
+        return _sweep(home) or supervised
+
+
+def _wait_until_ready(home: Home, launch: Launch, say: Say) -> bool:
+    ready = False
+    try:
+        ready = launch.attend(say)
+    finally:
+        if not ready:
+            _end(home, launch)
+    return ready
+
+
+def _stay(home: Home, launch: Launch, say: Say) -> None:
+    try:
+        if launch.attend(say):
+            say("Crossdock is running. Press Ctrl-C to stop it.")
+            launch.attend(say)
+    finally:
+        _end(home, launch)
+
+
+def _end(home: Home, launch: Launch) -> None:
+    """A supervisor stops its own children, unless it was killed."""
+    if launch.stop() != 0 and home.lock_file.exists():
+        with _opened_lock(home) as lock:
+            if _take(lock):
+                _sweep(home)
+
+
+def _take_or_join(home: Home, lock: IO[str]) -> StackRecord | None:
+    """Takes the lock, or else returns what its holder runs. Waits for one that is starting or stopping."""
+    for _ in _patiently(
+        f"Crossdock is running in {home.path}, but not all of its workers are consuming. "
+        f"See the logs in {home.logs}, or start afresh after `crossdock down`."
+    ):
+        if _take(lock):
+            break
+        if (stack := home.stack()) and all(worker.is_consuming() for worker in workers_of(home, stack.scale)):
+            return stack
+    return None
+
+
+def _join(settings: Settings, scale: Mapping[str, int], running: StackRecord, say: Say) -> None:
+    say(f"Crossdock is already running in {settings.home}.")
+    if any(running.scale[stage] != count for stage, count in scale.items()):
+        options = " ".join(f"--scale {stage}={count}" for stage, count in scale.items())
+        say(
+            f"It keeps its scale. To change it, run `crossdock down`, then `crossdock up --detach {options}`."
+        )
+    if running.servers != private_servers(settings):
+        say("It keeps the servers that it was started with. To change them, run `crossdock down` first.")
+
+
+def _stop_supervisor(home: Home) -> bool:
+    supervisors = [each for each in Roster(home.roster).written() if each.ending.rank == Rank.SUPERVISOR]
+    return stop_in_order(supervisors, grace=3 * GRACE_SECONDS)
+
+
+def _sweep(home: Home) -> bool:
+    """Stops whatever a killed supervisor left. Only for the holder of the lock."""
+    roster = Roster(home.roster)
+    home.stack_file.unlink(missing_ok=True)
+    found = stop_in_order(roster.written())
+    roster.clear()
+    return found
+
+
+@contextmanager
+def _opened_lock(home: Home) -> Iterator[IO[str]]:
+    try:
+        for folder in (home.path, home.run, home.logs):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = home.lock_file.open("a")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use {home.path} as a home: {error.strerror}. "
+            "Set CROSSDOCK_HOME to a folder that you can write."
+        ) from None
+    with lock:
+        yield lock
+
+
+def _take(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _patiently(complaint: str) -> Iterator[None]:
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.05)
+    raise CrossdockError(complaint)

@@ -1,0 +1,116 @@
+"""The process behind `up`. It inherits the home's lock, and its standard input is the tether."""
+
+import asyncio
+import json
+import signal
+import socket
+import sys
+from collections.abc import Coroutine, Iterable
+from contextlib import redirect_stderr
+from functools import partial
+
+from crossdock.errors import CrossdockError
+from crossdock.logs import configure_logging
+from crossdock.settings import Settings, read_settings
+from crossdock_services.local.children import Children
+from crossdock_services.local.home import Home, StackRecord, find_endpoints, private_servers
+from crossdock_services.local.logfile import LogFile
+from crossdock_services.local.servers import set_up_server
+from crossdock_services.local.tether import SupervisorEnd
+from crossdock_services.local.workers import workers_of
+
+Work = Coroutine[None, None, object]
+
+
+class Supervisor:
+    def __init__(
+        self, settings: Settings, scale: dict[str, int], tether: SupervisorEnd, follow: bool
+    ) -> None:
+        self._settings = settings
+        self._scale = scale
+        self._tether = tether
+        self._home = Home(settings.home)
+        self._say = partial(tether.report, "progress")
+        echo = partial(tether.report, "log") if follow else lambda _: None
+        self._children = Children(self._home, echo)
+        self.output = LogFile(self._home.log("supervisor"), echo)
+
+    async def run(self) -> None:
+        try:
+            await _until(asyncio.FIRST_COMPLETED, [self._serve(), self._tether.abandoned(), _signalled()])
+        except (CrossdockError, OSError) as error:
+            self._tether.report("failed", self._explain(error))
+        finally:
+            await self._stop()
+
+    async def _serve(self) -> None:
+        await self._start_servers()
+        await self._prepare()
+        await self._start_workers()
+        self._tether.report("ready")
+        while self._home.lock_file.exists():  # once the home is deleted, `down` could not find us
+            await asyncio.sleep(2)
+
+    async def _start_servers(self) -> None:
+        names = private_servers(self._settings)
+        servers = [set_up_server(self._home, name, self._say) for name in names]
+        if servers:
+            self._say(f"Starting {' and '.join(type(server).__name__ for server in servers)}…")
+        await _until(asyncio.FIRST_EXCEPTION, [server.start(self._children) for server in servers])
+        self._home.save_stack(StackRecord(names, self._scale))
+
+    async def _prepare(self) -> None:
+        from crossdock.operations.setup import prepare
+
+        endpoints = find_endpoints(self._settings)
+        await prepare(endpoints.database_url, endpoints.amqp_url)
+
+    async def _start_workers(self) -> None:
+        workers = workers_of(self._home, self._scale)
+        if workers:
+            self._say(f"Starting {len(workers)} worker{'s' * (len(workers) > 1)}…")
+        starts = [self._children.start(worker.command, worker.is_consuming) for worker in workers]
+        await _until(asyncio.FIRST_EXCEPTION, starts)
+
+    async def _stop(self) -> None:
+        try:
+            self._home.stack_file.unlink(missing_ok=True)
+        finally:
+            await self._children.stop()
+
+    def _explain(self, error: Exception) -> str:
+        self.output.write(f"The start failed: {error}\n")
+        where = "" if str(self._home.logs) in str(error) else f"\nThe log is {self.output.path}"
+        return f"Crossdock did not start. {error}{where}"
+
+
+async def _until(condition: str, works: Iterable[Work]) -> None:
+    """Runs all at once until the condition holds, cancels the rest, and raises the first failure."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=condition) if tasks else ((), ())
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
+async def _signalled() -> None:
+    received = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, received.set)
+    await received.wait()
+
+
+async def main(scale: dict[str, int], follow: bool) -> None:
+    streams = await asyncio.open_connection(sock=socket.socket(fileno=sys.stdin.fileno()))
+    supervisor = Supervisor(read_settings(), scale, SupervisorEnd(*streams), follow)
+    with redirect_stderr(supervisor.output):
+        configure_logging()
+    await supervisor.run()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(**json.loads(sys.argv[1])))

@@ -1,0 +1,56 @@
+"""The socket between `up` and its supervisor.
+
+Reports travel to `up`. When its end closes, for whatever reason, the supervisor stops, unless it
+was released first.
+"""
+
+import asyncio
+import json
+import socket
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Literal
+
+Kind = Literal["progress", "log", "ready", "failed"]
+
+RELEASE = b"release\n"
+MAX_BACKLOG_BYTES = 2**20
+
+
+class CallerEnd:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def reports(self) -> Generator[tuple[Kind, str], None, None]:
+        with self._connection.makefile("rb") as lines, suppress(ConnectionError):
+            yield from (json.loads(line) for line in lines if line.endswith(b"\n"))
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._connection.sendall(RELEASE)
+
+    def ask_to_stop(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class SupervisorEnd:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._writer = writer
+
+    def report(self, kind: Kind, text: str = "") -> None:
+        """Never waits for the caller. One that has stopped reading misses log lines."""
+        behind = self._writer.transport.get_write_buffer_size() > MAX_BACKLOG_BYTES
+        if not self._writer.is_closing() and not (kind == "log" and behind):
+            self._writer.write(json.dumps([kind, text]).encode() + b"\n")
+
+    async def abandoned(self) -> None:
+        """Returns when the caller has gone without releasing the supervisor, and else never."""
+        with suppress(ConnectionError):
+            if await self._reader.readline() == RELEASE:
+                self._writer.close()
+                await asyncio.Event().wait()

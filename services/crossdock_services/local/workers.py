@@ -1,0 +1,51 @@
+"""The worker processes that a scale asks for."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from crossdock.errors import UsageError, suggest
+from crossdock.stages import STAGES
+from crossdock_services.local.children import Command
+from crossdock_services.local.home import Home
+from crossdock_services.local.processes import Ending, Rank
+
+# -P: a file in the user's current folder must not stand in for one of our modules.
+PYTHON = (sys.executable, "-P", "-m")
+
+
+@dataclass(frozen=True)
+class Worker:
+    stage: str
+    health_file: Path
+
+    @property
+    def command(self) -> Command:
+        return Command(
+            self.health_file.stem,
+            [*PYTHON, "crossdock_services.cli", "worker", self.stage, "--health-file", self.health_file],
+            Ending(Rank.WORKER),
+            tidy=lambda: self.health_file.unlink(missing_ok=True),
+        )
+
+    def is_consuming(self) -> bool:
+        return self.health_file.exists()
+
+
+def workers_of(home: Home, scale: Mapping[str, int]) -> list[Worker]:
+    return [
+        Worker(stage, home.run / f"{stage}-{number}.health")
+        for stage, count in scale.items()
+        for number in range(1, count + 1)
+    ]
+
+
+def full_scale(scale: Mapping[str, int]) -> dict[str, int]:
+    """A count for every stage: one where none is given."""
+    for stage, count in scale.items():
+        if stage not in STAGES:
+            raise UsageError(f'There is no stage "{stage}". {suggest(stage, STAGES)}')
+        if count < 0:
+            raise UsageError(f"{stage} cannot have {count} workers. Give 0 or more.")
+    return {stage: scale.get(stage, 1) for stage in STAGES}
