@@ -1,0 +1,80 @@
+"""Why a value could not be mapped, told as: field, value, cause, source, fix."""
+
+import json
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Self
+
+LONGEST_SHOWN = 60
+CLEAN_IT = "Clean it with a transformer, or correct it at the source."
+
+# What a rule gives when its field is to be left out, which is not the same as null.
+ABSENT = object()
+
+
+class BadValue(ValueError):
+    """`cause` continues a sentence that starts with the value: "is not a decimal"."""
+
+    def __init__(self, value: object, cause: str, fix: str = CLEAN_IT) -> None:
+        self.value, self.cause, self.fix = value, cause, fix
+        self.path: tuple[str | int, ...] = ()
+        self.source = ""
+
+    def under(self, *parents: str | int) -> Self:
+        self.path = (*parents, *self.path)
+        return self
+
+    def read_from(self, source: str) -> Self:
+        """The innermost rule is the first to call this, and knows best."""
+        self.source = self.source or source
+        return self
+
+    def __str__(self) -> str:
+        field = ".".join(printable(str(step)[:LONGEST_SHOWN]) for step in self.path)
+        source = f" (from {self.source})" if self.source else ""
+        sentence = f"{show(self.value)} {self.cause}{source}. {self.fix}"
+        return f"{field}: {sentence}" if field else sentence
+
+
+def show(value: object) -> str:
+    """The start of a value as JSON, whatever its size or depth."""
+    shown = ""
+    for piece in _pieces(value):
+        shown += piece
+        if len(shown) > LONGEST_SHOWN:
+            return shown[:LONGEST_SHOWN] + ('…"' if isinstance(value, str) else "…")
+    return shown
+
+
+def _pieces(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield "{"
+        for position, (name, each) in enumerate(value.items()):
+            yield f"{', ' if position else ''}{show(name)}: "
+            yield from _pieces(each)
+        yield "}"
+    elif isinstance(value, list):
+        yield "["
+        for position, each in enumerate(value):
+            yield ", " if position else ""
+            yield from _pieces(each)
+        yield "]"
+    else:
+        yield _scalar(value)
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, str):
+        return f'"{printable(value[:LONGEST_SHOWN])}"'
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int) and value.bit_length() > 4096:
+        return "a number of over 1,000 digits"
+    if isinstance(value, int | Decimal | float):
+        return str(value)
+    return "nothing" if value is ABSENT else f"a Python {type(value).__name__}"
+
+
+def printable(text: str) -> str:
+    """Messages are stored in PostgreSQL and printed to terminals, so NUL and its like are spelled out."""
+    return "".join(each if each.isprintable() and each != '"' else json.dumps(each)[1:-1] for each in text)

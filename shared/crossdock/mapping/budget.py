@@ -1,0 +1,37 @@
+"""How much work one record may cause.
+
+Rules and expressions have no loops of their own, but lists within lists and text that is replaced into
+itself still multiply. Whatever can multiply pays here first. One unit is about one character.
+"""
+
+from contextvars import ContextVar
+
+from crossdock.mapping.badvalue import BadValue
+
+ALLOWANCE = 32 * 1024 * 1024
+PER_ELEMENT = 12
+
+_left: ContextVar[int] = ContextVar("budget", default=ALLOWANCE)
+
+
+def renew() -> None:
+    _left.set(ALLOWANCE)
+
+
+def spend(units: int, value: object) -> None:
+    left = _left.get() - units
+    if left < 0:
+        raise BadValue(
+            value,
+            "takes more work than one record may (32 MiB of text, or about two million list elements)",
+            "Simplify the rule, or read less in one record.",
+        )
+    _left.set(left)
+
+
+def spend_on(value: object) -> None:
+    """Pays for going through a value once."""
+    if isinstance(value, str):
+        spend(len(value), value)
+    elif isinstance(value, list | dict):
+        spend(len(value) * PER_ELEMENT, value)

@@ -1,0 +1,117 @@
+"""Turns what a source gives into the types that an entity declares."""
+
+from collections.abc import Callable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from crossdock.mapping import budget
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.dates import to_date, to_time
+from crossdock.mapping.decimals import to_decimal, to_int
+from crossdock.mapping.kinds import Kind, Many, Struct
+from crossdock.mapping.values import checked, checked_decimal, checked_int, checked_text, required
+
+Convert = Callable[[Any], Any]
+
+_YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "sì", "sim")
+_NO = ("false", "f", "no", "n", "0", "off", "tno", "nein", "non", "nee", "não")
+_ANSWERS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+_BY_CONVENTION: dict[type, Callable[[Any, Conventions], Any]] = {
+    Decimal: to_decimal,
+    int: to_int,
+    date: to_date,
+    datetime: to_time,
+}
+
+
+def coercer(kind: Kind, conventions: Conventions) -> Convert:
+    """Null passes through every one of them."""
+    if kind is None:
+        return checked
+    if isinstance(kind, Struct):
+        return _struct_coercer(kind, conventions)
+    if isinstance(kind, Many):
+        return _list_coercer(coercer(kind.element, conventions))
+    if convert := _BY_CONVENTION.get(kind):
+        return lambda value: convert(value, conventions)
+    return {str: to_text, bool: to_bool, dict: _to_free_object}[kind]
+
+
+def to_text(value: Any) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else checked_text(value)
+    if value is None:
+        return None
+    if kind is int:
+        return str(checked_int(value))
+    if kind is Decimal:
+        return f"{checked_decimal(value):f}"
+    if kind is bool:
+        return "true" if value else "false"
+    raise BadValue(value, "is not text", "Map one of its parts, or turn it into text with join or toString.")
+
+
+def to_bool(value: Any) -> bool | None:
+    if value is None or type(value) is bool:
+        return value
+    if type(value) is str:
+        answer = value.strip().lower()
+        if not answer or answer in _ANSWERS:
+            return _ANSWERS.get(answer)
+    elif type(value) in (int, Decimal) and checked(value) in (0, 1):
+        return bool(value)
+    raise BadValue(value, "is neither yes nor no", "Translate it with lookup, or correct it at the source.")
+
+
+def _to_object(value: Any) -> dict[str, Any] | None:
+    if value is None or type(value) is dict:
+        return value
+    if type(value) is str and not value.strip():
+        return None
+    raise BadValue(value, "is not an object", "Map its fields one by one, or read JSON text with parseJson.")
+
+
+def _to_free_object(value: Any) -> Any:
+    return checked(_to_object(value))
+
+
+def _struct_coercer(struct: Struct, conventions: Conventions) -> Convert:
+    """For an object that is mapped whole: it keeps the fields that the entity has under the same name."""
+    coercers = {name: coercer(kind, conventions) for name, kind in struct.fields.items()}
+
+    def coerce(value: Any) -> Any:
+        found = _to_object(value)
+        if found is None:
+            return None
+        if found and coercers.keys().isdisjoint(found):
+            raise BadValue(value, f"has none of the fields of {struct.title}", 'Map them with "fields".')
+        built = {name: _at(name, each, found[name]) for name, each in coercers.items() if name in found}
+        for name in struct.required:
+            _at(name, required, built.get(name))
+        return built
+
+    return coerce
+
+
+def _list_coercer(element: Convert) -> Convert:
+    def coerce(value: Any) -> Any:
+        if value is None or (type(value) is str and not value.strip()):
+            return None
+        # XML cannot tell a list of one from the thing itself.
+        elements = value if type(value) is list else [value]
+        budget.spend_on(elements)
+        return [_at(position, element, each) for position, each in enumerate(elements) if each is not None]
+
+    return coerce
+
+
+def _at(step: str | int, convert: Convert, value: Any) -> Any:
+    try:
+        if type(value) is str:
+            budget.spend(len(value), value)
+        return convert(value)
+    except BadValue as bad:
+        raise bad.under(step) from None

@@ -1,0 +1,42 @@
+"""How one source writes its numbers and dates."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator
+
+from crossdock.errors import suggest
+
+DateOrder = Literal["DMY", "MDY"]
+DecimalSeparator = Literal[".", ","]
+
+
+@dataclass(frozen=True, slots=True)
+class Conventions:
+    """The settings of a mapping's normalization. None means that the mapping does not say."""
+
+    timezone: tzinfo | None = None
+    date_order: DateOrder | None = None
+    decimal_separator: DecimalSeparator | None = None
+
+
+def zone(name: str | None) -> tzinfo | None:
+    return ZoneInfo(name) if name else None
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f'unknown time zone "{name}". {_nearest_zone(name)}') from None
+    return name
+
+
+def _nearest_zone(name: str) -> str:
+    nearest = suggest(name, available_timezones())
+    return nearest if nearest.endswith("?") else 'Use a name such as "Europe/Berlin" or "UTC".'
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]

@@ -1,0 +1,61 @@
+"""Dates and times between their Python form and the ISO text in which they travel."""
+
+from datetime import UTC, date, datetime, time, tzinfo
+from typing import Any
+
+from msgspec import to_builtins
+
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.datespellings import read_spelling
+
+MIDNIGHT = time()
+
+
+def read_moment(value: Any, conventions: Conventions) -> date | None:
+    """A date, or a datetime where the value has a time of day. Its zone stays as written."""
+    if type(value) is not str:
+        return None if value is None else read_spelling(value, conventions.date_order)
+    try:
+        if len(value) > 15 and value[10] in "T " and value[13] == ":" and value[7] == "-":
+            return datetime.fromisoformat(value)
+        if len(value) == 10 and value[7] == "-":
+            return date.fromisoformat(value)
+    except ValueError:
+        pass
+    return read_spelling(value, conventions.date_order) if value.strip() else None
+
+
+def to_time(value: Any, conventions: Conventions) -> str | None:
+    """In UTC, so that equal times are equal text."""
+    moment = read_moment(value, conventions)
+    if moment is None:
+        return None
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, MIDNIGHT)
+    return utc_text(moment, conventions.timezone)
+
+
+def to_date(value: Any, conventions: Conventions) -> str | None:
+    moment = read_moment(value, conventions)
+    if not isinstance(moment, datetime):
+        return moment.isoformat() if moment else None
+    # Systems without a date type write a day as its midnight, and a change of zone would shift the day.
+    if conventions.timezone and moment.time() != MIDNIGHT:
+        moment = in_zone(moment, conventions.timezone, conventions.timezone)
+    return moment.date().isoformat()
+
+
+def utc_text(moment: datetime, assumed: tzinfo | None) -> str:
+    text: str = to_builtins(moment if moment.tzinfo is UTC else in_zone(moment, UTC, assumed))
+    return text
+
+
+def in_zone(moment: datetime, zone: tzinfo, assumed: tzinfo | None) -> datetime:
+    """`assumed` is the zone of a time that has none."""
+    if moment.tzinfo is None:
+        moment = datetime.combine(moment, moment.time(), assumed or UTC)
+    try:
+        return moment.astimezone(zone)
+    except OverflowError:
+        raise BadValue(moment.isoformat(), "is outside the years 1 to 9999") from None

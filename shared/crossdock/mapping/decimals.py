@@ -1,0 +1,103 @@
+"""Reads numbers as people write them, and rounds them as accountants do."""
+
+import re
+from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
+from typing import Any
+
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.values import LONGEST_NUMBER, checked_decimal, checked_int, out_of_range
+
+ROUNDING = Context(prec=LONGEST_NUMBER, rounding=ROUND_HALF_UP)
+
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailing>.+)-|-(?P<leading>.+)|\+?(?P<positive>.+)")
+_GAPS = re.compile(r"[\s'\u2019]+")
+
+
+def _spelling(point: str, other: str) -> re.Pattern[str]:
+    # Groups of two are how India writes lakhs and crores.
+    grouped = rf"[1-9]\d{{0,2}}(?P<mark>[ {other}])(?:(?:\d{{3}}(?P=mark))*|(?:\d\d(?P=mark))+)\d{{3}}"
+    fraction = rf"(?:[{point}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
+    return re.compile(rf"(?=[{point}]?\d)(?P<whole>\d*|{grouped}){fraction}", re.ASCII)
+
+
+_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+def to_decimal(value: Any, conventions: Conventions) -> Decimal | None:
+    """Blank text is null, as it is for every type but text."""
+    kind = type(value)
+    if kind is Decimal:
+        return checked_decimal(value)
+    if kind is int:
+        return Decimal(checked_int(value))
+    if kind is str:
+        return _read(value, conventions.decimal_separator) if value.strip() else None
+    if value is None:
+        return None
+    raise BadValue(value, "is not a decimal")
+
+
+def to_int(value: Any, conventions: Conventions) -> int | None:
+    if type(value) is int:
+        return checked_int(value)
+    number = to_decimal(value, conventions)
+    if number is None:
+        return None
+    if number != number.to_integral_value():
+        raise BadValue(
+            value, "is not a whole number", "Round it with formatDecimal, or correct it at the source."
+        )
+    return int(number)
+
+
+def quantum(decimals: int) -> Decimal:
+    return Decimal((0, (1,), -decimals))
+
+
+def rounded(number: Decimal, step: Decimal, rounding: str = ROUND_HALF_UP) -> Decimal:
+    result = number.quantize(step, rounding, ROUNDING)
+    return result or result.copy_abs()
+
+
+def _read(text: str, separator: str | None) -> Decimal:
+    if len(text) > LONGEST_NUMBER:
+        raise out_of_range(text)
+    if separator != "," and _PLAIN.fullmatch(text):
+        return checked_decimal(Decimal(text))
+    try:
+        return checked_decimal(Decimal(_only_meaning(text, separator)))
+    except InvalidOperation:
+        raise out_of_range(text) from None
+
+
+def _only_meaning(text: str, separator: str | None) -> str:
+    meanings = _meanings(text)
+    if not meanings:
+        raise BadValue(text, "is not a decimal")
+    if separator and separator not in meanings:
+        fix = "Correct it at the source, or change normalization.decimalSeparator."
+        raise BadValue(text, f'is not a decimal written with "{separator}" before the fraction', fix)
+    if separator:
+        return meanings[separator]
+    # A lone point is how every program writes a fraction, so only a lone comma leaves a doubt.
+    if len(meanings) == 2 and "," in text:
+        fix = 'Set normalization.decimalSeparator to "," or ".".'
+        raise BadValue(text, f"could be {meanings[',']} or {meanings['.']}", fix)
+    return meanings.get(".") or meanings[","]
+
+
+def _meanings(text: str) -> dict[str, str]:
+    """The number in Python's spelling, under each decimal separator that makes sense of it."""
+    signed = _SIGNED.fullmatch(_GAPS.sub(" ", text.strip()).replace("\N{MINUS SIGN}", "-"))
+    if not signed or not signed.lastgroup:
+        return {}
+    sign, digits = "" if signed["positive"] else "-", signed[signed.lastgroup].strip()
+    matches = {point: spelling.fullmatch(digits) for point, spelling in _SPELLINGS.items()}
+    return {point: sign + _respelled(match) for point, match in matches.items() if match}
+
+
+def _respelled(match: re.Match[str]) -> str:
+    whole = re.sub(r"\D", "", match["whole"]) or "0"
+    return whole + (f".{match['fraction']}" if match["fraction"] else "") + (match["exponent"] or "")

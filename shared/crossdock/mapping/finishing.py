@@ -1,0 +1,75 @@
+"""What a rule does to its value once it has one: default, transformers, type, length, required."""
+
+from typing import Any
+
+from crossdock.mapping import values
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import Convert, to_text
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.site import Site
+from crossdock.mapping.spec import Rule, Step
+from crossdock.mapping.transformers import Transformer
+from crossdock.mapping.transformers.registry import TransformerUnavailable, converter, find
+
+
+def defaulting(default: Any) -> Convert:
+    return lambda value: default if value is None or value == "" else value
+
+
+def transformers(rule: Rule, site: Site) -> list[Transformer]:
+    if isinstance(rule.transform, str):
+        found = [_configured(rule.transform, rule.options, site.at("transform"), site.at("options"))]
+    else:
+        if rule.options is not None and (rule.transform is not None or site.is_sound()):
+            site.at("options").report('options belong to one transformer. Put them beside its "transform".')
+        found = _chain(rule.transform, site.at("transform"))
+    return [each for each in found if each is not None]
+
+
+def _chain(steps: object, site: Site) -> list[Transformer | None]:
+    if isinstance(steps, list):
+        return [_step(step, site.at(position)) for position, step in enumerate(steps)]
+    if steps is not None:
+        site.report("must be a transformer's name, or a list of steps written in [ ].")
+    return []
+
+
+def _step(written: object, site: Site) -> Transformer | None:
+    if isinstance(written, str):
+        return _configured(written, None, site, site)
+    if (step := site.parse(Step, written)) is None:
+        return None
+    return _configured(step.transform, step.options, site.at("transform"), site.at("options"))
+
+
+def _configured(name: str, options: object, name_site: Site, options_site: Site) -> Transformer | None:
+    try:
+        return options_site.parse(find(name), options or {})
+    except TransformerUnavailable as error:
+        name_site.report(str(error))
+        return None
+
+
+def transforming(chain: list[Transformer], conventions: Conventions) -> list[Convert]:
+    return [converter(transformer, conventions) for transformer in chain]
+
+
+def limits(rule: Rule, site: Site, is_required: bool) -> list[Convert]:
+    if rule.truncate and rule.max_length is None and site.is_sound():
+        site.at("truncate").report('there is no length to cut to. Add "maxLength".')
+    length = [_length_limit(rule.max_length, rule.truncate)] if rule.max_length else []
+    return [*length, values.required] if rule.required or is_required else length
+
+
+def _length_limit(limit: int, truncate: bool) -> Convert:
+    def check(value: Any) -> Any:
+        if value is None or len(text := to_text(value)) <= limit:
+            return value
+        if truncate and type(value) is str:
+            return value[:limit]
+        # Cutting a number would make it another number.
+        fix = ', or set "truncate" to cut it.' if type(value) is str else "."
+        cause = f"has {len(text)} characters, and maxLength is {limit}"
+        raise BadValue(value, cause, f"Shorten it at the source{fix}")
+
+    return check

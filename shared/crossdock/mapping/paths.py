@@ -1,0 +1,45 @@
+"""Reading a dotted path from a record."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+_POSITION = re.compile(r"-?[0-9]{1,9}")
+_DOT = re.compile(r"(?<!\\)\.")
+
+
+def split(path: str) -> list[str]:
+    r"""`\.` is a dot within a name."""
+    return [step.replace("\\.", ".") for step in _DOT.split(path)]
+
+
+def is_position(step: str) -> bool:
+    return bool(_POSITION.fullmatch(step))
+
+
+def member(value: Any, step: str) -> Any:
+    """A field of an object or an element of a list, and null for whatever is not there."""
+    if type(value) is dict:
+        return value.get(step)
+    if type(value) is list and is_position(step) and -len(value) <= int(step) < len(value):
+        return value[int(step)]
+    return None
+
+
+def follower(steps: Sequence[str]) -> Callable[[Any], Any]:
+    """At each object, the longest name that the remaining steps spell is taken first."""
+    count = len(steps)
+    names = [[(".".join(steps[at:end]), end) for end in range(count, at + 1, -1)] for at in range(count)]
+
+    def follow(value: Any) -> Any:
+        at = 0
+        while at < count:
+            for name, end in names[at] if type(value) is dict else ():
+                if name in value:
+                    value, at = value[name], end
+                    break
+            else:
+                value, at = member(value, steps[at]), at + 1
+        return value
+
+    return follow

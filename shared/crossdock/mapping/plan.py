@@ -1,0 +1,117 @@
+"""A mapping, checked and compiled once into the two functions that every record passes through."""
+
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from crossdock.entities import ENTITIES
+from crossdock.errors import ConfigurationError, PermanentError, suggest
+from crossdock.mapping import budget, paths, values
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions, zone
+from crossdock.mapping.kinds import Struct, struct_of
+from crossdock.mapping.requirements import check_has_rule, check_has_value
+from crossdock.mapping.rules import compile_fields
+from crossdock.mapping.scope import Compiled, Known, Read, Scope
+from crossdock.mapping.shape import Shape
+from crossdock.mapping.site import Site
+from crossdock.mapping.sources import from_expression
+from crossdock.mapping.spec import Normalization, Transformation
+
+Record = dict[str, Any]
+Block = TypeVar("Block", Normalization, Transformation)
+
+
+@dataclass(frozen=True)
+class Plan:
+    entity_type: str
+    payload_shape: dict[str, Shape]
+    source_paths: frozenset[tuple[str, ...]]
+    """What is read of a source record, without list positions and without paths that only lead to others."""
+    _filter: Read | None
+    _normalize: Read
+    _transform: Read
+    _required: list[list[str]]
+
+    def to_canonical(self, raw: Record) -> Record | None:
+        """None for a record that the filter leaves out. Raises PermanentError for a bad one."""
+        budget.renew()
+        try:
+            if self._filter and not self._filter(raw, None):
+                return None
+            canonical: Record = self._normalize(raw, None)
+        except BadValue as bad:
+            raise PermanentError(str(bad if bad.path else bad.under("normalization", "filter"))) from None
+        return canonical
+
+    def to_payload(self, canonical: Record) -> Record:
+        """Raises PermanentError for a bad record."""
+        budget.renew()
+        try:
+            payload: Record = self._transform(canonical, None)
+            for steps in self._required:
+                check_has_value(payload, steps)
+        except BadValue as bad:
+            raise PermanentError(str(bad)) from None
+        return payload
+
+
+def compile_plan(entity_type: str, normalization: object, transformation: object) -> Plan:
+    """Takes the blocks as JSON values. Raises ConfigurationError with every problem in them."""
+    site = Site()
+    entity = _entity(entity_type, site.at("entityType"))
+
+    here = site.at("normalization")
+    first = _block(Normalization, normalization, here)
+    conventions = Conventions(zone(first.timezone), first.date_order, first.decimal_separator)
+    source = Scope(Known(origin=()), conventions, "column")
+    keep = None if first.filter is None else from_expression(first.filter, source, here.at("filter")).read
+    canonical = compile_fields(first.fields, source, here.at("fields"), entity if _has_fields(here) else None)
+
+    here = site.at("transformation")
+    second = _block(Transformation, transformation, here)
+    payload = _payload(second, Scope(Known(entity, canonical.known.shape, ()), conventions, "field"), here)
+
+    if site.problems:
+        raise ConfigurationError(site.problems)
+    assert isinstance(payload.known.shape, dict)
+    required = [paths.split(path) for path in second.required]
+    reads = _longest(source.reads)
+    return Plan(entity_type.lower(), payload.known.shape, reads, keep, canonical.read, payload.read, required)
+
+
+def _entity(entity_type: str, site: Site) -> Struct | None:
+    name = entity_type.lower()
+    if name in ENTITIES:
+        return struct_of(ENTITIES[name], f"the {name} entity")
+    site.report(f'unknown entity type "{entity_type}". {suggest(name, ENTITIES)}')
+    return None
+
+
+def _block(model: type[Block], written: object, site: Site) -> Block:
+    budget.renew()
+    try:
+        return site.parse(model, values.checked({} if written is None else written)) or model()
+    except BadValue as bad:
+        place, bad.path, bad.fix = site.at(*bad.path), (), "Correct the value."
+        place.report(str(bad))
+        site.report("this block cannot be checked until the value above is corrected.")
+        return model()
+
+
+def _has_fields(site: Site) -> bool:
+    """False if the block's fields could not be read, when calling each of them missing would be noise."""
+    return all(problem.path not in (site.path, (*site.path, "fields")) for problem in site.problems)
+
+
+def _payload(block: Transformation, scope: Scope, site: Site) -> Compiled:
+    if any(rule is not None for rule in block.fields.values()):
+        payload = compile_fields(block.fields, scope, site.at("fields"))
+    else:
+        payload = Compiled(lambda record, frame: record, scope.record)
+    for position, path in enumerate(block.required if _has_fields(site) else ()):
+        check_has_rule(path, payload.known.shape, site.at("required", position))
+    return payload
+
+
+def _longest(reads: set[tuple[str, ...]]) -> frozenset[tuple[str, ...]]:
+    return frozenset(reads - {path[:end] for path in reads for end in range(len(path))})

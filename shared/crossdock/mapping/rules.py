@@ -1,0 +1,206 @@
+"""Compiles rules into functions of a record, and checks them on the way."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from crossdock.mapping import finishing, lists, values
+from crossdock.mapping.badvalue import ABSENT, BadValue
+from crossdock.mapping.coercion import Convert, coercer
+from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
+from crossdock.mapping.objects import compile_object
+from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope, one_of
+from crossdock.mapping.site import Site
+from crossdock.mapping.sources import expression_name, from_expression, from_path, from_value
+from crossdock.mapping.spec import Rule
+from crossdock.mapping.targets import Leaf
+
+# A rule's `when`, if it has one, and the rest of it.
+Branch = tuple[Read | None, Compiled]
+
+
+def compile_fields(fields: Mapping[str, object], scope: Scope, site: Site, kind: Kind = None) -> Compiled:
+    """`kind` is the type of the object to build, where an entity declares one."""
+
+    def compile_leaf(leaf: Leaf, kind: Kind, is_required: bool) -> Compiled:
+        return _choice(leaf.rule, scope, leaf.site, kind, is_required)
+
+    return compile_object(fields, kind, site, compile_leaf)
+
+
+def _choice(written: object, scope: Scope, site: Site, kind: Kind, is_required: bool) -> Compiled:
+    if not isinstance(written, list):
+        branches = [_branch(written, scope, site, kind, is_required)]
+    else:
+        branches = [_branch(each, scope, site.at(n), kind, is_required) for n, each in enumerate(written)]
+        _check_reachable(branches, site)
+    if len(branches) == 1 and branches[0][0] is None:
+        return branches[0][1]
+    return Compiled(_first_that_holds(branches, is_required), one_of([rule.known for _, rule in branches]))
+
+
+def _check_reachable(branches: list[Branch], site: Site) -> None:
+    if not branches:
+        site.report('a list of rules cannot be empty. Add one, or write {"value": []} for an empty list.')
+    for position, (when, _) in enumerate(branches[:-1]):
+        if when is None and site.at(position).is_sound():
+            site.at(position).report('this rule always applies, so the next never does. Give it a "when".')
+
+
+def _first_that_holds(branches: list[Branch], is_required: bool) -> Read:
+    reads = [(when, rule.read) for when, rule in branches]
+
+    def read(record: Any, frame: Any) -> Any:
+        for when, rule in reads:
+            if when is None or when(record, frame):
+                return rule(record, frame)
+        return values.required(ABSENT) if is_required else ABSENT
+
+    return read
+
+
+def _branch(written: object, scope: Scope, site: Site, kind: Kind, is_required: bool) -> Branch:
+    if isinstance(written, str):
+        rule = Rule.model_validate({"from": written})
+        return None, _finished(rule, from_path(written, scope, site), scope, site, kind, is_required)
+    if not isinstance(written, dict) or (parsed := site.parse(Rule, written)) is None:
+        site.report(
+            'a rule is a path, an object or a list of objects. For a fixed value, write {"value": …}.'
+        )
+        return None, BROKEN
+    when = None if parsed.when is None else from_expression(parsed.when, scope, site.at("when")).read
+    source = _source(parsed, scope, site, kind if _builds_in_place(parsed) else None)
+    return when, _finished(parsed, source, scope, site, kind, is_required)
+
+
+def _builds_in_place(rule: Rule) -> bool:
+    """Whether the rules inside this one give its final value, and so must themselves give the right types."""
+    return not rule.transform and (rule.fields is not None or (rule.concat is not None and not rule.where))
+
+
+def _source(rule: Rule, scope: Scope, site: Site, kind: Kind) -> Compiled:
+    was_sound = site.is_sound()
+    given = _given_sources(rule, scope, site, kind if rule.fields is None else None)
+    if len(given) > 1:
+        site.report(f"a rule has one source, but this one has {' and '.join(given)}. Keep one.")
+    if given:
+        source = next(iter(given.values()))
+        return (
+            source if rule.fields is None and rule.where is None else _each(rule, source, scope, site, kind)
+        )
+    if rule.fields is not None and was_sound:
+        return _object(rule, rule.fields, scope, site, kind)
+    if rule.fields is not None:
+        # The source may be the misspelt key, so nothing can be said of what these fields read.
+        return _each(rule, BROKEN, scope, site, kind)
+    if was_sound:
+        site.report('this rule has no source. Give it "from", "value", "expr", "concat" or "fields".')
+    return BROKEN
+
+
+def _given_sources(rule: Rule, scope: Scope, site: Site, kind: Kind) -> dict[str, Compiled]:
+    given = {}
+    if rule.from_ is not None:
+        given['"from"'] = from_path(rule.from_, scope, site.at("from"))
+    if "value" in rule.model_fields_set:
+        given['"value"'] = from_value(rule.value)
+    if rule.expr is not None:
+        given['"expr"'] = from_expression(rule.expr, scope, site.at("expr"))
+    if rule.concat is not None:
+        given['"concat"'] = _concat(rule.concat, scope, site.at("concat"), kind)
+    return given
+
+
+def _concat(written: list[Any], scope: Scope, site: Site, kind: Kind) -> Compiled:
+    if kind is not None and not isinstance(kind, Many):
+        site.report('concat makes a list, and this field is not one. For text, add "transform": "join".')
+        kind = None
+    parts = [_choice(each, scope, site.at(position), kind, False) for position, each in enumerate(written)]
+    known = one_of([part.known.element for part in parts]).listed
+    return Compiled(lists.concatenation([part.read for part in parts]), known)
+
+
+def _object(rule: Rule, fields: Mapping[str, object], scope: Scope, site: Site, kind: Kind) -> Compiled:
+    if rule.where is not None:
+        site.at("where").report('there is no list to choose from. Add "from", or use "when".')
+    if not isinstance(kind, Many):
+        return compile_fields(fields, scope, site.at("fields"), kind)
+    build, known = compile_fields(fields, scope, site.at("fields"), kind.element)
+    return Compiled(lambda record, frame: [build(record, frame)], known.listed)
+
+
+def _each(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind) -> Compiled:
+    if is_single(source.known.kind):
+        site.report('"fields" and "where" need a list or an object, but this reads a single value.')
+        source = BROKEN
+    inner, build, known = scope.within(source.known.element), None, source.known.element
+    where = None if rule.where is None else from_expression(rule.where, inner, site.at("where")).read
+    if rule.fields is not None:
+        build, known = compile_fields(rule.fields, inner, site.at("fields"), Known(kind).element.kind)
+    is_list = isinstance(kind, Many) if kind else not _is_object(source.known)
+    read = source.read if is_list or kind is None else _refusing_lists(source.read)
+    read = lists.each_element(read, where, build, always_list=isinstance(kind, Many))
+    return Compiled(read, known.listed if is_list else known)
+
+
+def _is_object(known: Known) -> bool:
+    return isinstance(known.shape, dict) or isinstance(known.kind, Struct) or known.kind is dict
+
+
+def _refusing_lists(source: Read) -> Read:
+    def read(record: Any, frame: Any) -> Any:
+        if type(value := source(record, frame)) is list:
+            raise BadValue(value, "is a list, not one object", "End the path with a position such as 0.")
+        return value
+
+    return read
+
+
+def _finished(
+    rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind, is_required: bool
+) -> Compiled:
+    chain = finishing.transformers(rule, site)
+    steps = [] if rule.default is None else [finishing.defaulting(rule.default)]
+    steps += finishing.transforming(chain, scope.conventions)
+    if steps or not _builds_in_place(rule):
+        steps.append(coercer(kind, scope.conventions))
+    steps += finishing.limits(rule, site, is_required)
+    read = _through(source.read, steps, _source_name(rule, scope))
+    if "value" in rule.model_fields_set and rule.fields is None and rule.where is None and site.is_sound():
+        _try_out(read, site.at("value"))
+    return Compiled(read, Known(shape=chain[-1].shape) if chain and not kind else _known(rule, source, kind))
+
+
+def _known(rule: Rule, source: Compiled, kind: Kind) -> Known:
+    if kind and not _builds_in_place(rule):
+        shape = source.known.shape if kind is dict and not rule.transform else full_shape(kind)
+        return Known(shape=shape, vacant=source.known.vacant and rule.default is None)
+    if rule.default is None:
+        return source.known
+    return one_of([source.known, from_value(rule.default).known])
+
+
+def _through(source: Read, steps: list[Convert], source_name: str) -> Read:
+    def read(record: Any, frame: Any) -> Any:
+        try:
+            value = source(record, frame)
+            for step in steps:
+                value = step(value)
+        except BadValue as bad:
+            raise bad.read_from(source_name) from None
+        return value
+
+    return read
+
+
+def _source_name(rule: Rule, scope: Scope) -> str:
+    if rule.from_ is None:
+        return "" if rule.expr is None else expression_name(rule.expr)
+    return scope.name_of(rule.from_)
+
+
+def _try_out(read: Read, site: Site) -> None:
+    try:
+        read(None, None)
+    except BadValue as bad:
+        bad.fix = "Correct the value."
+        site.report(str(bad))

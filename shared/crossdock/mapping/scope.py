@@ -1,0 +1,147 @@
+"""What a rule can read: known before the run as a scope, and during it as a record and its frame."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from crossdock.errors import suggest
+from crossdock.mapping import paths
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.kinds import Kind, Many, Struct, is_single
+from crossdock.mapping.shape import ListOf, Shape, merged
+from crossdock.mapping.site import Site
+from crossdock.mapping.values import MAX_DEPTH
+
+
+class Frame(NamedTuple):
+    """Where a nested record stands: within which record, itself within which frame, at which position."""
+
+    parent: Any
+    outer: Any
+    position: int | None
+
+
+# Takes a record and its frame, which is None for the outermost record.
+Read = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Known:
+    """What can be said of a value without data."""
+
+    kind: Kind = None
+    shape: Shape = None
+    origin: tuple[str, ...] | None = None
+    """Its path from the outermost record, without list positions."""
+    vacant: bool = False
+    """It never holds anything, and so has no say in the shape of its alternatives."""
+
+    @property
+    def element(self) -> "Known":
+        """One element, if this is a list. A single object stands for itself."""
+        kind = self.kind.element if isinstance(self.kind, Many) else self.kind
+        return replace(
+            self, kind=kind, shape=self.shape.element if isinstance(self.shape, ListOf) else self.shape
+        )
+
+    @property
+    def listed(self) -> "Known":
+        """A list of such values."""
+        return replace(self, kind=self.kind and Many(self.kind), shape=ListOf(self.shape))
+
+
+def one_of(alternatives: Sequence[Known]) -> Known:
+    filled = [each for each in alternatives if not each.vacant] or alternatives
+    same_kind = filled and all(each.kind == filled[0].kind for each in filled)
+    shape = merged(each.shape for each in filled)
+    return Known(filled[0].kind if same_kind else None, shape, vacant=all(each.vacant for each in filled))
+
+
+class Compiled(NamedTuple):
+    read: Read
+    known: Known = Known()
+
+
+# Stands in for what could not be compiled. It never runs, because a mapping with a problem is refused.
+BROKEN = Compiled(lambda record, frame: None)
+
+
+@dataclass(frozen=True)
+class Scope:
+    record: Known
+    conventions: Conventions
+    noun: str
+    """What the outermost record's fields are called in messages."""
+    outer: "Scope | None" = None
+    reads: set[tuple[str, ...]] = field(default_factory=set)
+
+    def within(self, element: Known) -> "Scope":
+        return replace(self, record=element, outer=self)
+
+    def name_of(self, path: str) -> str:
+        """How a message refers to a path that is read here."""
+        first, _, rest = path.partition(".")
+        if self.outer and first == "parent" and rest:
+            return self.outer.name_of(rest)
+        return f"{self.noun} {'.'.join((*(self.record.origin or ()), path))}"
+
+    def path(self, steps: Sequence[str], site: Site) -> Compiled:
+        """`parent`, `index` and `record` are ordinary names in the outermost record."""
+        if self.outer is None or steps[0] not in ("parent", "index", "record"):
+            return self.own(steps, site)
+        first, *rest = steps
+        if first == "record":
+            return self.own(rest, site)
+        if first == "index":
+            return Compiled(lambda record, frame: frame.position, self.follow(Known(int), rest, site))
+        read, known = self.outer.path(rest, site) if rest else self.outer.own((), site)
+        return Compiled(lambda record, frame: read(frame.parent, frame.outer), known)
+
+    def own(self, steps: Sequence[str], site: Site) -> Compiled:
+        """A path in the record itself, whatever its first name."""
+        if len(steps) > MAX_DEPTH:
+            site.report(f"a path has at most {MAX_DEPTH} steps. Shorten it.")
+            return BROKEN
+        known = self.follow(self.record, steps, site)
+        if len(steps) == 1 and not paths.is_position(name := steps[0]):
+            return Compiled(lambda record, frame: record.get(name) if type(record) is dict else None, known)
+        follow = paths.follower(steps)
+        return Compiled(lambda record, frame: follow(record), known)
+
+    def follow(self, known: Known, steps: Sequence[str], site: Site) -> Known:
+        """Checks each step against the entity, and notes what is read."""
+        for step in steps:
+            if mistake := _mistake(known, step):
+                site.report(mistake)
+                return Known()
+            known = _member(known, step)
+        if known.origin:
+            self.reads.add(known.origin)
+        return known
+
+
+def _mistake(known: Known, step: str) -> str | None:
+    name = f'"{known.origin[-1]}"' if known.origin else "this"
+    if isinstance(known.kind, Struct) and step not in known.kind.fields:
+        return no_such_field(known.kind, step)
+    if isinstance(known.kind, Many) and not paths.is_position(step):
+        return f'{name} is a list, so it has no field "{step}". Put a position such as 0 before that name.'
+    if is_single(known.kind):
+        return f'{name} is a single value, so it has no field "{step}". End the path there.'
+    return None
+
+
+def no_such_field(struct: Struct, name: str) -> str:
+    return f'{struct.title} has no field "{name}". {suggest(name, struct.fields)}'
+
+
+def _member(known: Known, step: str) -> Known:
+    if paths.is_position(step) and known.origin != () and not isinstance(known.shape, dict):
+        return known.element
+    fields = known.shape if isinstance(known.shape, dict) else None
+    return Known(
+        known.kind.fields[step] if isinstance(known.kind, Struct) else None,
+        fields.get(step) if fields else None,
+        None if known.origin is None else (*known.origin, step),
+        known.vacant or (fields is not None and step not in fields),
+    )

@@ -1,0 +1,40 @@
+"""Where a rule's value comes from, for the three sources that hold no other rules."""
+
+from typing import Any
+
+from crossdock.mapping import paths
+from crossdock.mapping.badvalue import BadValue, show
+from crossdock.mapping.scope import BROKEN, Compiled, Known, Scope
+from crossdock.mapping.shape import shape_of
+from crossdock.mapping.site import Site
+
+
+def from_path(path: str, scope: Scope, site: Site) -> Compiled:
+    if not path.strip():
+        site.report('a path cannot be empty. Name a field, or write {"value": ""} for empty text.')
+        return BROKEN
+    return scope.path(paths.split(path), site)
+
+
+def from_value(value: object) -> Compiled:
+    known = Known(shape=shape_of(value), vacant=value is None or value == [])
+    return Compiled(lambda record, frame: value, known)
+
+
+def from_expression(text: str, scope: Scope, site: Site) -> Compiled:
+    # Imported late, so that a mapping without expressions does not pay for Jinja.
+    from crossdock.mapping.expressions import compile_expression
+
+    read, known = compile_expression(text, scope, site)
+
+    def evaluate(record: Any, frame: Any) -> Any:
+        try:
+            return read(record, frame)
+        except BadValue as bad:
+            raise bad.read_from(expression_name(text)) from None
+
+    return Compiled(evaluate, known)
+
+
+def expression_name(text: str) -> str:
+    return f"expression {show(text)}"

@@ -1,0 +1,79 @@
+"""Arranges the dotted target paths of a `fields` block into the object that they describe."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from crossdock.mapping import paths
+from crossdock.mapping.site import Site
+from crossdock.mapping.values import MAX_DEPTH
+
+
+@dataclass(frozen=True)
+class Leaf:
+    rule: object
+    site: Site
+
+
+@dataclass(frozen=True)
+class Branch:
+    members: dict[str, "Target"]
+    site: Site
+    """That of the first path to lead through here."""
+    is_list: bool = False
+
+
+Target: TypeAlias = Leaf | Branch
+
+
+def arrange(fields: Mapping[str, object], site: Site) -> tuple[Branch, list[Leaf]]:
+    """The tree, and the rules that found no place in it and have yet to be checked."""
+    root = Branch({}, site)
+    # A null rule cancels a connector's default, and means nothing by now.
+    leaves = {path: Leaf(rule, site.at(path)) for path, rule in fields.items() if rule is not None}
+    homeless = []
+    for path, leaf in leaves.items():
+        steps = paths.split(path)
+        if mistake := _invalid(steps) or _place(root, steps, leaf):
+            leaf.site.report(mistake)
+            homeless.append(leaf)
+    return root, homeless
+
+
+def _invalid(steps: list[str]) -> str | None:
+    if not all(step.strip() for step in steps):
+        return "a target path is names with one dot between them. Fill in the empty name, or remove a dot."
+    if len(steps) > MAX_DEPTH:
+        return f"a path has at most {MAX_DEPTH} steps. Shorten it."
+    return None
+
+
+def _place(branch: Branch, steps: list[str], leaf: Leaf) -> str | None:
+    step, *rest = steps
+    taken = branch.members.get(step)
+    if not rest and taken is None:
+        branch.members[step] = leaf
+        return None
+    if taken is None:
+        taken = branch.members[step] = Branch({}, leaf.site, paths.is_position(rest[0]))
+    if not rest or isinstance(taken, Leaf):
+        return _clash(taken, f'"{step}" cannot both have a rule of its own and hold other fields')
+    if taken.is_list != paths.is_position(rest[0]):
+        return _clash(taken, f'"{step}" cannot be both a list and an object')
+    return _place(taken, rest, leaf)
+
+
+def _clash(taken: Target, reason: str) -> str:
+    return f'clashes with "{taken.site.path[-1]}": {reason}. Rename or remove one of them.'
+
+
+def in_order(branch: Branch) -> dict[str, Target]:
+    """The members of a list by position, and those of an object as the mapping has them."""
+    if not branch.is_list:
+        return branch.members
+    if branch.members.keys() != {str(position) for position in range(len(branch.members))}:
+        found = ", ".join(branch.members)
+        branch.site.report(
+            f"list positions count from 0 without gaps, but here they are {found}. Renumber them."
+        )
+    return dict(sorted(branch.members.items(), key=lambda member: int(member[0])))

@@ -1,0 +1,26 @@
+"""The type that every transformer extends, in Crossdock or in another package."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.shape import Shape
+from crossdock.models import Model
+
+
+class Transformer(Model):
+    """A subclass's fields are its options, and its docstring is its reference page.
+
+    Another package offers one under the entry-point group `crossdock.transformers`. The entry point's name
+    is the name that mappings use.
+    """
+
+    shape: ClassVar[Shape] = None
+    """The structure of the result, where that is always the same list or object."""
+
+    @abstractmethod
+    def apply(self, value: Any, conventions: Conventions) -> Any:
+        """Takes and gives str, int, Decimal, bool, list or dict, and may give None. Null never gets here.
+
+        It leaves `value` unchanged. To fail the record, it raises ValueError with the reason.
+        """

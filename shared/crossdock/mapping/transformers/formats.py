@@ -1,0 +1,100 @@
+"""Transformers that write numbers and dates in a set form, or read dates from one."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime, tzinfo
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from crossdock.mapping import datepatterns
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import to_text
+from crossdock.mapping.conventions import Conventions, ZoneName, zone
+from crossdock.mapping.dates import MIDNIGHT, in_zone, read_moment, utc_text
+from crossdock.mapping.decimals import quantum, rounded, to_decimal
+from crossdock.mapping.transformers.base import Transformer
+
+
+class FormatDecimal(Transformer):
+    """Rounds a number, halves away from zero, and keeps its trailing zeros: 13 becomes 13.00."""
+
+    decimals: int = Field(default=2, ge=0, le=100)
+    """How many digits follow the decimal point."""
+
+    @cached_property
+    def _step(self) -> Decimal:
+        return quantum(self.decimals)
+
+    def apply(self, value: Any, conventions: Conventions) -> Decimal | None:
+        number = to_decimal(value, conventions)
+        return None if number is None else rounded(number, self._step)
+
+
+class DateFormat(Transformer):
+    """Writes a date or a time as text. Names of months and days are English."""
+
+    format: str = "yyyy-MM-dd HH:mm:ss"
+    """A pattern in Unicode's date letters, such as `dd.MM.yyyy` or `d MMM yyyy 'at' h:mm a`."""
+    timezone: ZoneName | None = None
+    """The zone in which to show a time. If not set, it stays in its own: UTC for an entity's times."""
+
+    @field_validator("format")
+    @classmethod
+    def _is_pattern(cls, pattern: str) -> str:
+        datepatterns.formatter(pattern)
+        return pattern
+
+    @cached_property
+    def _write(self) -> Callable[[datetime], str]:
+        return datepatterns.formatter(self.format)
+
+    @cached_property
+    def _zone(self) -> tzinfo | None:
+        return zone(self.timezone)
+
+    def apply(self, value: Any, conventions: Conventions) -> str | None:
+        moment = read_moment(value, conventions)
+        if moment is None:
+            return None
+        if not isinstance(moment, datetime):
+            return self._write(datetime.combine(moment, MIDNIGHT, self._zone or conventions.timezone))
+        shown_in = self._zone or moment.tzinfo or conventions.timezone or UTC
+        return self._write(in_zone(moment, shown_in, conventions.timezone))
+
+
+class ParseDate(Transformer):
+    """Reads a date or a time, and gives it in ISO 8601: a date as it is, a time in UTC."""
+
+    format: str | None = None
+    """The pattern of the text, such as `ddMMyy`. If not set, any spelling with one meaning is read."""
+    timezone: ZoneName | None = None
+    """The zone of a time that carries none. If not set, `normalization.timezone` applies."""
+
+    @field_validator("format")
+    @classmethod
+    def _is_pattern(cls, pattern: str | None) -> str | None:
+        if pattern is not None:
+            datepatterns.parser(pattern)
+        return pattern
+
+    @cached_property
+    def _parse(self) -> Callable[[str], date] | None:
+        return datepatterns.parser(self.format) if self.format else None
+
+    def apply(self, value: Any, conventions: Conventions) -> str | None:
+        moment = self._read(value, conventions)
+        if isinstance(moment, datetime):
+            return utc_text(moment, zone(self.timezone) or conventions.timezone)
+        return moment.isoformat() if moment else None
+
+    def _read(self, value: Any, conventions: Conventions) -> date | None:
+        if self._parse is None:
+            return read_moment(value, conventions)
+        text = " ".join(to_text(value).split())
+        try:
+            return self._parse(text) if text else None
+        except ValueError:
+            fix = "Change the format, or correct it at the source."
+            raise BadValue(value, f'is not a date in the format "{self.format}"', fix) from None

@@ -1,0 +1,96 @@
+"""Finds transformers by name: Crossdock's own, then those of installed packages."""
+
+from importlib.metadata import EntryPoint, entry_points
+from inspect import isabstract
+from typing import Any
+
+from crossdock.errors import UsageError, suggest
+from crossdock.mapping import values
+from crossdock.mapping.badvalue import BadValue, printable
+from crossdock.mapping.coercion import Convert
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.transformers import casts, codes, formats, text
+from crossdock.mapping.transformers.base import Transformer
+
+GROUP = "crossdock.transformers"
+
+BUILT_IN: dict[str, type[Transformer]] = {
+    "toString": casts.ToString,
+    "toInt": casts.ToInt,
+    "toDecimal": casts.ToDecimal,
+    "toBool": casts.ToBool,
+    "parseJson": casts.ParseJson,
+    "formatDecimal": formats.FormatDecimal,
+    "dateFormat": formats.DateFormat,
+    "parseDate": formats.ParseDate,
+    "lookup": codes.Lookup,
+    "boolToStatus": codes.BoolToStatus,
+    "sapYesNo": codes.SapYesNo,
+    "countryCode": codes.CountryCode,
+    "trim": text.Trim,
+    "upper": text.Upper,
+    "lower": text.Lower,
+    "replace": text.Replace,
+    "split": text.Split,
+    "join": text.Join,
+    "hash": text.Hash,
+}
+
+
+class TransformerUnavailable(UsageError):
+    """No transformer has this name, or the package that offers it is broken."""
+
+
+def names() -> list[str]:
+    return list(dict.fromkeys([*BUILT_IN, *(entry.name for entry in entry_points(group=GROUP))]))
+
+
+def find(name: str) -> type[Transformer]:
+    """A plug-in is imported only by a mapping that names it, so a broken one harms no other."""
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    entries = list(entry_points(group=GROUP, name=name))
+    if not entries:
+        raise TransformerUnavailable(f'unknown transformer "{name}". {suggest(name, names())}')
+    if len({entry.value for entry in entries}) > 1:
+        offers = " and ".join(sorted(entry.value for entry in entries))
+        raise TransformerUnavailable(f'"{name}" is offered by both {offers}. Uninstall one of them.')
+    return _load(entries[0])
+
+
+def _load(entry: EntryPoint) -> type[Transformer]:
+    try:
+        loaded = entry.load()
+        if not (isinstance(loaded, type) and issubclass(loaded, Transformer)) or isabstract(loaded):
+            raise TypeError("it is not a subclass of Transformer with an apply method")
+        loaded.model_rebuild()
+    except (Exception, SystemExit) as error:
+        raise TransformerUnavailable(
+            f'the transformer "{entry.name}" ({entry.value}) cannot be loaded: '
+            f"{type(error).__name__}: {error}. Repair or reinstall its package."
+        ) from None
+    return loaded
+
+
+def converter(transformer: Transformer, conventions: Conventions) -> Convert:
+    apply = transformer.apply
+    if type(transformer) in BUILT_IN.values():
+        return lambda value: None if value is None else apply(value, conventions)
+
+    def guarded(value: Any) -> Any:
+        try:
+            return None if value is None else values.checked(apply(values.checked(value), conventions))
+        except BadValue:
+            raise
+        except Exception as error:
+            raise _refusal(value, type(transformer).__name__, error) from error
+
+    return guarded
+
+
+def _refusal(value: Any, name: str, error: Exception) -> BadValue:
+    reason = printable(str(error)[:300]).rstrip(".")
+    if isinstance(error, ValueError):
+        return BadValue(value, f"was refused by {name}: {reason}", "Correct it at the source.")
+    cause = f"made {name} fail with {type(error).__name__}: {reason}"
+    return BadValue(value, cause, "Tell the transformer's author.")

@@ -1,0 +1,98 @@
+"""The values that may cross the broker: JSON, with numbers of a sane size and text that UTF-8 can hold."""
+
+from decimal import Decimal
+from typing import Any
+
+from crossdock.mapping import budget
+from crossdock.mapping.badvalue import ABSENT, BadValue
+
+# Wide enough for any double that a database holds, and small enough to write out in full.
+MAX_DIGITS = 400
+LONGEST_NUMBER = 3 * MAX_DIGITS
+MAX_DEPTH = 64
+_TOO_LARGE = 10**MAX_DIGITS
+
+
+def checked(value: Any, depth: int = 0) -> Any:
+    """The same value, copied where it is a list or an object."""
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else checked_text(value)
+    if kind is Decimal:
+        return checked_decimal(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        return checked_int(value)
+    if kind is list or kind is dict:
+        return _checked_members(value, depth + 1)
+    raise BadValue(value, "is not a JSON value", "Give text, an int, a Decimal, a bool, a list or a dict.")
+
+
+def checked_text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadValue(text, "holds half of a Unicode character", "Correct it at the source.") from None
+    return text
+
+
+def checked_decimal(number: Decimal) -> Decimal:
+    if (
+        number.is_finite()
+        and -MAX_DIGITS <= number.adjusted() < MAX_DIGITS
+        and len(str(number)) <= LONGEST_NUMBER
+    ):
+        return number or number.copy_abs()
+    raise out_of_range(number)
+
+
+def checked_int(number: int) -> int:
+    if abs(number) < _TOO_LARGE:
+        return number
+    raise out_of_range(number)
+
+
+def out_of_range(number: object) -> BadValue:
+    cause = f"is not a number within {MAX_DIGITS} digits of the decimal point"
+    return BadValue(number, cause, "Correct it at the source.")
+
+
+def _checked_members(members: list[Any] | dict[Any, Any], depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise BadValue(
+            members, f"is nested more than {MAX_DEPTH} levels deep", "Map only the parts you need."
+        )
+    budget.spend_on(members)
+    if isinstance(members, list):
+        return [_checked_member(position, each, depth) for position, each in enumerate(members)]
+    return {_checked_name(name): _checked_member(name, each, depth) for name, each in members.items()}
+
+
+def _checked_member(step: str | int, value: Any, depth: int) -> Any:
+    try:
+        if type(value) is str:
+            budget.spend(len(value), value)
+        return checked(value, depth)
+    except BadValue as bad:
+        raise bad.under(step) from None
+
+
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise BadValue(name, "cannot be the name of a field", "Give the name as text.")
+    budget.spend(len(name), name)
+    return checked_text(name)
+
+
+def required(value: Any) -> Any:
+    """0 and false are values. Null, blank text and an empty list or object are not."""
+    if type(value) is str:
+        if value and not value.isspace():
+            return value
+    elif value is not None and value is not ABSENT and value != [] and value != {}:
+        return value
+    fix = 'Fill it in at the source, or give the rule a "default".'
+    if value is ABSENT:
+        fix = 'Add a last rule that has no "when".'
+    raise BadValue(value, "was given, but a value is required", fix)
