@@ -36,6 +36,10 @@ class BadValue(ValueError):
         return f"{field}: {sentence}" if field else sentence
 
 
+class Doubt(BadValue):
+    """Text with two meanings, between which a setting must choose."""
+
+
 def show(value: object) -> str:
     """The start of a value as JSON, whatever its size or depth."""
     shown = ""

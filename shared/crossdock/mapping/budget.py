@@ -5,11 +5,14 @@ itself still multiply. Whatever can multiply pays here first. One unit is about 
 """
 
 from contextvars import ContextVar
+from typing import TypeVar
 
 from crossdock.mapping.badvalue import BadValue
 
 ALLOWANCE = 32 * 1024 * 1024
 PER_ELEMENT = 12
+
+T = TypeVar("T")
 
 _left: ContextVar[int] = ContextVar("budget", default=ALLOWANCE)
 
@@ -35,3 +38,8 @@ def spend_on(value: object) -> None:
         spend(len(value), value)
     elif isinstance(value, list | dict):
         spend(len(value) * PER_ELEMENT, value)
+
+
+def paid(value: T) -> T:
+    spend_on(value)
+    return value

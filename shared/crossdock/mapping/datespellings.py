@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 
-from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.conventions import DateOrder
 
 LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt")
@@ -60,7 +60,7 @@ def _day_in_order(value: object, first: str, second: str, year: str, order: Date
     if len(days) == 1 and len(year) == 4:
         return days[0]
     doubt = f"could be {days[0]} or {days[1]}" if days[1:] else "does not show which number is the year"
-    raise BadValue(value, doubt, 'Set normalization.dateOrder to "DMY" or "MDY".')
+    raise Doubt(value, doubt, 'Set normalization.dateOrder to "DMY" or "MDY".')
 
 
 def _not_a_date(value: object) -> BadValue:

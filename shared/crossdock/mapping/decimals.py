@@ -4,7 +4,7 @@ import re
 from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
 from typing import Any
 
-from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.values import LONGEST_NUMBER, checked_decimal, checked_int, out_of_range
 
@@ -84,7 +84,7 @@ def _only_meaning(text: str, separator: str | None) -> str:
     # A lone point is how every program writes a fraction, so only a lone comma leaves a doubt.
     if len(meanings) == 2 and "," in text:
         fix = 'Set normalization.decimalSeparator to "," or ".".'
-        raise BadValue(text, f"could be {meanings[',']} or {meanings['.']}", fix)
+        raise Doubt(text, f"could be {meanings[',']} or {meanings['.']}", fix)
     return meanings.get(".") or meanings[","]
 
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from crossdock.errors import ConfigurationError
 from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import Convert, to_text
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.site import Site
 from crossdock.mapping.spec import Rule, Step
-from crossdock.mapping.transformers import Transformer
-from crossdock.mapping.transformers.registry import TransformerUnavailable, converter, find
+from crossdock.mapping.transformers import Transformer, registry
 
 
 def defaulting(default: Any) -> Convert:
@@ -44,14 +44,16 @@ def _step(written: object, site: Site) -> Transformer | None:
 
 def _configured(name: str, options: object, name_site: Site, options_site: Site) -> Transformer | None:
     try:
-        return options_site.parse(find(name), options or {})
-    except TransformerUnavailable as error:
+        return registry.configure(registry.find(name), options or {})
+    except registry.TransformerUnavailable as error:
         name_site.report(str(error))
-        return None
+    except ConfigurationError as error:
+        options_site.report_all(error.problems)
+    return None
 
 
 def transforming(chain: list[Transformer], conventions: Conventions) -> list[Convert]:
-    return [converter(transformer, conventions) for transformer in chain]
+    return [registry.converter(transformer, conventions) for transformer in chain]
 
 
 def limits(rule: Rule, site: Site, is_required: bool) -> list[Convert]:

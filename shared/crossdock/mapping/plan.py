@@ -94,7 +94,7 @@ def _block(model: type[Block], written: object, site: Site) -> Block:
     except BadValue as bad:
         place, bad.path, bad.fix = site.at(*bad.path), (), "Correct the value."
         place.report(str(bad))
-        site.report("this block cannot be checked until the value above is corrected.")
+        site.report("the rest of this block is checked once its bad value is corrected.")
         return model()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crossdock.mapping import finishing, lists, values
+from crossdock.mapping import budget, finishing, lists, values
 from crossdock.mapping.badvalue import ABSENT, BadValue
 from crossdock.mapping.coercion import Convert, coercer
 from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
@@ -166,7 +166,7 @@ def _finished(
     steps += finishing.limits(rule, site, is_required)
     read = _through(source.read, steps, _source_name(rule, scope))
     if "value" in rule.model_fields_set and rule.fields is None and rule.where is None and site.is_sound():
-        _try_out(read, site.at("value"))
+        return _settled(read, site.at("value"))
     return Compiled(read, Known(shape=chain[-1].shape) if chain and not kind else _known(rule, source, kind))
 
 
@@ -198,9 +198,12 @@ def _source_name(rule: Rule, scope: Scope) -> str:
     return scope.name_of(rule.from_)
 
 
-def _try_out(read: Read, site: Site) -> None:
+def _settled(read: Read, site: Site) -> Compiled:
+    """A fixed value that fails would fail every record, so it is tried now."""
+    budget.renew()
     try:
-        read(None, None)
+        return Compiled(read, from_value(read(None, None)).known)
     except BadValue as bad:
         bad.fix = "Correct the value."
         site.report(str(bad))
+        return BROKEN

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from crossdock.errors import suggest
-from crossdock.mapping import paths
+from crossdock.mapping import budget, paths
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.kinds import Kind, Many, Struct, is_single
 from crossdock.mapping.shape import ListOf, Shape, merged
@@ -95,7 +95,8 @@ class Scope:
         if first == "index":
             return Compiled(lambda record, frame: frame.position, self.follow(Known(int), rest, site))
         read, known = self.outer.path(rest, site) if rest else self.outer.own((), site)
-        return Compiled(lambda record, frame: read(frame.parent, frame.outer), known)
+        # Every element goes through this same value again.
+        return Compiled(lambda record, frame: budget.paid(read(frame.parent, frame.outer)), known)
 
     def own(self, steps: Sequence[str], site: Site) -> Compiled:
         """A path in the record itself, whatever its first name."""

@@ -14,27 +14,35 @@ M = TypeVar("M", bound=BaseModel)
 @dataclass(frozen=True)
 class Site:
     path: tuple[str | int, ...] = ()
-    problems: list[Problem] = field(default_factory=list)
+    _found: dict[Problem, None] = field(default_factory=dict)
+    _unsound: set[tuple[str | int, ...]] = field(default_factory=set)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Those of the whole mapping, each once."""
+        return list(self._found)
 
     def at(self, *steps: str | int) -> "Site":
-        return Site((*self.path, *steps), self.problems)
+        return Site((*self.path, *steps), self._found, self._unsound)
 
     def report(self, message: str) -> None:
-        problem = Problem(self.path, message)
-        if problem not in self.problems:
-            self.problems.append(problem)
+        self._found[Problem(self.path, message)] = None
+        self._unsound.update(self.path[:end] for end in range(len(self.path) + 1))
+
+    def report_all(self, problems: list[Problem]) -> None:
+        for problem in problems:
+            self.at(*problem.path).report(problem.message)
 
     def is_sound(self) -> bool:
         """Whether nothing has been reported here or below."""
-        return all(problem.path[: len(self.path)] != self.path for problem in self.problems)
+        return self.path not in self._unsound
 
     def parse(self, model: type[M], value: object) -> M | None:
         """The model without the keys that are wrong, so that the others can still be checked."""
         try:
             return checking.parse(model, value)
         except ConfigurationError as error:
-            for problem in error.problems:
-                self.at(*problem.path).report(problem.message)
+            self.report_all(error.problems)
             wrong = {problem.path[0] for problem in error.problems if problem.path}
         try:
             keys = value.items() if isinstance(value, dict) else ()

@@ -4,7 +4,8 @@ from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract
 from typing import Any
 
-from crossdock.errors import UsageError, suggest
+from crossdock import checking
+from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
 from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
@@ -70,6 +71,17 @@ def _load(entry: EntryPoint) -> type[Transformer]:
             f"{type(error).__name__}: {error}. Repair or reinstall its package."
         ) from None
     return loaded
+
+
+def configure(model: type[Transformer], options: object) -> Transformer:
+    """Raises only ConfigurationError, whatever a plug-in's own validators do."""
+    try:
+        return checking.parse(model, options)
+    except ConfigurationError:
+        raise
+    except Exception as error:
+        message = f"{model.__name__} failed to check its options, with {error!r}. Tell its author."
+        raise ConfigurationError([Problem((), message)]) from error
 
 
 def converter(transformer: Transformer, conventions: Conventions) -> Convert:

@@ -1,0 +1,89 @@
+"""Exact arithmetic. Text is read as a number, and null makes the result null, as in SQL."""
+
+from collections.abc import Callable
+from decimal import Context, Decimal, DecimalException, DivisionByZero, Inexact, InvalidOperation, Overflow
+from typing import Any
+
+from crossdock.mapping import budget
+from crossdock.mapping.badvalue import BadValue, show
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.decimals import ROUNDING, to_decimal
+from crossdock.mapping.values import LONGEST_NUMBER, checked_decimal
+
+MAX_EXPONENT = 1000
+
+_TRAPS = [InvalidOperation, DivisionByZero, Overflow]
+_EXACT = Context(prec=LONGEST_NUMBER, traps=[*_TRAPS, Inexact])
+# For results that never end, such as a third: the precision of IEEE 754's widest decimal.
+_NEAREST = Context(prec=34, rounding=ROUNDING.rounding, traps=[*_TRAPS])
+
+
+def calculate(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | None:
+    first, second = number(left, conventions), number(right, conventions)
+    if first is None or second is None:
+        return None
+    if not second and operator in ("/", "//", "%"):
+        raise BadValue(left, "cannot be divided by 0", 'Guard the division with "if" or "when".')
+    try:
+        result = checked_decimal(_OPERATIONS[operator](first, second))
+    except DecimalException:
+        cause = f"{operator} {show(right)} has no result that can be written out"
+        raise BadValue(left, cause, "Correct the expression, or the value at the source.") from None
+    # 100 / 0.1 would otherwise be written 1E+3.
+    return _EXACT.add(result, 0)
+
+
+def number(value: Any, conventions: Conventions) -> Decimal | None:
+    return Decimal(value) if type(value) is bool else to_decimal(value, conventions)
+
+
+def add(left: Any, right: Any, conventions: Conventions) -> Any:
+    if type(left) is list and type(right) is list:
+        budget.spend((len(left) + len(right)) * budget.PER_ELEMENT, left)
+        return left + right
+    try:
+        return calculate("+", left, right, conventions)
+    except BadValue as bad:
+        if type(left) is str and type(right) is str:
+            bad.fix += " To join text, write ~ instead of +."
+        raise
+
+
+def _divide(left: Decimal, right: Decimal) -> Decimal:
+    try:
+        return _EXACT.divide(left, right)
+    except Inexact:
+        return _NEAREST.divide(left, right)
+
+
+def _floor_divmod(left: Decimal, right: Decimal) -> tuple[Decimal, Decimal]:
+    """Decimal rounds the quotient toward zero, and Jinja rounds it down."""
+    quotient, remainder = _EXACT.divmod(left, right)
+    if remainder and (remainder < 0) != (right < 0):
+        return _EXACT.subtract(quotient, 1), _EXACT.add(remainder, right)
+    return quotient, remainder
+
+
+def _power(base: Decimal, exponent: Decimal) -> Decimal:
+    if exponent.copy_abs() > MAX_EXPONENT:
+        raise BadValue(exponent, "is too large an exponent", f"Use one of at most {MAX_EXPONENT}.")
+    budget.spend(MAX_EXPONENT, base)
+    if not exponent:
+        return Decimal(1)
+    if exponent == exponent.to_integral_value():
+        try:
+            return _EXACT.power(base, exponent)
+        except Inexact:
+            pass
+    return _NEAREST.power(_NEAREST.plus(base), _NEAREST.plus(exponent))
+
+
+_OPERATIONS: dict[str, Callable[[Decimal, Decimal], Decimal]] = {
+    "+": _EXACT.add,
+    "-": _EXACT.subtract,
+    "*": _EXACT.multiply,
+    "/": _divide,
+    "//": lambda left, right: _floor_divmod(left, right)[0],
+    "%": lambda left, right: _floor_divmod(left, right)[1],
+    "**": _power,
+}

@@ -1,0 +1,200 @@
+"""Compiles the use of a filter, a transformer or a test, and checks its arguments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any, NamedTuple
+
+from crossdock.errors import ConfigurationError, suggest
+from crossdock.mapping import budget, paths
+from crossdock.mapping.badvalue import ABSENT, BadValue, printable
+from crossdock.mapping.expressions.comparisons import TESTS
+from crossdock.mapping.expressions.filters import FILTERS, Getter, elements, itself
+from crossdock.mapping.scope import Known, Read, Scope, one_of
+from crossdock.mapping.site import Site
+from crossdock.mapping.transformers import Transformer, registry
+from crossdock.mapping.values import checked
+
+ALIASES = {"count": "length", "d": "default", "float": "toDecimal", "string": "toString"}
+
+_GIVE_THE_LIST = ("list", "reverse", "sort", "unique")
+_GIVE_AN_ELEMENT = ("first", "last", "min", "max")
+
+
+class Term(NamedTuple):
+    """A compiled part of an expression, with its value if that is the same for every record."""
+
+    read: Read
+    known: Known = Known()
+    constant: Any = ABSENT
+
+
+def constant(value: Any, known: Known | None = None) -> Term:
+    return Term(lambda record, frame: value, known or Known(), value)
+
+
+class Applied(NamedTuple):
+    """A function of a value, a record and its frame, and what is known of its result."""
+
+    apply: Callable[[Any, Any, Any], Any]
+    known: Known = Known()
+
+
+_UNCHANGED = Applied(lambda value, record, frame: value)
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    subject: Known
+    args: list[Term]
+    kwargs: dict[str, Term]
+    scope: Scope
+    site: Site
+
+    def refuse(self, message: str) -> Applied:
+        self.site.report(message)
+        return _UNCHANGED
+
+
+def compile_filter(call: Call) -> Applied:
+    call = replace(call, name=ALIASES.get(call.name, call.name))
+    if call.name in PER_ELEMENT:
+        return PER_ELEMENT[call.name](call)
+    if call.name in FILTERS:
+        return _function(FILTERS[call.name], call)._replace(known=_result(call))
+    if call.name not in registry.BUILT_IN and call.name not in registry.names():
+        known = [*registry.names(), *FILTERS, *PER_ELEMENT]
+        return call.refuse(f'unknown filter "{call.name}". {suggest(call.name, known)}')
+    try:
+        return _transformer(registry.find(call.name), call)
+    except registry.TransformerUnavailable as error:
+        return call.refuse(str(error))
+
+
+def compile_test(call: Call) -> Applied:
+    if call.name not in TESTS:
+        return call.refuse(f'unknown test "{call.name}". {suggest(call.name, TESTS)}')
+    return _function(TESTS[call.name], call)
+
+
+def _result(call: Call) -> Known:
+    if call.name == "default":
+        return one_of([call.subject, *(each.known for each in call.args[:1])])
+    if isinstance(call.subject.kind, type):
+        return Known()
+    if call.name in _GIVE_THE_LIST:
+        return call.subject.element.listed
+    return call.subject.element if call.name in _GIVE_AN_ELEMENT else Known()
+
+
+def _function(function: Callable[..., Any], call: Call) -> Applied:
+    try:
+        _, _, *bound = signature(function).bind(None, None, *call.args, **call.kwargs).arguments.items()
+    except TypeError as error:
+        takes = ", ".join(list(signature(function).parameters)[2:]) or "no arguments"
+        return call.refuse(f"{call.name}: {error}. It takes {takes}.")
+    reads = {
+        name: (constant(_attribute(term, call)[0]) if name == "attribute" else term).read
+        for name, term in bound
+    }
+    conventions = call.scope.conventions
+
+    def apply(value: Any, record: Any, frame: Any) -> Any:
+        return function(conventions, value, **{name: read(record, frame) for name, read in reads.items()})
+
+    return Applied(apply)
+
+
+def _attribute(term: Term, call: Call) -> tuple[Getter, Known]:
+    if type(term.constant) not in (str, int):
+        call.refuse(f"{call.name}: name the elements' field in quotes, such as 'total'.")
+        return itself, Known()
+    steps = paths.split(str(term.constant))
+    return paths.follower(steps), call.scope.follow(call.subject.element, steps, call.site)
+
+
+def _named_by_first_argument(call: Call, subject: Known, compile_call: Callable[[Call], Applied]) -> Applied:
+    if not call.args or type(call.args[0].constant) is not str:
+        return call.refuse(f"{call.name}: give the name of what to apply in quotes, or attribute='name'.")
+    return compile_call(replace(call, name=call.args[0].constant, subject=subject, args=call.args[1:]))
+
+
+def _map(call: Call) -> Applied:
+    """Takes one field of each element, as in `map(attribute='sku')`, or filters each, as in `map('trim')`."""
+    if "attribute" in call.kwargs:
+        convert, known = _field_or_default(call)
+    else:
+        convert, known = _named_by_first_argument(call, call.subject.element, compile_filter)
+
+    def apply(value: Any, record: Any, frame: Any) -> list[Any]:
+        return [budget.paid(convert(budget.paid(each), record, frame)) for each in elements(value)]
+
+    return Applied(apply, known.listed)
+
+
+def _field_or_default(call: Call) -> Applied:
+    if call.args or call.kwargs.keys() - {"attribute", "default"}:
+        return call.refuse("map: beside attribute, it takes only default.")
+    get, known = _attribute(call.kwargs["attribute"], call)
+    default = call.kwargs.get("default", constant(None)).read
+
+    def apply(value: Any, record: Any, frame: Any) -> Any:
+        return default(record, frame) if (found := get(value)) is None else found
+
+    return Applied(apply, known)
+
+
+def _selection(call: Call) -> Applied:
+    """Keeps or drops elements by a test, as in `select('odd')` or `rejectattr('total', 'lt', 5)`."""
+    get: Getter = itself
+    known, wanted = call.subject.element, call.name.startswith("select")
+    if call.name.endswith("attr"):
+        get, known = _attribute(call.args[0] if call.args else constant(None), call)
+        call = replace(call, args=call.args[1:])
+    test, _ = _named_by_first_argument(call, known, compile_test) if call.args or call.kwargs else _UNCHANGED
+
+    def apply(value: Any, record: Any, frame: Any) -> list[Any]:
+        return [each for each in elements(value) if bool(test(get(each), record, frame)) is wanted]
+
+    return Applied(apply, call.subject.element.listed)
+
+
+PER_ELEMENT = {"map": _map} | dict.fromkeys(("select", "reject", "selectattr", "rejectattr"), _selection)
+
+
+def _transformer(model: type[Transformer], call: Call) -> Applied:
+    """Arguments without a name are the options, in the order of the model's fields."""
+    names = [field.alias or name for name, field in model.model_fields.items()]
+    options = dict(zip(names, call.args, strict=False)) | call.kwargs
+    if len(options) < len(call.args) + len(call.kwargs):
+        return call.refuse(f"{call.name}: too many arguments. It takes {', '.join(names) or 'none'}.")
+    try:
+        transformer = registry.configure(model, {name: term.constant for name, term in options.items()})
+    except ConfigurationError as error:
+        varying = {name for name, term in options.items() if term.constant is ABSENT and name in names}
+        for problem in error.problems:
+            if not varying.intersection(problem.path[:1]):
+                call.refuse(f"{call.name}: {problem}")
+        return _varying_transformer(model, options, call)
+    if any(term.constant is ABSENT for term in options.values()):
+        return _varying_transformer(model, options, call)
+    convert = registry.converter(transformer, call.scope.conventions)
+    return Applied(lambda value, record, frame: convert(value), Known(shape=model.shape))
+
+
+def _varying_transformer(model: type[Transformer], options: dict[str, Term], call: Call) -> Applied:
+    """For options that come from the record, and so can only be checked with it."""
+
+    def apply(value: Any, record: Any, frame: Any) -> Any:
+        if value is None:
+            return None
+        given = checked({name: term.read(record, frame) for name, term in options.items()})
+        budget.spend(20 * budget.PER_ELEMENT, value)
+        try:
+            transformer = registry.configure(model, given)
+        except ConfigurationError as error:
+            raise BadValue(given, f"are not options for {call.name}", printable(str(error)[:200])) from None
+        return registry.converter(transformer, call.scope.conventions)(value)
+
+    return Applied(apply, Known(shape=model.shape))

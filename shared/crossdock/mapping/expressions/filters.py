@@ -1,0 +1,175 @@
+"""The filters that expressions have besides the transformers. Their docstrings are their reference.
+
+They bear the names of Jinja's, which themselves compute with floats, round halves to even, spell null as
+"None" and turn text that is no number into 0.
+"""
+
+from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
+from functools import cmp_to_key
+from typing import Any
+
+from crossdock.mapping import budget
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import to_text
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.decimals import quantum, rounded, to_int
+from crossdock.mapping.expressions.arithmetic import calculate, number
+from crossdock.mapping.expressions.comparisons import order
+from crossdock.mapping.transformers.text import joined
+
+Getter = Callable[[Any], Any]
+
+_METHODS = {"common": ROUND_HALF_UP, "ceil": ROUND_CEILING, "floor": ROUND_FLOOR}
+
+
+def itself(value: Any) -> Any:
+    return value
+
+
+def elements(value: Any) -> list[Any]:
+    """Null is an empty list, and any other single value a list of one."""
+    return value if type(value) is list else [] if value is None else [value]
+
+
+def _default(conventions: Conventions, value: Any, default_value: Any = "", boolean: Any = False) -> Any:
+    """Replaces null and empty text; with `boolean`, also 0, false and an empty list."""
+    return default_value if value is None or value == "" or (boolean and not value) else value
+
+
+def _length(conventions: Conventions, value: Any) -> int:
+    """Counts the elements of a list or the characters of a text. Null has none."""
+    return len(value if isinstance(value, list | dict) else to_text(value) or "")
+
+
+def _first(conventions: Conventions, value: Any) -> Any:
+    """The first element of a list, or the first character of a text."""
+    return next(iter(value if type(value) is str else elements(value)), None)
+
+
+def _last(conventions: Conventions, value: Any) -> Any:
+    """The last element of a list, or the last character of a text."""
+    return next(reversed(value if type(value) is str else elements(value)), None)
+
+
+def _list(conventions: Conventions, value: Any) -> list[Any]:
+    """A list as it is, an empty list for null, and a list of one for anything else."""
+    return elements(value)
+
+
+def _reverse(conventions: Conventions, value: Any) -> Any:
+    """A list or a text from back to front."""
+    return value[::-1] if isinstance(value, list | str) else value
+
+
+def _sum(conventions: Conventions, value: Any, attribute: Getter = itself, start: Any = 0) -> Any:
+    """Adds up a list, or one field of its elements. Nulls are passed over."""
+    total = start
+    for element in elements(value):
+        if (amount := number(attribute(element), conventions)) is not None:
+            total = calculate("+", total, amount, conventions)
+    return total
+
+
+def _sort(conventions: Conventions, value: Any, reverse: Any = False, *, attribute: Getter = itself) -> Any:
+    """Puts a list in order, by its elements or by one field of them. Nulls come last."""
+    everything = elements(value)
+    budget.spend(len(everything) * len(everything).bit_length() * budget.PER_ELEMENT, value)
+    present = [each for each in everything if attribute(each) is not None]
+    present.sort(key=_key(conventions, attribute), reverse=bool(reverse))
+    return present + [each for each in everything if attribute(each) is None]
+
+
+def _min(conventions: Conventions, value: Any, *, attribute: Getter = itself) -> Any:
+    """The least element, or the element with the least value in one field."""
+    present = (each for each in elements(value) if attribute(each) is not None)
+    return min(present, key=_key(conventions, attribute), default=None)
+
+
+def _max(conventions: Conventions, value: Any, *, attribute: Getter = itself) -> Any:
+    """The greatest element, or the element with the greatest value in one field."""
+    present = (each for each in elements(value) if attribute(each) is not None)
+    return max(present, key=_key(conventions, attribute), default=None)
+
+
+def _key(conventions: Conventions, attribute: Getter) -> Callable[[Any], Any]:
+    return cmp_to_key(lambda left, right: order(conventions, attribute(left), attribute(right)) or 0)
+
+
+def _unique(conventions: Conventions, value: Any, *, attribute: Getter = itself) -> list[Any]:
+    """Keeps the first of the elements that are spelled alike, or whose one field is."""
+    firsts: dict[str | None, Any] = {}
+    for element in elements(value):
+        firsts.setdefault(to_text(attribute(element)), element)
+    return list(firsts.values())
+
+
+def _join(conventions: Conventions, value: Any, separator: Any = "", attribute: Getter = itself) -> Any:
+    """Joins a list, or one field of its elements, into text. Nothing stands between them unless given."""
+    return None if value is None else joined(list(map(attribute, elements(value))), to_text(separator) or "")
+
+
+def _round(conventions: Conventions, value: Any, precision: Any = 0, method: Any = "common") -> Any:
+    """Rounds halves away from zero, or with the method `ceil` or `floor` always up or down."""
+    amount, decimals = number(value, conventions), _small(precision, conventions)
+    if to_text(method) not in _METHODS:
+        raise BadValue(method, "is no way of rounding", "Use 'common', 'ceil' or 'floor'.")
+    if amount is None:
+        return None
+    return calculate("+", rounded(amount, quantum(decimals), _METHODS[method]), 0, conventions)
+
+
+def _abs(conventions: Conventions, value: Any) -> Decimal | None:
+    """A number without its sign."""
+    amount = number(value, conventions)
+    return None if amount is None else amount.copy_abs()
+
+
+def _int(conventions: Conventions, value: Any) -> int | None:
+    """A number without its fraction."""
+    amount = number(value, conventions)
+    return None if amount is None else int(amount)
+
+
+def _zfill(conventions: Conventions, value: Any, width: Any) -> Any:
+    """Puts zeros in front of a text until it has this many characters."""
+    return None if value is None else to_text(value).zfill(_small(width, conventions))
+
+
+def _title(conventions: Conventions, value: Any) -> Any:
+    """Starts each word with a capital, and makes the other letters small."""
+    return None if value is None else " ".join(word.capitalize() for word in to_text(value).split(" "))
+
+
+def _capitalize(conventions: Conventions, value: Any) -> Any:
+    """Starts a text with a capital, and makes the other letters small."""
+    return None if value is None else to_text(value).capitalize()
+
+
+def _startswith(conventions: Conventions, value: Any, prefix: Any) -> bool:
+    """Whether a text starts with this one, or with any in a list."""
+    return value is not None and bool(to_text(value).startswith(_texts(prefix)))
+
+
+def _endswith(conventions: Conventions, value: Any, suffix: Any) -> bool:
+    """Whether a text ends with this one, or with any in a list."""
+    return value is not None and bool(to_text(value).endswith(_texts(suffix)))
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    budget.spend_on(value)
+    return tuple(to_text(each) for each in elements(value) if each is not None)
+
+
+def _small(value: Any, conventions: Conventions) -> int:
+    count = to_int(value, conventions)
+    if count is None or abs(count) > 100:
+        raise BadValue(value, "is not a number of digits up to 100", "Give a smaller whole number.")
+    return count
+
+
+_ALL: tuple[Callable[..., Any], ...] = (
+    *(_default, _length, _first, _last, _list, _reverse, _sum, _sort, _min, _max, _unique, _join),
+    *(_round, _abs, _int, _zfill, _title, _capitalize, _startswith, _endswith),
+)
+FILTERS = {function.__name__.removeprefix("_"): function for function in _ALL}

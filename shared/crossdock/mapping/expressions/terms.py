@@ -1,0 +1,250 @@
+"""Turns each kind of node that an expression may hold into a function of the record."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from jinja2 import nodes
+
+from crossdock.mapping import budget, paths
+from crossdock.mapping.badvalue import ABSENT, BadValue
+from crossdock.mapping.expressions import access, arithmetic
+from crossdock.mapping.expressions.calls import Call, Term, compile_filter, compile_test, constant
+from crossdock.mapping.expressions.comparisons import COMPARISONS
+from crossdock.mapping.scope import Known, Scope, one_of
+from crossdock.mapping.site import Site
+from crossdock.mapping.transformers.text import joined
+from crossdock.mapping.values import checked
+
+# The methods of text that people write out of habit, and the filters that they stand for.
+METHODS = {"strip": "trim"} | {
+    name: name
+    for name in (
+        "startswith",
+        "endswith",
+        "upper",
+        "lower",
+        "title",
+        "capitalize",
+        "replace",
+        "split",
+        "zfill",
+    )
+}
+
+_BROKEN = Term(lambda record, frame: None)
+
+
+def compile_term(node: nodes.Node, scope: Scope, site: Site) -> Term:
+    """A part that reads no field is computed now, so that `10 ** 10 ** 10` never meets a record."""
+    if type(node) not in _COMPILERS:
+        return _refuse(site, f"an expression cannot hold a {type(node).__name__.lower()} here. Remove it.")
+    term = _COMPILERS[type(node)](node, scope, site)
+    if isinstance(node, nodes.Name) or node.find(nodes.Name):
+        return term
+    if not site.is_sound() and not isinstance(node, nodes.Const):
+        return term
+    try:
+        return constant(checked(term.read(None, None)), term.known)
+    except BadValue as bad:
+        bad.fix = "Correct the expression."
+        return _refuse(site, str(bad))
+
+
+def _refuse(site: Site, message: str) -> Term:
+    site.report(message)
+    return _BROKEN
+
+
+def _terms(children: Iterable[nodes.Node | None], scope: Scope, site: Site) -> list[Term]:
+    return [compile_term(child or nodes.Const(None), scope, site) for child in children]
+
+
+def _literal(node: nodes.Const, scope: Scope, site: Site) -> Term:
+    return constant(node.value, Known(vacant=True) if node.value is None else Known(type(node.value)))
+
+
+def _list(node: nodes.List | nodes.Tuple, scope: Scope, site: Site) -> Term:
+    terms = _terms(node.items, scope, site)
+    known = one_of([term.known for term in terms]).listed
+    return Term(lambda record, frame: budget.paid([term.read(record, frame) for term in terms]), known)
+
+
+def _object(node: nodes.Dict, scope: Scope, site: Site) -> Term:
+    names = [term.constant for term in _terms((pair.key for pair in node.items), scope, site)]
+    terms = _terms((pair.value for pair in node.items), scope, site)
+    if any(type(name) not in (str, int) for name in names):
+        return _refuse(site, "the names in an object must be fixed. Put them in quotes.")
+    members = dict(zip(map(str, names), terms, strict=True))
+    known = Known(shape={name: term.known.shape for name, term in members.items()})
+    return Term(
+        lambda record, frame: budget.paid({name: term.read(record, frame) for name, term in members.items()}),
+        known,
+    )
+
+
+def _field(node: nodes.Node, scope: Scope, site: Site) -> Term:
+    """`a.b['c']` is read as the path a.b.c, and so is checked against the entity in the same way."""
+    steps: list[str] = []
+    while (step := _fixed_step(node, site)) is not None:
+        steps.insert(0, step)
+        node = next(node.iter_child_nodes())
+    if not isinstance(node, nodes.Name):
+        return _part_of(node, steps, scope, site)
+    if node.name == "null":
+        return _literal(nodes.Const(None), scope, site)
+    return Term(*(scope.own(steps, site) if node.name == "record" else scope.path([node.name, *steps], site)))
+
+
+def _fixed_step(node: nodes.Node, site: Site) -> str | None:
+    if isinstance(node, nodes.Getattr):
+        if node.attr.startswith("__") and node.attr.endswith("__"):
+            site.report(
+                f"Python's insides are out of reach. For a field of that name, write ['{node.attr}']."
+            )
+        return node.attr
+    if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
+        return node.arg.value
+    return None
+
+
+def _part_of(node: nodes.Node, steps: list[str], scope: Scope, site: Site) -> Term:
+    read, known, _ = compile_term(node, scope, site)
+    follow = paths.follower(steps)
+    return Term(lambda record, frame: follow(read(record, frame)), scope.follow(known, steps, site))
+
+
+def _subscript(node: nodes.Getitem, scope: Scope, site: Site) -> Term:
+    if _fixed_step(node, site) is not None:
+        return _field(node, scope, site)
+    read, known, _ = compile_term(node.node, scope, site)
+    if isinstance(node.arg, nodes.Slice):
+        bounds = _terms((node.arg.start, node.arg.stop, node.arg.step), scope, site)
+        return Term(
+            lambda record, frame: access.sliced(
+                read(record, frame), [each.read(record, frame) for each in bounds], scope.conventions
+            ),
+            Known() if isinstance(known.kind, type) else known,
+        )
+    key = compile_term(node.arg, scope, site)
+    is_position = (
+        key.constant is not ABSENT and type(key.constant) is not str and not isinstance(known.shape, dict)
+    )
+    part = known.element if is_position and known.origin != () else Known()
+    return Term(lambda record, frame: access.item(read(record, frame), key.read(record, frame)), part)
+
+
+def _calculation(node: nodes.BinExpr, scope: Scope, site: Site) -> Term:
+    if _is_written_text(node):
+        return _text(node, scope, site)
+    if node.operator == "*" and (_is_written_text(node.left) or _is_written_text(node.right)):
+        return _refuse(site, "text cannot be multiplied. To pad it with zeros, use the filter zfill.")
+    (left, _, _), (right, _, _) = _terms((node.left, node.right), scope, site)
+    operator, conventions = node.operator, scope.conventions
+    if operator == "+":
+        return Term(
+            lambda record, frame: arithmetic.add(left(record, frame), right(record, frame), conventions)
+        )
+    return Term(
+        lambda record, frame: arithmetic.calculate(
+            operator, left(record, frame), right(record, frame), conventions
+        )
+    )
+
+
+def _is_written_text(node: nodes.Node) -> bool:
+    """Whether + joins or adds is settled by the expression, never by what a record happens to hold."""
+    if isinstance(node, nodes.Add):
+        return _is_written_text(node.left) or _is_written_text(node.right)
+    return isinstance(node, nodes.Concat) or (isinstance(node, nodes.Const) and type(node.value) is str)
+
+
+def _sign(node: nodes.Neg | nodes.Pos, scope: Scope, site: Site) -> Term:
+    read = compile_term(node.node, scope, site).read
+    return Term(
+        lambda record, frame: arithmetic.calculate(node.operator, 0, read(record, frame), scope.conventions)
+    )
+
+
+def _text(node: nodes.Node, scope: Scope, site: Site) -> Term:
+    terms = _terms(node.iter_child_nodes(), scope, site)
+    return Term(lambda record, frame: joined([term.read(record, frame) for term in terms], ""), Known(str))
+
+
+def _logic(node: nodes.And | nodes.Or, scope: Scope, site: Site) -> Term:
+    (left, first, _), (right, second, _) = _terms((node.left, node.right), scope, site)
+    if isinstance(node, nodes.And):
+        return Term(lambda record, frame: left(record, frame) and right(record, frame))
+    return Term(lambda record, frame: left(record, frame) or right(record, frame), one_of([first, second]))
+
+
+def _not(node: nodes.Not, scope: Scope, site: Site) -> Term:
+    read = compile_term(node.node, scope, site).read
+    return Term(lambda record, frame: not read(record, frame))
+
+
+def _conditional(node: nodes.CondExpr, scope: Scope, site: Site) -> Term:
+    test, yes, no = _terms((node.test, node.expr1, node.expr2), scope, site)
+    known = one_of([yes.known, no.known])
+    return Term(lambda record, frame: (yes if test.read(record, frame) else no).read(record, frame), known)
+
+
+def _comparison(node: nodes.Compare, scope: Scope, site: Site) -> Term:
+    first = compile_term(node.expr, scope, site).read
+    links = [(COMPARISONS[each.op], compile_term(each.expr, scope, site).read) for each in node.ops]
+
+    def compare(record: Any, frame: Any) -> bool:
+        left = first(record, frame)
+        for holds, read in links:
+            right = read(record, frame)
+            if not holds(scope.conventions, left, right):
+                return False
+            left = right
+        return True
+
+    return Term(compare)
+
+
+def _filter(node: nodes.Filter | nodes.Test, scope: Scope, site: Site) -> Term:
+    if node.dyn_args or node.dyn_kwargs:
+        return _refuse(site, f"{node.name}: arguments cannot be unpacked with *. Write them out.")
+    subject, *args = _terms((node.node, *node.args), scope, site)
+    kwargs = {str(each.key): compile_term(each.value, scope, site) for each in node.kwargs}
+    call = Call(node.name, subject.known, args, kwargs, scope, site)
+    apply, known = compile_test(call) if isinstance(node, nodes.Test) else compile_filter(call)
+    return Term(lambda record, frame: apply(budget.paid(subject.read(record, frame)), record, frame), known)
+
+
+def _method(node: nodes.Call, scope: Scope, site: Site) -> Term:
+    callee = node.node
+    if not isinstance(callee, nodes.Getattr) or callee.attr not in METHODS:
+        return _refuse(site, "an expression cannot call functions. Use a filter, as in name | trim.")
+    args = [nodes.Const(" ")] if callee.attr == "split" and not (node.args or node.kwargs) else node.args
+    as_filter = nodes.Filter(
+        callee.node, METHODS[callee.attr], args, node.kwargs, node.dyn_args, node.dyn_kwargs
+    )
+    return _filter(as_filter, scope, site)
+
+
+_COMPILERS: dict[type[nodes.Node], Callable[[Any, Scope, Site], Term]] = {
+    nodes.Const: _literal,
+    nodes.List: _list,
+    nodes.Tuple: _list,
+    nodes.Dict: _object,
+    nodes.Name: _field,
+    nodes.Getattr: _field,
+    nodes.Getitem: _subscript,
+    **dict.fromkeys(
+        (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow), _calculation
+    ),
+    nodes.Neg: _sign,
+    nodes.Pos: _sign,
+    nodes.Concat: _text,
+    nodes.And: _logic,
+    nodes.Or: _logic,
+    nodes.Not: _not,
+    nodes.CondExpr: _conditional,
+    nodes.Compare: _comparison,
+    nodes.Filter: _filter,
+    nodes.Test: _filter,
+    nodes.Call: _method,
+}
