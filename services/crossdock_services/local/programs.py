@@ -5,6 +5,7 @@ import fcntl
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -91,14 +92,13 @@ async def _download(programs: list[Program], downloads: Path) -> None:
     client = rattler.Client([RetryMiddleware(2)])
     gateway = rattler.Gateway(cache_dir=downloads / "index", client=client)
     machine = rattler.VirtualPackage.detect()
-
-    async def fetch(program: Program) -> None:
+    installs = []
+    for program in programs:
         records = await rattler.solve([CHANNEL], [f"{program}.*"], gateway=gateway, virtual_packages=machine)
-        packages = downloads / program.prefix.name
-        await rattler.install(records, program.prefix, packages, show_progress=False, client=client)
-
-    # Both run to their end, so that nothing writes to the cache once its lock is free.
-    for outcome in await asyncio.gather(*map(fetch, programs), return_exceptions=True):
+        installs.append(partial(rattler.install, records, program.prefix, downloads / program.prefix.name))
+    running = (start(show_progress=False, client=client) for start in installs)
+    # Each runs to its end, so that nothing writes to the cache once its lock is free.
+    for outcome in await asyncio.gather(*running, return_exceptions=True):
         if outcome:
             raise outcome
 

@@ -92,7 +92,8 @@ class RabbitMQ:
             "RABBITMQ_PLUGINS_DIR": plugins,
             "RABBITMQ_LOGS": "-",
             "RABBITMQ_LOG_BASE": str(self._folder),
-            "RABBITMQ_MNESIA_BASE": str(self._data),
+            # Relative, because RabbitMQ hands it to a shell, and hangs on a path with an apostrophe.
+            "RABBITMQ_MNESIA_BASE": self._data.name,
             "RABBITMQ_CONFIG_FILE": str(self._folder / "rabbitmq.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self._folder / "enabled_plugins"),
             # Unless these are named, RabbitMQ reads those of a server installed on the machine.
