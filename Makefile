@@ -28,7 +28,7 @@ format: install ## Format the code
 
 bench: install ## Race dlt over 200,000 rows
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
-	$(UV) pip sync --quiet --python .venv-bench/bin/python tests/bench/peers.lock
+	$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/bin/python tests/bench/peers.lock
 	$(BIN)/python tests/bench/race.py --peers .venv-bench/bin/python
 
 lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
@@ -44,5 +44,7 @@ $(UV):
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 
 .venv/installed: pyproject.toml requirements.lock | $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --requirement requirements.lock --editable .
+	@echo "Installing into .venv"
+	@$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.lock --editable .
+	@$(BIN)/python -m compileall -q shared services
 	@touch $@

@@ -26,6 +26,30 @@ class PermanentError(CrossdockError):
     category = "permanent"
 
 
+class ThrottledError(TransientError):
+    """Not now: the work waits for this many seconds and spends no retry."""
+
+    def __init__(self, reason: str, seconds: float = 1) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
+class InDoubtError(CrossdockError):
+    """A delivery broke off, and may or may not have taken effect."""
+
+
+class AwayError(CrossdockError):
+    """Crossdock's own database or broker cannot be used. Workers wait for it and spend no retry."""
+
+
+class UnreachableError(AwayError, TransientError):
+    pass
+
+
+class RefusedError(AwayError, PermanentError):
+    pass
+
+
 class UsageError(PermanentError):
     """Bad arguments or configuration."""
 

@@ -28,10 +28,16 @@ def configure_logging(stage: str | None = None) -> None:
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=_render(), foreign_pre_chain=shared))
     logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.captureWarnings(True)
-    silence_libraries()
+    _silence_libraries()
 
 
-def silence_libraries() -> None:
+def silence() -> None:
+    """For a command, which reports in its own words."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
+    _silence_libraries()
+
+
+def _silence_libraries() -> None:
     """The AMQP client logs a traceback for each failure that it also raises."""
     for name in ("aio_pika", "aiormq"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -6,6 +6,7 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from crossdock import urls
 from crossdock.errors import UsageError
 
 SCHEMES = {"database_url": ("postgresql://", "postgres://"), "amqp_url": ("amqp://", "amqps://")}
@@ -35,6 +36,13 @@ def read_settings() -> Settings:
         lines = (f"CROSSDOCK_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
         raise UsageError("\n".join(lines)) from None
     for name, schemes in SCHEMES.items():
-        if (url := getattr(settings, name)) and not url.get_secret_value().startswith(schemes):
-            raise UsageError(f"CROSSDOCK_{name.upper()} must start with {schemes[0]}")
+        if url := getattr(settings, name):
+            _check_url(f"CROSSDOCK_{name.upper()}", url.get_secret_value(), schemes)
     return settings
+
+
+def _check_url(variable: str, url: str, schemes: tuple[str, ...]) -> None:
+    if not url.startswith(schemes):
+        raise UsageError(f"{variable} must start with {schemes[0]}")
+    if not urls.is_well_formed(url):
+        raise UsageError(f"{variable} {urls.MALFORMED}")

@@ -46,9 +46,7 @@ def to_int(value: Any, conventions: Conventions) -> int | None:
     if number is None:
         return None
     if number != number.to_integral_value():
-        raise BadValue(
-            value, "is not a whole number", "Round it with formatDecimal, or correct it at the source."
-        )
+        raise BadValue(value, "is not a whole number", "Round it with formatDecimal, or correct it at the source.")
     return int(number)
 
 

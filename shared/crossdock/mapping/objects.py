@@ -13,9 +13,7 @@ from crossdock.mapping.targets import Branch, Leaf, Target, arrange, in_order
 CompileLeaf = Callable[[Leaf, Kind, bool], Compiled]
 
 
-def compile_object(
-    fields: Mapping[str, object], kind: Kind, site: Site, compile_leaf: CompileLeaf
-) -> Compiled:
+def compile_object(fields: Mapping[str, object], kind: Kind, site: Site, compile_leaf: CompileLeaf) -> Compiled:
     root, homeless = arrange(fields, site)
     compiled = _object(root, kind, compile_leaf)
     for leaf in homeless:

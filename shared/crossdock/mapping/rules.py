@@ -63,9 +63,7 @@ def _branch(written: object, scope: Scope, site: Site, kind: Kind, is_required: 
         rule = Rule.model_validate({"from": written})
         return None, _finished(rule, from_path(written, scope, site), scope, site, kind, is_required)
     if not isinstance(written, dict) or (parsed := site.parse(Rule, written)) is None:
-        site.report(
-            'a rule is a path, an object or a list of objects. For a fixed value, write {"value": …}.'
-        )
+        site.report('a rule is a path, an object or a list of objects. For a fixed value, write {"value": …}.')
         return None, BROKEN
     when = None if parsed.when is None else from_expression(parsed.when, scope, site.at("when")).read
     source = _source(parsed, scope, site, kind if _builds_in_place(parsed) else None)
@@ -84,9 +82,7 @@ def _source(rule: Rule, scope: Scope, site: Site, kind: Kind) -> Compiled:
         site.report(f"a rule has one source, but this one has {' and '.join(given)}. Keep one.")
     if given:
         source = next(iter(given.values()))
-        return (
-            source if rule.fields is None and rule.where is None else _each(rule, source, scope, site, kind)
-        )
+        return source if rule.fields is None and rule.where is None else _each(rule, source, scope, site, kind)
     if rule.fields is not None and was_sound:
         return _object(rule, rule.fields, scope, site, kind)
     if rule.fields is not None:
@@ -155,9 +151,7 @@ def _refusing_lists(source: Read) -> Read:
     return read
 
 
-def _finished(
-    rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind, is_required: bool
-) -> Compiled:
+def _finished(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind, is_required: bool) -> Compiled:
     chain = finishing.transformers(rule, site)
     steps = [] if rule.default is None else [finishing.defaulting(rule.default)]
     steps += finishing.transforming(chain, scope.conventions)

@@ -40,9 +40,7 @@ class Known:
     def element(self) -> "Known":
         """One element, if this is a list. A single object stands for itself."""
         kind = self.kind.element if isinstance(self.kind, Many) else self.kind
-        return replace(
-            self, kind=kind, shape=self.shape.element if isinstance(self.shape, ListOf) else self.shape
-        )
+        return replace(self, kind=kind, shape=self.shape.element if isinstance(self.shape, ListOf) else self.shape)
 
     @property
     def listed(self) -> "Known":

@@ -73,7 +73,5 @@ def in_order(branch: Branch) -> dict[str, Target]:
         return branch.members
     if branch.members.keys() != {str(position) for position in range(len(branch.members))}:
         found = ", ".join(branch.members)
-        branch.site.report(
-            f"list positions count from 0 without gaps, but here they are {found}. Renumber them."
-        )
+        branch.site.report(f"list positions count from 0 without gaps, but here they are {found}. Renumber them.")
     return dict(sorted(branch.members.items(), key=lambda member: int(member[0])))

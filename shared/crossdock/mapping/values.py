@@ -38,11 +38,7 @@ def checked_text(text: str) -> str:
 
 
 def checked_decimal(number: Decimal) -> Decimal:
-    if (
-        number.is_finite()
-        and -MAX_DIGITS <= number.adjusted() < MAX_DIGITS
-        and len(str(number)) <= LONGEST_NUMBER
-    ):
+    if number.is_finite() and -MAX_DIGITS <= number.adjusted() < MAX_DIGITS and len(str(number)) <= LONGEST_NUMBER:
         return number or number.copy_abs()
     raise out_of_range(number)
 
@@ -60,9 +56,7 @@ def out_of_range(number: object) -> BadValue:
 
 def _checked_members(members: list[Any] | dict[Any, Any], depth: int) -> Any:
     if depth > MAX_DEPTH:
-        raise BadValue(
-            members, f"is nested more than {MAX_DEPTH} levels deep", "Map only the parts you need."
-        )
+        raise BadValue(members, f"is nested more than {MAX_DEPTH} levels deep", "Map only the parts you need.")
     budget.spend_on(members)
     if isinstance(members, list):
         return [_checked_member(position, each, depth) for position, each in enumerate(members)]

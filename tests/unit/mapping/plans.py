@@ -9,9 +9,7 @@ LINES = {"from": "details", "fields": {"itemCode": "sku", "quantity": "qty", "un
 
 
 def item_plan(fields=None, payload=None, **settings):
-    return compile_plan(
-        "item", {"fields": ITEM | (fields or {}), **settings}, payload and {"fields": payload}
-    )
+    return compile_plan("item", {"fields": ITEM | (fields or {}), **settings}, payload and {"fields": payload})
 
 
 def order_plan(payload=None, required=(), **fields):

@@ -36,9 +36,7 @@ def test_a_number_with_one_meaning_is_read(written, number):
     assert f"{coerced('total', written):f}" == number
 
 
-@pytest.mark.parametrize(
-    "written", ["12,50 EUR", "1,2,3", "1.234.56", "12 34", "--1", ".", "1_000", "NaN", True, [1]]
-)
+@pytest.mark.parametrize("written", ["12,50 EUR", "1,2,3", "1.234.56", "12 34", "--1", ".", "1_000", "NaN", True, [1]])
 def test_what_is_no_number_fails(written):
     with pytest.raises(PermanentError, match=r"^total: .* is not a decimal \(from column v\)"):
         coerced("total", written)
@@ -140,12 +138,8 @@ def test_an_impossible_time_fails(written):
 
 
 def test_yes_and_no_are_read_in_their_usual_spellings():
-    assert {
-        coerced("taxIncluded", each) for each in (True, 1, "1", " Yes", "Y", "TRUE", "t", "on", "tYES")
-    } == {True}
-    assert {coerced("taxIncluded", each) for each in (False, 0, Decimal("0.0"), "no", "N", "f", "tNO")} == {
-        False
-    }
+    assert {coerced("taxIncluded", each) for each in (True, 1, "1", " Yes", "Y", "TRUE", "t", "on", "tYES")} == {True}
+    assert {coerced("taxIncluded", each) for each in (False, 0, Decimal("0.0"), "no", "N", "f", "tNO")} == {False}
     with pytest.raises(PermanentError, match="2 is neither yes nor no"):
         coerced("taxIncluded", 2)
 
@@ -157,9 +151,7 @@ def test_blank_text_is_null_in_a_field_that_is_not_text(field):
 
 def test_every_digit_reaches_the_payload():
     plan = item_plan({"code": "id", "price": "price", "cost": "cost", "barcode": "zip", "extra.id": "id"})
-    raw = exactjson.decode(
-        '{"id": 9007199254740993, "price": 12345678901234567.89, "cost": 0.10, "zip": "05021"}'
-    )
+    raw = exactjson.decode('{"id": 9007199254740993, "price": 12345678901234567.89, "cost": 0.10, "zip": "05021"}')
     assert exactjson.encode(mapped(plan, raw)) == (
         b'{"code":"9007199254740993","name":"Bolt","price":12345678901234567.89,"cost":0.10,'
         b'"barcode":"05021","extra":{"id":9007199254740993}}'

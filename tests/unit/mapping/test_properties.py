@@ -56,9 +56,7 @@ scalars = (
 )
 values = st.recursive(
     scalars,
-    lambda inner: (
-        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "city", "quantity"]), inner)
-    ),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "city", "quantity"]), inner),
     max_leaves=4,
 )
 amounts = st.decimals(-(10**30), 10**30, places=6)
@@ -134,10 +132,7 @@ def outcome(step, record):
 
 
 def assert_maps_or_fails_alike_on_both_sides_of_the_broker(plan, raw):
-    if (
-        isinstance(outcome(plan.to_canonical, raw), bytes)
-        and (canonical := plan.to_canonical(raw)) is not None
-    ):
+    if isinstance(outcome(plan.to_canonical, raw), bytes) and (canonical := plan.to_canonical(raw)) is not None:
         assert outcome(plan.to_payload, canonical) == outcome(plan.to_payload, across_the_broker(canonical))
 
 

@@ -45,9 +45,7 @@ def test_any_name_is_a_field_like_another(name):
 
 
 def test_paths_read_and_write_list_positions():
-    plan = order_plan(
-        {"skus.1": "lines.0.itemCode", "skus.0": "lines.-1.itemCode", "none": "lines.5.itemCode"}
-    )
+    plan = order_plan({"skus.1": "lines.0.itemCode", "skus.0": "lines.-1.itemCode", "none": "lines.5.itemCode"})
     assert mapped(plan, ORDER) == {"skus": ["B", "A"], "none": None}
     assert plan.payload_shape == {"skus": ListOf(None), "none": None}
 

@@ -98,9 +98,7 @@ def _field(node: nodes.Node, scope: Scope, site: Site) -> Term:
 def _fixed_step(node: nodes.Node, site: Site) -> str | None:
     if isinstance(node, nodes.Getattr):
         if node.attr.startswith("__") and node.attr.endswith("__"):
-            site.report(
-                f"Python's insides are out of reach. For a field of that name, write ['{node.attr}']."
-            )
+            site.report(f"Python's insides are out of reach. For a field of that name, write ['{node.attr}'].")
         return node.attr
     if isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Const) and type(node.arg.value) is str:
         return node.arg.value
@@ -126,9 +124,7 @@ def _subscript(node: nodes.Getitem, scope: Scope, site: Site) -> Term:
             Known() if isinstance(known.kind, type) else known,
         )
     key = compile_term(node.arg, scope, site)
-    is_position = (
-        key.constant is not ABSENT and type(key.constant) is not str and not isinstance(known.shape, dict)
-    )
+    is_position = key.constant is not ABSENT and type(key.constant) is not str and not isinstance(known.shape, dict)
     part = known.element if is_position and known.origin != () else Known()
     return Term(lambda record, frame: access.item(read(record, frame), key.read(record, frame)), part)
 
@@ -141,13 +137,9 @@ def _calculation(node: nodes.BinExpr, scope: Scope, site: Site) -> Term:
     (left, _, _), (right, _, _) = _terms((node.left, node.right), scope, site)
     operator, conventions = node.operator, scope.conventions
     if operator == "+":
-        return Term(
-            lambda record, frame: arithmetic.add(left(record, frame), right(record, frame), conventions)
-        )
+        return Term(lambda record, frame: arithmetic.add(left(record, frame), right(record, frame), conventions))
     return Term(
-        lambda record, frame: arithmetic.calculate(
-            operator, left(record, frame), right(record, frame), conventions
-        )
+        lambda record, frame: arithmetic.calculate(operator, left(record, frame), right(record, frame), conventions)
     )
 
 
@@ -160,9 +152,7 @@ def _is_written_text(node: nodes.Node) -> bool:
 
 def _sign(node: nodes.Neg | nodes.Pos, scope: Scope, site: Site) -> Term:
     read = compile_term(node.node, scope, site).read
-    return Term(
-        lambda record, frame: arithmetic.calculate(node.operator, 0, read(record, frame), scope.conventions)
-    )
+    return Term(lambda record, frame: arithmetic.calculate(node.operator, 0, read(record, frame), scope.conventions))
 
 
 def _text(node: nodes.Node, scope: Scope, site: Site) -> Term:
@@ -219,9 +209,7 @@ def _method(node: nodes.Call, scope: Scope, site: Site) -> Term:
     if not isinstance(callee, nodes.Getattr) or callee.attr not in METHODS:
         return _refuse(site, "an expression cannot call functions. Use a filter, as in name | trim.")
     args = [nodes.Const(" ")] if callee.attr == "split" and not (node.args or node.kwargs) else node.args
-    as_filter = nodes.Filter(
-        callee.node, METHODS[callee.attr], args, node.kwargs, node.dyn_args, node.dyn_kwargs
-    )
+    as_filter = nodes.Filter(callee.node, METHODS[callee.attr], args, node.kwargs, node.dyn_args, node.dyn_kwargs)
     return _filter(as_filter, scope, site)
 
 
@@ -233,9 +221,7 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Scope, Site], Term]] = {
     nodes.Name: _field,
     nodes.Getattr: _field,
     nodes.Getitem: _subscript,
-    **dict.fromkeys(
-        (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow), _calculation
-    ),
+    **dict.fromkeys((nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow), _calculation),
     nodes.Neg: _sign,
     nodes.Pos: _sign,
     nodes.Concat: _text,

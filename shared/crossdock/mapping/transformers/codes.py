@@ -66,9 +66,7 @@ class SapYesNo(Transformer):
             return value
         if type(value) is str and (answer := value.strip().lower()) in _SAP_ANSWERS:
             return _SAP_ANSWERS[answer]
-        raise BadValue(
-            value, "is not Y, N, tYES or tNO", "Use toBool or lookup, or correct it at the source."
-        )
+        raise BadValue(value, "is not Y, N, tYES or tNO", "Use toBool or lookup, or correct it at the source.")
 
 
 class CountryCode(Transformer):
@@ -80,9 +78,7 @@ class CountryCode(Transformer):
             return None
         if len(text) < 100 and (code := _countries().get(_plain(text))):
             return code
-        raise BadValue(
-            value, "is not a known country", "Translate it with lookup, or correct it at the source."
-        )
+        raise BadValue(value, "is not a known country", "Translate it with lookup, or correct it at the source.")
 
 
 @cache

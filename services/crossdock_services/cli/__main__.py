@@ -1,0 +1,3 @@
+from crossdock_services.cli.main import main
+
+main()

@@ -1,0 +1,48 @@
+"""The commands, and how their failures end."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from crossdock.errors import CrossdockError, UsageError
+from crossdock_services.cli import configuring, cursors, deadletters, running, stack
+from crossdock_services.cli.terminal import complain, show
+
+app = typer.Typer(
+    help="Syncs business records between systems, losing none and doubling none. New here? Try `crossdock demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (stack.commands, configuring.commands, running.commands):
+    app.add_typer(commands)
+for name, group in (("runs", running.history), ("dlq", deadletters.commands), ("cursor", cursors.commands)):
+    app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"crossdock {version('crossdock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Bytes that are not UTF-8 reach Python as lone surrogates, which no server takes.
+    words = [os.fsencode(word).decode(errors="replace") for word in sys.argv[1:]] if arguments is None else arguments
+    try:
+        app(words, prog_name="crossdock")
+    except CrossdockError as error:
+        complain(error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,64 @@
+"""What `status` reports."""
+
+from crossdock import urls
+from crossdock.broker.publisher import Depth
+from crossdock.operations import status
+from crossdock.runs.reports import Report
+from crossdock.runs.site import Site
+from crossdock.settings import read_settings
+from crossdock.store.workers import Worker
+from crossdock_services.cli.session import connected
+from crossdock_services.cli.terminal import facts, say, show, table
+from crossdock_services.local.home import NotRunning, saved_endpoints
+
+
+class Overview(Report, frozen=True):
+    database_url: str | None
+    amqp_url: str | None
+    management_url: str | None
+    console_url: str | None
+    workers: list[Worker]
+    queues: list[Depth]
+
+
+def gather(show_secrets: bool) -> Overview:
+    async def look(site: Site) -> tuple[list[Worker], list[Depth]]:
+        return await status.live_workers(site), await status.queues(site)
+
+    try:
+        workers, queues = connected(look)
+    except NotRunning as error:
+        say(error)
+        workers, queues = [], []
+    if not (endpoints := saved_endpoints(read_settings())):
+        return Overview(None, None, None, None, workers, queues)
+    spell = str if show_secrets else urls.masked
+    return Overview(
+        spell(endpoints.database_url),
+        spell(endpoints.amqp_url),
+        endpoints.management_url,
+        None,
+        workers,
+        queues,
+    )
+
+
+def show_overview(overview: Overview) -> None:
+    if not overview.queues:
+        return
+    sign_in = "  (sign in as in the broker's URL, which `crossdock status --show-secrets` prints)"
+    management = overview.management_url and overview.management_url + sign_in
+    show(facts([("database", overview.database_url), ("broker", overview.amqp_url), ("management", management)]))
+    rows = [
+        (queue.name, queue.messages, queue.consumers, " ".join(_pids(overview, queue.name)))
+        for queue in overview.queues
+    ]
+    show("", table(["queue", "waiting", "consumers", "worker pids"], rows))
+    if not overview.workers:
+        say("\nNo workers are running. Start them with `crossdock up --detach`.", "yellow")
+
+
+def _pids(overview: Overview, queue: str) -> list[str]:
+    several_hosts = len({worker.host for worker in overview.workers}) > 1
+    mine = (worker for worker in overview.workers if queue.endswith(worker.stage))
+    return [f"{worker.pid}@{worker.host}" if several_hosts else str(worker.pid) for worker in mine]

@@ -1,0 +1,178 @@
+"""Commands that start runs and look at what became of them."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from crossdock.errors import ConfigurationError, UsageError
+from crossdock_services.cli.options import LARGEST_ID, AnyJob, Job, Json, NoWait
+from crossdock_services.cli.terminal import print_json, print_json_list, show, state, table, warn
+
+if TYPE_CHECKING:
+    from crossdock.runs.reports import RunReport
+    from crossdock.runs.site import Site
+
+PANEL = "Jobs and their results"
+EXIT_STATUS = {"partial": 3, "failed": 1, "cancelled": 1}
+LISTED_RUNS = 20
+CANCEL_SECONDS = 10
+
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run's correlation id, or the start of it.")]
+
+commands = typer.Typer()
+history = typer.Typer(help="Look at runs, or cancel one.")
+
+
+class ModeName(StrEnum):
+    incremental = "incremental"
+    reconcile = "reconcile"
+    full = "full"
+    replay = "replay"
+
+
+@commands.command(rich_help_panel=PANEL)
+def run(
+    job: Job,
+    mode: Annotated[
+        ModeName,
+        typer.Option(
+            case_sensitive=False,
+            metavar="MODE",
+            help="incremental reads what changed; reconcile reads everything and sends what differs; "
+            "full reads and sends everything; replay takes the dead letters.",
+        ),
+    ] = ModeName.incremental,
+    mapping: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this mapping. Repeatable.")] = None,
+    key: Annotated[list[str] | None, typer.Option(help="Only this record, leaving the cursor. Repeatable.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_ID, help="At most this many per mapping.")] = None,
+    no_wait: NoWait = False,
+    json: Json = False,
+) -> None:
+    """Run a job. The exit status is 0 for success, 3 for partial success and 1 for failure."""
+    request = {
+        "job": job,
+        "mode": mode.value,
+        "mappings": mapping or None,
+        "keys": key or None,
+        "limit": limit,
+    }
+    report = trigger(request, wait=not no_wait, json=json)
+    if key and report.status == "success" and report.counts["read"] < len(set(key)) and not limit:
+        warn('Not every key matched a record. A composite key is written as JSON, like ["10248","11"].')
+    finish(report, waited=not no_wait)
+
+
+def trigger(request: Mapping[str, object], *, wait: bool, json: bool) -> "RunReport":
+    from crossdock.broker.triggers import Trigger
+    from crossdock.checking import parse
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import show_run
+    from crossdock_services.cli.watching import start_and_watch
+
+    try:
+        parsed = parse(Trigger, request)
+    except ConfigurationError as error:
+        raise UsageError(str(error)) from None
+    report = connected(lambda site: start_and_watch(site, parsed, wait))
+    (print_json if json else show_run)(report)
+    return report
+
+
+def finish(report: "RunReport", *, waited: bool) -> None:
+    raise typer.Exit(EXIT_STATUS.get(report.status, 0) if waited else 0)
+
+
+@commands.command(rich_help_panel=PANEL)
+def record(
+    job: Job,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The record's key at the source.")],
+    json: Json = False,
+) -> None:
+    """Show a record's latest outcome in each of a job's mappings."""
+    from crossdock.operations import history
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import short_id, when
+
+    found = connected(lambda site: history.record(site, job, key))
+    if json:
+        return print_json(found)
+    rows = [
+        (it.mapping, it.key, state(it.outcome), when(it.at), short_id(it.correlation_id), it.target_id) for it in found
+    ]
+    headers = ["mapping", "key", "outcome", "at (UTC)", "run", "target id"]
+    return show(table(headers, rows) if rows else f'{job} has not met a record with the key "{key}".')
+
+
+@history.command("list")
+def list_runs(
+    job: AnyJob = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"How many. By default {LISTED_RUNS}, and with --json all.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    from crossdock.operations import history
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import run_table
+
+    async def listing(site: "Site") -> None:
+        if json:
+            return await print_json_list(history.list_runs(site, job, limit))
+        found = [each async for stretch in history.list_runs(site, job, limit or LISTED_RUNS) for each in stretch]
+        return show(run_table(found) if found else "No runs yet. Start one with `crossdock run JOB`.")
+
+    connected(listing)
+
+
+@history.command("show")
+def show_one(id: RunId, json: Json = False) -> None:
+    """Show one run, with its failures."""
+    from crossdock.operations import history
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import show_run
+
+    report = connected(lambda site: history.show_run(site, id))
+    print_json(report) if json else show_run(report, most_failures=len(report.failures))
+
+
+@history.command()
+def records(id: RunId, json: Json = False) -> None:
+    """List each of a run's records, with its outcome."""
+    from crossdock.operations import history
+    from crossdock_services.cli.session import connected
+
+    async def listing(site: "Site") -> None:
+        if json:
+            return await print_json_list(history.run_records(site, id))
+        async for stretch in history.run_records(site, id):
+            show("\n".join(f"{each.outcome:10} {each.mapping}  {each.key or '(no key)'}" for each in stretch))
+        return None
+
+    connected(listing)
+
+
+@history.command()
+def cancel(id: RunId, json: Json = False) -> None:
+    """Stop a run. What it has not delivered is left for the next one."""
+    import asyncio
+    from contextlib import suppress
+
+    from crossdock.operations import history, running
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import show_run
+    from crossdock_services.cli.watching import watch
+
+    async def cancelling(site: "Site") -> "RunReport":
+        whole_id = await running.cancel(site, id)
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(watch(site, whole_id, []), CANCEL_SECONDS)
+        warn("The run ends once an execute worker has finished the delivery that is under way.")
+        return await history.show_run(site, whole_id)
+
+    report = connected(cancelling)
+    if report.is_finished and report.status != "cancelled":
+        warn("The run had already finished.")
+    (print_json if json else show_run)(report)

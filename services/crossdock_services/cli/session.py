@@ -1,0 +1,24 @@
+"""Gives a command its connections."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from crossdock.logs import silence
+from crossdock.operations.setup import migrate_store
+from crossdock.runs.site import Site, open_site
+from crossdock.settings import Settings, read_settings
+from crossdock_services.local.home import find_endpoints
+
+T = TypeVar("T")
+
+
+def connected(work: Callable[[Site], Awaitable[T]], settings: Settings | None = None) -> T:
+    async def session(settings: Settings) -> T:
+        endpoints = find_endpoints(settings)
+        async with open_site(settings, endpoints.database_url, endpoints.amqp_url) as site:
+            await migrate_store(site)
+            return await work(site)
+
+    silence()
+    return asyncio.run(session(settings or read_settings()))

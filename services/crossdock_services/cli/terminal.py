@@ -1,0 +1,108 @@
+"""Printing. Results go to standard output, all else to standard error, and users' text stays text."""
+
+import re
+import sys
+from collections.abc import AsyncIterator, Iterable, Sequence
+
+import msgspec
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from crossdock import exactjson
+from crossdock.errors import ConfigurationError, CrossdockError
+
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+UNWRAPPED = 100_000
+
+STYLES = {
+    **dict.fromkeys(("success", "created", "updated", "removed", "resolved"), "green"),
+    **dict.fromkeys(("partial", "pending", "replaying"), "yellow"),
+    **dict.fromkeys(("queued", "running", "open"), "cyan"),
+    **dict.fromkeys(("cancelled", "discarded", "unchanged", "filtered"), "dim"),
+    "failed": "red",
+}
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A pipe gets whole lines."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else UNWRAPPED
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def plain(value: object, style: str = "") -> Text:
+    if isinstance(value, Text):
+        return value
+    text = "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    return Text(CONTROL.sub(lambda found: ascii(found[0])[1:-1], text), style)
+
+
+def state(word: str) -> Text:
+    return Text(word, STYLES.get(word, ""))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show(*parts: RenderableType) -> None:
+    """Lines of text are never broken, so that paths and commands can be copied."""
+    for part in parts or [""]:
+        console().print(plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text))
+
+
+def say(message: object, style: str = "") -> None:
+    console(stderr=True).print(plain(message, style), soft_wrap=True)
+
+
+def warn(message: object) -> None:
+    say(Text.assemble(("warning: ", "bold yellow"), plain(message)))
+
+
+def complain(error: CrossdockError) -> None:
+    for each in error.problems if isinstance(error, ConfigurationError) else [error]:
+        say(Text.assemble(("error: ", "bold red"), plain(each)))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, show_header: bool = True) -> Table:
+    """Columns of whole numbers are set to the right. Only the last column wraps."""
+    rows = list(rows)
+    result = Table(box=None, pad_edge=False, header_style="bold", show_header=show_header)
+    for index, header in enumerate(headers):
+        numeric = bool(rows) and isinstance(rows[0][index], int)
+        narrow = max((plain(row[index]).cell_len for row in rows), default=0) <= 24 and index < len(headers) - 1
+        result.add_column(plain(header), justify="right" if numeric else "left", overflow="fold", no_wrap=narrow)
+    for row in rows:
+        result.add_row(*map(plain, row))
+    return result
+
+
+def facts(pairs: Iterable[tuple[str, object]]) -> Table:
+    rows = [(plain(name, "dim"), plain(value)) for name, value in pairs if value is not None]
+    return table(["", ""], rows, show_header=False)
+
+
+def pretty(value: object) -> str:
+    return msgspec.json.format(exactjson.encode(value), indent=2).decode()
+
+
+def print_json(value: object) -> None:
+    _write(pretty(value).encode() + b"\n")
+
+
+async def print_json_list(stretches: AsyncIterator[Sequence[object]]) -> None:
+    """One element to a line, without holding them all."""
+    opening = b"["
+    async for stretch in stretches:
+        if stretch:
+            _write(opening + b"\n" + b",\n".join(map(exactjson.encode, stretch)))
+            opening = b","
+    _write(b"[]\n" if opening == b"[" else b"\n]\n")
+
+
+def _write(data: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        console().on_broken_pipe()

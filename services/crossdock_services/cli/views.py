@@ -1,0 +1,125 @@
+"""Runs, dead letters and changes as a person reads them."""
+
+from collections.abc import Sequence
+
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from crossdock import exactjson
+from crossdock.operations.configuring import Change
+from crossdock.runs.reports import LetterReport, RunReport, WholeLetter
+from crossdock_services.cli.terminal import counted, facts, plain, pretty, show, state, table
+
+SHOWN_FAILURES = 10
+UUID_LENGTH = 36
+
+
+def short_id(id: str | None) -> str | None:
+    """Commands take the start of an id, so a table need not hold a whole UUID."""
+    return id[:8] if id and len(id) == UUID_LENGTH else id
+
+
+def when(timestamp: str | None) -> str | None:
+    return timestamp and timestamp.replace("T", " ").removesuffix("Z")
+
+
+def show_run(run: RunReport, *, most_failures: int = SHOWN_FAILURES) -> None:
+    took = "" if run.seconds is None else f" in {run.seconds:,.1f} s"
+    details = f"  {run.mode} run {run.correlation_id}"
+    show(Text.assemble(plain(run.job, "bold"), ": ", state(run.status), took, (details, "dim")))
+    if run.counts["read"]:
+        names = [name for name, count in run.counts.items() if count]
+        rows = [(it.name, state(it.status), *(it.counts[name] for name in names)) for it in run.mappings]
+        show(table(["mapping", "status", *names], rows))
+    elif run.status == "success":
+        show("Nothing to replay." if run.mode == "replay" and not run.mappings else "Nothing new.")
+    for file in dict.fromkeys(file for mapping in run.mappings for file in mapping.files):
+        show(Text.assemble(("wrote ", "dim"), plain(file)))
+    if run.error:
+        show(plain(run.error, "red"))
+    if run.counts["failed"]:
+        _show_failures(run, most_failures)
+
+
+def _show_failures(run: RunReport, most: int) -> None:
+    shown = [letter for letter in run.failures if letter.stage != "ingest" or letter.error not in (run.error or "")][
+        :most
+    ]
+    show("", letter_table(shown))
+    more = f" ({len(shown)} shown)" if len(shown) < run.counts["failed"] else ""
+    advice = f"Mend the cause, then run `crossdock dlq replay {run.job}`."
+    show(plain(f"{counted(run.counts['failed'], 'record')} parked{more}. {advice}", "dim"))
+
+
+def run_table(runs: Sequence[RunReport]) -> Table:
+    rows = [
+        (
+            short_id(it.correlation_id),
+            it.job,
+            it.mode,
+            state(it.status),
+            when(it.started_at),
+            it.counts["read"],
+            it.counts["failed"],
+        )
+        for it in runs
+    ]
+    return table(["run", "job", "mode", "status", "started (UTC)", "read", "failed"], rows)
+
+
+def letter_table(letters: Sequence[LetterReport]) -> Table:
+    """The job and the status have a column only where they tell the letters apart."""
+    columns: dict[str, Sequence[str | None]] = {
+        "id": [str(it.id) for it in letters],
+        "job": [it.job for it in letters],
+        "status": [it.status for it in letters],
+        "mapping": [it.mapping for it in letters],
+        "key": [it.key for it in letters],
+        "stage": [it.stage for it in letters],
+        "error": [it.error for it in letters],
+    }
+    kept = {name: cells for name, cells in columns.items() if name not in ("job", "status") or len(set(cells)) > 1}
+    return table(list(kept), zip(*kept.values(), strict=True))
+
+
+def show_letter(letter: WholeLetter) -> None:
+    place = [
+        ("job", letter.job),
+        ("mapping", letter.mapping),
+        ("key", letter.key),
+        ("run", letter.correlation_id),
+    ]
+    cause = f"{letter.category}, after {letter.retries} {'retry' if letter.retries == 1 else 'retries'}"
+    fate = [
+        ("status", state(letter.status)),
+        ("stage", letter.stage),
+        ("category", cause),
+        ("since", letter.created_at),
+    ]
+    show(facts([("dead letter", str(letter.id)), *place, *fate, ("error", plain(letter.error, "red"))]))
+    for name, form in (("raw", letter.raw), ("canonical", letter.canonical), ("payload", letter.payload)):
+        if bytes(form) != b"null":
+            show("", plain(name, "bold"), json_text(form))
+
+
+def json_text(value: object) -> Text:
+    text = Syntax("", "json", theme="ansi_dark", background_color="default").highlight(plain(pretty(value)).plain)
+    text.rstrip()
+    return text
+
+
+def show_changes(changes: Sequence[Change]) -> None:
+    for change in changes:
+        word = state(change.change)
+        word.align("left", len("unchanged"))
+        show(Text.assemble(word, f"  {change.kind} ", plain(change.name, "bold")))
+        for each in change.differences:
+            show(plain(f"{'':11}  {each.path}: {_brief(each.before)} → {_brief(each.after)}"))
+    if not changes:
+        show("The files hold no profiles, mappings or jobs.")
+
+
+def _brief(value: object) -> str:
+    text = "(none)" if value is None else exactjson.encode(value).decode()
+    return text if len(text) <= 120 else text[:119] + "…"

@@ -1,0 +1,123 @@
+"""Decides for each record of a chunk whether it goes on, is rejected, or is nothing new."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from crossdock import limits
+from crossdock.connectors.protocols import SourceRecord
+from crossdock.connectors.scale import Mark
+from crossdock.connectors.settings import Extraction
+from crossdock.errors import PermanentError
+from crossdock.runs.step import Step
+from crossdock.store import ledger, letters, seen
+from crossdock.store.database import Db
+from crossdock_services.ingest.watch import Watch
+
+_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Sifted(msgspec.Struct, gc=False):
+    index: int
+    key: str | None
+    source_hash: int
+    body: bytes
+    error: str | None
+    duplicate: bool = False
+
+
+@dataclass(frozen=True)
+class Sieve:
+    step: Step
+    extraction: Extraction
+    watch: Watch | None
+    snapshot: int
+    keys_are_unique: bool
+
+    async def sift(self, db: Db, records: Sequence[SourceRecord], marks: Sequence[Mark | None]) -> list[Sifted]:
+        kept = [self._examined(index, record) for index, record in enumerate(records)]
+        if not self.keys_are_unique:
+            kept = await self._without_repeats(db, kept, marks)
+        if self.watch and any(doubtful := self.watch.may_be_known(marks)):
+            known = await self._known(db, [each for each in kept if doubtful[each.index]])
+            kept = [each for each in kept if each.index not in known]
+        return kept
+
+    def _examined(self, index: int, record: SourceRecord) -> Sifted:
+        key, body = record.key, record.body
+        sifted = Sifted(index, key, ledger.content_hash(body), body, record.error or _flaw(body))
+        if sifted.error:  # It must not spoil its page.
+            sifted.body = b"null"
+        if flaw := _key_flaw(key):
+            sifted.key = None
+            sifted.error = (
+                f"The record's key ({', '.join(self.extraction.key)}) {flaw}. Correct it at the source, "
+                "run the job again, and discard this dead letter."
+            )
+        return sifted
+
+    async def _without_repeats(self, db: Db, sifted: list[Sifted], marks: Sequence[Mark | None]) -> list[Sifted]:
+        """Drops a row that comes again as it was, and rejects one that comes again with other values."""
+        firsts = {each.key: each.source_hash for each in reversed(sifted) if each.key is not None}
+        earlier = await seen.note(db, self.step.id, self.snapshot, firsts)
+        kept = []
+        for each in sifted:
+            if each.key in earlier:
+                source_hash, snapshot = earlier[each.key]
+                if source_hash == each.source_hash:
+                    continue
+                if snapshot == self.snapshot or not self._may_have_changed(marks[each.index]):
+                    each.duplicate, each.error = True, self._not_unique(each.key)
+            if each.key is not None and not each.duplicate:
+                earlier[each.key] = each.source_hash, self.snapshot
+            kept.append(each)
+        return kept
+
+    def _may_have_changed(self, mark: Mark | None) -> bool:
+        return not self.watch or self.watch.may_have_changed_meanwhile(mark)
+
+    def _not_unique(self, key: str) -> str:
+        return (
+            f"The key {key} ({', '.join(self.extraction.key)}) is not unique: one read returned it twice with "
+            "different values. The first row went on, and this is the other. Correct the query, or add the "
+            "column that tells them apart to extraction.key."
+        )
+
+    async def _known(self, db: Db, doubtful: list[Sifted]) -> set[int]:
+        """Those that an earlier run has dealt with just as they are now."""
+        lane = self.step.lane_id
+        entries = await ledger.look_up(db, lane, [it.key for it in doubtful if it.key and not it.duplicate])
+        rejected = await letters.hashes_rejected(db, lane, [it.source_hash for it in doubtful if _is_stray(it)])
+        return {
+            each.index
+            for each in doubtful
+            if (
+                each.source_hash in rejected
+                if _is_stray(each)
+                else each.key in entries and entries[each.key]["source_hash"] == each.source_hash
+            )
+        }
+
+
+def _is_stray(record: Sifted) -> bool:
+    """It has no entry of its own in the ledger."""
+    return record.duplicate or record.key is None
+
+
+def _flaw(body: bytes) -> str | None:
+    try:
+        _check_syntax(limits.check_record(body))
+    except PermanentError as error:
+        return str(error)
+    except (ValueError, ArithmeticError) as error:
+        return f"The record holds text or a number that JSON cannot carry ({error}). Correct it at the source."
+    return None
+
+
+def _key_flaw(key: str | None) -> str | None:
+    if not key:
+        return "is null or empty"
+    if len(key.encode()) > limits.KEY_BYTES:
+        return f"is longer than the limit of {limits.KEY_BYTES} bytes"
+    return "holds a NUL character" if "\0" in key else None

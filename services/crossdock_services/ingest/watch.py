@@ -1,0 +1,86 @@
+"""The cursor's rules: where a scan starts, what it may have seen before, and what is saved after it."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, time, timedelta
+
+from msgspec.structs import replace
+
+from crossdock.connectors.protocols import Floor
+from crossdock.connectors.scale import Mark
+from crossdock.connectors.settings import Extraction
+from crossdock.errors import PermanentError
+from crossdock.runs.step import Outset
+from crossdock.store.cursors import Cursor
+
+
+class Watch:
+    def __init__(self, extraction: Extraction, outset: Outset, incremental: bool) -> None:
+        self._extraction, self._outset, self._incremental = extraction, outset, incremental
+        self._scale, self._saved = outset.scale, outset.saved.cursor
+        self._lookback = timedelta(seconds=extraction.lookback)
+        self._now = self._scale.parse(self._scale.now)
+        self._since = self._given(extraction.since, "extraction.since", "Correct it.")
+        fix = "Correct it with `crossdock cursor set`, or start again with `crossdock cursor reset`."
+        self._value = self._given(self._saved.value if self._saved else None, "The saved cursor", fix)
+
+    def _given(self, text: str | None, title: str, fix: str) -> Mark | None:
+        mark = self._scale.parse(text)
+        if text is not None and mark is None:
+            holds = "numbers" if self._scale.kind == "number" else "times"
+            raise PermanentError(f'{title} is {text}, but "{self._extraction.cursor}" holds {holds}. {fix}')
+        return mark
+
+    def floor(self) -> Floor | None:
+        if not self._incremental:
+            return None
+        if self._saved and self._saved.settled and self._value is not None:
+            return Floor(self._scale.spell(self._value), inclusive=False)
+        lowest = self._looking_back_from()
+        # `since` also bounds the lookback, unless the cursor has been set to before it.
+        if self._since is not None and (self._value is None or self._since <= self._value):
+            lowest = self._since if lowest is None else max(lowest, self._since)
+        return None if lowest is None else Floor(self._scale.spell(lowest), inclusive=True)
+
+    def _looking_back_from(self) -> Mark | None:
+        if not self._saved or self._value is None:
+            return None
+        if self._scale.kind != "number":
+            return self._value - self._lookback
+        return self._scale.parse(self._saved.earlier) if self._lookback else self._value
+
+    def marks(self, texts: Iterable[str | None]) -> list[Mark | None]:
+        return list(map(self._scale.parse, texts))
+
+    def may_be_known(self, marks: Sequence[Mark | None]) -> list[bool]:
+        """For each record, whether the cursor fails to show that it has changed."""
+        if not self._incremental or not self._saved:
+            return [False] * len(marks)
+        value, now = self._value, self._now
+        return [m is None or (value is not None and m <= value) or (now is not None and m > now) for m in marks]
+
+    def may_have_changed_meanwhile(self, mark: Mark | None) -> bool:
+        return mark is None or self._now is None or mark >= self._now - self._lookback
+
+    def highest(self, so_far: str | None, marks: Iterable[Mark | None]) -> str | None:
+        """A value in the future would hide every change until then."""
+        now = self._now
+        past = [m for m in (self._scale.parse(so_far), *marks) if m is not None and (now is None or m <= now)]
+        return self._scale.spell(max(past)) if past else None
+
+    def next_cursor(self, highest: str | None, complete: bool, at: datetime) -> Cursor:
+        cursor = self._saved or Cursor(self._extraction.cursor_basis, None, at)
+        if complete and cursor.noted and self._outset.at >= cursor.noted[1] + self._lookback:
+            cursor = replace(cursor, earlier=cursor.noted[0], noted=None)
+        if highest is not None and (self._value is None or self._scale.parse(highest) > self._value):
+            earlier = cursor.value if cursor.settled else cursor.earlier
+            noted = (cursor.noted or (highest, at)) if self._scale.kind == "number" else None
+            return Cursor(cursor.basis, highest, at, earlier, noted)
+        looked_back = complete and self._outset.at >= cursor.moved_at + self._lookback
+        return replace(cursor, settled=True, noted=None) if looked_back and self._ties_are_over() else cursor
+
+    def _ties_are_over(self) -> bool:
+        """A column that holds only days gets more rows with today's value until midnight."""
+        if self._value is None or self._now is None:
+            return self._value is not None
+        grain = timedelta(days=1) if self._value.time() == time() else timedelta(seconds=1)
+        return bool(self._now - grain - self._lookback >= self._value)

@@ -1,0 +1,107 @@
+"""One worker process: a stage's handlers, joined to the consume loop, with signals and a health file."""
+
+import asyncio
+import gc
+import signal
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from crossdock.broker import topology
+from crossdock.broker.consumer import Consumer, pause
+from crossdock.broker.handling import Handling
+from crossdock.broker.messages import Leftover
+from crossdock.errors import AwayError, CrossdockError, UnreachableError
+from crossdock.logs import configure_logging, log
+from crossdock.operations.setup import make_ready
+from crossdock.runs.site import Site, open_site
+from crossdock.runs.sweeping import expect_later
+from crossdock.settings import read_settings
+from crossdock.stages import Stage
+from crossdock.store.workers import connection_name
+from crossdock_services.local.home import find_endpoints
+
+HEARTBEAT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Worker:
+    stage: Stage
+    handlers: Mapping[type, Callable[[Site, Any], Awaitable[Leftover | None]]]
+    at_once: int
+    """Messages in hand per queue. Each may hold one of the process's database connections."""
+    other_queues: Sequence[str] = ()
+    chore: Callable[[Site], Awaitable[None]] | None = None
+
+    def main(self, health_file: Path | None) -> None:
+        async def connected() -> None:
+            settings = read_settings()
+            endpoints = find_endpoints(settings)
+            name = connection_name(self.stage)
+            async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name) as site:
+                await self._run(site, health_file)
+
+        configure_logging(self.stage)
+        uvloop.run(connected())
+
+    async def _run(self, site: Site, health_file: Path | None) -> None:
+        for each in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
+        await self._wait_for_servers(site)
+        handlers = {kind: partial(handler, site) for kind, handler in self.handlers.items()}
+        handling = Handling(site.broker, handlers, partial(expect_later, site))
+        queues = [topology.stage_queue(self.stage), *self.other_queues]
+        consumer = Consumer(self.stage, queues, self.at_once, handling, site.stopping)
+        # A batch is thousands of short-lived objects in no cycle. The default would scan them again and again.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        await asyncio.gather(consumer.run(), _heartbeat(site, consumer, health_file), self._do_chores(site))
+        log.info("stopped")
+
+    async def _wait_for_servers(self, site: Site) -> None:
+        while not site.stopping.is_set():
+            try:
+                return await make_ready(site)
+            except UnreachableError as error:
+                log.warning("waiting for a server", error=str(error))
+                await pause(site.stopping, 1)
+        return None
+
+    async def _do_chores(self, site: Site) -> None:
+        while self.chore and not site.stopping.is_set():
+            try:
+                await self.chore(site)
+            except AwayError as error:
+                log.warning("waiting for a server", error=str(error))
+            except Exception:
+                log.exception("unexpected error")
+            await pause(site.stopping, site.settings.overdue_seconds / 6)
+
+
+async def _heartbeat(site: Site, consumer: Consumer, file: Path | None) -> None:
+    """It also keeps one connection to the store open, by which `status` knows of the worker."""
+    while not site.stopping.is_set():
+        was_consuming = consumer.is_consuming
+        _mark(file, was_consuming and await _store_answers(site))
+        await pause(site.stopping, HEARTBEAT_SECONDS if was_consuming else 0.05)
+    _mark(file, False)
+
+
+async def _store_answers(site: Site) -> bool:
+    try:
+        async with site.store.connection() as db:
+            return bool(await db.fetchval("select true"))
+    except AwayError:
+        return False
+
+
+def _mark(file: Path | None, healthy: bool) -> None:
+    try:
+        if file:
+            file.touch() if healthy else file.unlink(missing_ok=True)
+    except OSError as error:
+        raise CrossdockError(f"The health file {file} cannot be written: {error.strerror}.") from None

@@ -1,0 +1,112 @@
+"""Consumes a stage's queues until told to stop. A message is acked only after all that it causes is safe."""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import aiormq
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+
+from crossdock.broker import topology
+from crossdock.broker.connection import close, connect, translated
+from crossdock.broker.envelopes import Envelope
+from crossdock.broker.handling import Handling
+from crossdock.errors import AwayError, UnreachableError
+from crossdock.logs import log
+from crossdock.stages import Stage
+
+T = TypeVar("T")
+
+WATCH_SECONDS = 1
+
+
+async def pause(stopping: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(stopping.wait(), seconds)
+
+
+async def _subscriptions(channel: AbstractChannel) -> set[str]:
+    underlay = await channel.get_underlay_channel()
+    assert isinstance(underlay, aiormq.Channel)
+    return set(underlay.consumers)
+
+
+@dataclass
+class Consumer:
+    stage: Stage
+    queues: Sequence[str]
+    at_once: int
+    handling: Handling
+    stopping: asyncio.Event
+    is_consuming: bool = False
+    _tasks: set[asyncio.Task[None]] = field(default_factory=set)
+
+    async def run(self) -> None:
+        while not self.stopping.is_set():
+            try:
+                await self._session()
+            except AwayError as error:
+                log.warning("waiting for the broker", error=str(error))
+                await pause(self.stopping, WATCH_SECONDS)
+
+    async def _session(self) -> None:
+        # A connection of its own: a resource alarm blocks one that publishes, and with it the acks.
+        url = self.handling.broker.url
+        connection = await connect(url, f"{self.handling.broker.name} (consuming)")
+        try:
+            with translated(url):
+                await self._consume(await connection.channel(publisher_confirms=False))
+        finally:
+            self.is_consuming = False
+            await asyncio.gather(*self._tasks)
+            await close(connection)
+
+    async def _consume(self, channel: AbstractChannel) -> None:
+        await topology.declare(channel)
+        await channel.set_qos(prefetch_count=self.at_once)
+        queues = [await channel.get_queue(name, ensure=False) for name in self.queues]
+        tags = {await queue.consume(partial(self._receive, channel, queue.name)): queue for queue in queues}
+        self.is_consuming = True
+        log.info("consuming", queues=list(self.queues))
+        while not self.stopping.is_set():
+            # The broker cancels the consumer of a deleted queue, and the client tells nobody.
+            if channel.is_closed or not tags.keys() <= await _subscriptions(channel):
+                raise UnreachableError("The broker ended the subscription.")
+            await pause(self.stopping, WATCH_SECONDS)
+        for tag, queue in tags.items():
+            await queue.cancel(tag)
+
+    async def _receive(self, channel: AbstractChannel, queue: str, incoming: AbstractIncomingMessage) -> None:
+        # A task of its own, because the client cancels its callbacks when the channel closes.
+        task = asyncio.create_task(self._work(channel, queue, incoming), context=contextvars.Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _work(self, channel: AbstractChannel, queue: str, incoming: AbstractIncomingMessage) -> None:
+        envelope = Envelope.of(incoming, self.stage, queue)
+        with suppress(AwayError):  # The broker has the message back, and delivers it again.
+            try:
+                if message := await self._patiently(channel, partial(self.handling.open, envelope)):
+                    await self._patiently(channel, partial(self.handling.handle, envelope, message))
+                answer: Callable[[], Awaitable[None]] = incoming.ack
+            except AwayError:
+                raise
+            except Exception:
+                log.exception("unexpected error")
+                answer = incoming.reject
+            with translated(self.handling.broker.url):
+                await answer()
+
+    async def _patiently(self, channel: AbstractChannel, work: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await work()
+            except AwayError as error:
+                if channel.is_closed or self.stopping.is_set():
+                    raise
+                log.warning("waiting for a server", error=str(error))
+                await pause(self.stopping, WATCH_SECONDS)

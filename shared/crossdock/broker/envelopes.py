@@ -1,0 +1,130 @@
+"""Makes sense of whatever arrives on a queue."""
+
+import codecs
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+from uuid import uuid4
+
+import msgspec
+from aio_pika.abc import AbstractIncomingMessage
+
+from crossdock import exactjson, limits
+from crossdock.broker import topology
+from crossdock.broker.messages import (
+    Batch,
+    Failed,
+    FailedMessage,
+    FailedRead,
+    Failure,
+    Internal,
+    Read,
+    Reply,
+    Triggered,
+)
+from crossdock.broker.triggers import Trigger
+from crossdock.checking import parse
+from crossdock.errors import ConfigurationError, PermanentError
+from crossdock.stages import STAGES, Stage
+
+KEPT_BYTES = 64 * 1024
+EXAMPLE = 'A trigger looks like {"job": "items-to-drop"}.'
+UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+
+_decode = msgspec.json.Decoder(Internal).decode
+
+
+@dataclass(frozen=True)
+class Envelope:
+    body: bytes
+    stage: Stage
+    """Where it is, or where it died."""
+    retries: int
+    deliveries: int
+    """How many workers have had it and not finished."""
+    reply: Reply | None
+    is_dead: bool
+
+    @classmethod
+    def of(cls, incoming: AbstractIncomingMessage, stage: Stage, queue: str) -> Self:
+        headers, is_dead = incoming.headers, queue == topology.DEAD_QUEUE
+        died_in = (each for each in STAGES if topology.stage_queue(each) == headers.get("x-last-death-queue"))
+        return cls(
+            incoming.body,
+            next(died_in, stage) if is_dead else stage,
+            _count(headers, topology.RETRY_COUNT),
+            _count(headers, "x-delivery-count"),
+            Reply(incoming.reply_to, incoming.correlation_id) if incoming.reply_to else None,
+            is_dead,
+        )
+
+    def open(self) -> Internal | Triggered:
+        """Raises PermanentError for nonsense."""
+        if self.is_dead:
+            return self._open_dead()
+        try:
+            message: Internal = _decode(self.body)
+        except UNREADABLE as error:
+            if self.stage == "ingest":
+                return Triggered(self._trigger(), self.reply)
+            raise PermanentError(
+                f"This is not a message between Crossdock's stages: {error}. "
+                "To start a run, publish with the routing key ingest."
+            ) from None
+        return message
+
+    def failed(self, message: object, failure: Failure) -> Failed:
+        if isinstance(message, Batch):
+            failures = [Failure(failure.category, failure.error, position) for position in message.positions]
+            return message.failed(failures, self.retries)
+        if isinstance(message, Read):
+            run = message.correlation_id
+            return FailedRead(
+                correlation_id=run, job=message.job, step=message.step, retries=self.retries, failure=failure
+            )
+        body = self.body[:KEPT_BYTES].decode(errors="replace")
+        return FailedMessage(
+            id=uuid4().hex,
+            stage=self.stage,
+            retries=self.retries,
+            failure=failure,
+            body=body,
+            reply=self.reply,
+        )
+
+    def _open_dead(self) -> Failed:
+        """Besides what workers park, the broker sends here what it has given up on."""
+        message = None
+        with suppress(*UNREADABLE):
+            message = _decode(self.body)
+        if isinstance(message, Failed):
+            return message
+        reason = (
+            f"The broker gave up on this: it was rejected, or {topology.DELIVERY_LIMIT} {self.stage} workers in a "
+            "row stopped while they held it. Look in their logs for the cause, such as a lack of memory."
+        )
+        return self.failed(message, Failure("unknown", reason))
+
+    def _trigger(self) -> Trigger:
+        if len(self.body) > limits.TRIGGER_BYTES:
+            raise PermanentError(f"The trigger is {len(self.body):,} bytes, and the limit is 1 MiB. Send fewer keys.")
+        try:
+            document = exactjson.decode(self.body.removeprefix(codecs.BOM_UTF8))
+        except RecursionError:
+            raise PermanentError(f"The trigger is {limits.TOO_DEEP}. {EXAMPLE}") from None
+        except UNREADABLE as error:
+            raise PermanentError(f"The trigger is not JSON ({error}). {EXAMPLE}") from None
+        if not isinstance(document, dict):
+            raise PermanentError(f"The trigger is not a JSON object. {EXAMPLE}")
+        if limits.is_too_deep(document):
+            raise PermanentError(f"The trigger is {limits.TOO_DEEP}. {EXAMPLE}")
+        try:
+            return parse(Trigger, document)
+        except ConfigurationError as error:
+            raise PermanentError(f"The trigger is not valid. {error}") from None
+
+
+def _count(headers: Mapping[str, object], name: str) -> int:
+    value = headers.get(name)
+    return min(max(value, 0), 1_000_000) if type(value) is int else 0

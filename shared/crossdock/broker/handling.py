@@ -1,0 +1,99 @@
+"""What becomes of one message: handled, put off, retried, halved or parked. Stages know nothing of this."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from structlog.contextvars import bind_contextvars
+
+from crossdock.broker import topology
+from crossdock.broker.envelopes import Envelope
+from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, Retries, RunMessage, Triggered
+from crossdock.broker.publisher import Broker, stage_of
+from crossdock.config.models import Retry
+from crossdock.errors import AwayError, CrossdockError, PermanentError, ThrottledError
+from crossdock.logs import log
+
+Handler = Callable[[Any], Awaitable[Leftover | None]]
+
+HALVE_AFTER_DELIVERIES = 2
+
+
+class ForeignMessage(PermanentError):
+    """It is well formed, but belongs to no run in the store."""
+
+
+@dataclass(frozen=True)
+class Handling:
+    broker: Broker
+    handlers: Mapping[type, Handler]
+    before_waiting: Callable[[Internal, float], Awaitable[None]]
+    """Told of a message that is about to sit out a delay, so that nobody takes it for lost."""
+
+    async def open(self, envelope: Envelope) -> Internal | Triggered | None:
+        """None for nonsense, which is parked."""
+        try:
+            message = envelope.open()
+            if not isinstance(message, Triggered) and stage_of(message) != envelope.stage and not envelope.is_dead:
+                raise PermanentError(f"This message is for {stage_of(message)}, and was sent to {envelope.stage}.")
+        except PermanentError as error:
+            await self._park(envelope, None, Failure.of(error))
+            return None
+        if about := message.trigger if isinstance(message, Triggered) else isinstance(message, RunMessage) and message:
+            bind_contextvars(job=about.job[:100], correlationId=about.correlation_id)
+        return message
+
+    async def handle(self, envelope: Envelope, message: Internal | Triggered) -> None:
+        """Raises only AwayError, after which it can be called again."""
+        if isinstance(message, Batch) and envelope.deliveries >= HALVE_AFTER_DELIVERIES and len(message.records) > 1:
+            return await self._halve(envelope, message)
+        try:
+            leftover = await self.handlers[type(message)](message)
+        except AwayError:
+            raise
+        except Exception as error:
+            if not isinstance(error, CrossdockError):
+                log.exception("unexpected error")
+            return await self._fail(envelope, message, error)
+        if leftover and isinstance(message, Batch):
+            await self._follow_up(envelope, message, leftover)
+        return None
+
+    async def _halve(self, envelope: Envelope, batch: Batch) -> None:
+        log.warning("halving a batch that workers did not survive", records=len(batch.records))
+        middle = len(batch.positions) // 2
+        for half in (batch.positions[:middle], batch.positions[middle:]):
+            await self.broker.send(batch.only(set(half)), retries=envelope.retries)
+
+    async def _fail(self, envelope: Envelope, message: Internal | Triggered, error: Exception) -> None:
+        failure = Failure.of(error)
+        if isinstance(message, Triggered) or isinstance(error, ForeignMessage):
+            return await self._park(envelope, None, failure)
+        if isinstance(error, ThrottledError):
+            log.info("put off", reason=str(error))
+            return await self._again(message, envelope.retries, error.seconds)
+        retry = message.retry if isinstance(message, Batch | Read) else Retries.of(Retry())
+        if not retry.allows(failure.category, envelope.retries):
+            return await self._park(envelope, message, failure)
+        log.warning("retrying", retry=envelope.retries + 1, error=failure.error)
+        return await self._again(message, envelope.retries + 1, retry.delay(envelope.retries))
+
+    async def _follow_up(self, envelope: Envelope, batch: Batch, leftover: Leftover) -> None:
+        spent = envelope.retries
+        again = {each.position: each for each in leftover.failures if batch.retry.allows(each.category, spent)}
+        if leftover.put_off:
+            await self._again(batch.only(set(leftover.put_off)), spent, topology.PUT_OFF_SECONDS)
+        if again:
+            log.warning("retrying", retry=spent + 1, records=len(again), error=next(iter(again.values())).error)
+            await self._again(batch.only(again), spent + 1, batch.retry.delay(spent))
+        if exhausted := [each for each in leftover.failures if each.position not in again]:
+            log.error("parking", records=len(exhausted), error=exhausted[0].error)
+            await self.broker.send(batch.failed(exhausted, spent))
+
+    async def _again(self, message: Internal, retries: int, delay: float) -> None:
+        await self.before_waiting(message, delay)
+        await self.broker.send(message, retries=retries, delay=delay)
+
+    async def _park(self, envelope: Envelope, message: object, failure: Failure) -> None:
+        log.error("parking", error=failure.error)
+        await self.broker.send(envelope.failed(message, failure))

@@ -1,0 +1,161 @@
+"""What travels between the stages. A message names its run and never holds a credential."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta, Raw
+from msgspec.structs import replace
+
+from crossdock import limits
+from crossdock.broker.triggers import Trigger
+from crossdock.config.models import LONGEST_DELAY, Retry
+from crossdock.errors import Category, CrossdockError
+from crossdock.stages import Stage
+
+Id = Annotated[int, Meta(ge=1, le=(1 << 63) - 1)]
+Count = Annotated[int, Meta(ge=0, le=(1 << 31) - 1)]
+Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,100}\Z")]
+
+
+class Retries(msgspec.Struct, frozen=True, rename="camel"):
+    max: Count
+    max_permanent: Count
+    delays: Annotated[list[Annotated[float, Meta(ge=0, le=LONGEST_DELAY)]], Meta(min_length=1)]
+
+    @classmethod
+    def of(cls, retry: Retry) -> Self:
+        return cls(retry.max, retry.max_permanent, retry.delays)
+
+    def allows(self, category: Category, spent: int) -> bool:
+        return spent < (min(self.max, self.max_permanent) if category == "permanent" else self.max)
+
+    def delay(self, spent: int) -> float:
+        return self.delays[min(spent, len(self.delays) - 1)]
+
+
+class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
+    category: Category
+    error: str
+    position: Count = 0
+    duplicate: bool = False
+
+    @classmethod
+    def of(cls, error: Exception, position: int = 0) -> Self:
+        if isinstance(error, CrossdockError):
+            return cls(error.category, limits.trim_reason(str(error)), position)
+        reason = f"Unexpected {type(error).__name__}: {error}. The worker's log has the traceback."
+        return cls("unknown", limits.trim_reason(reason), position)
+
+
+class Reply(msgspec.Struct, frozen=True, rename="camel"):
+    to: str
+    correlation_id: str | None = None
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True, rename="camel", tag=True):
+    format: Literal[1] = 1
+
+
+class RunMessage(Message, frozen=True, kw_only=True):
+    correlation_id: Name
+    job: Name
+
+
+class Advance(RunMessage, frozen=True, kw_only=True):
+    """To finalize: this run's stored state has changed."""
+
+
+class StepMessage(RunMessage, frozen=True, kw_only=True):
+    step: Id
+
+
+class Read(StepMessage, frozen=True, kw_only=True):
+    """To ingest: read on from the step's stored position."""
+
+    retry: Retries
+
+
+class Repair(StepMessage, frozen=True, kw_only=True):
+    """To execute: find out what became of an abandoned append."""
+
+    file: str
+
+
+class Batch(StepMessage, frozen=True, kw_only=True):
+    """Some records of one page, in the form that the stage takes: raw, canonical or payload."""
+
+    stage: Literal["normalize", "transform", "execute"]
+    retry: Retries
+    page: Id
+    positions: list[Count]
+    records: list[Raw]
+
+    def __post_init__(self) -> None:
+        if not len(self.positions) == len(self.records) == len(set(self.positions)):
+            raise ValueError("a batch has one position for each record")
+
+    def only(self, positions: Collection[int]) -> Self:
+        kept = [index for index, position in enumerate(self.positions) if position in positions]
+        return replace(self, positions=[self.positions[i] for i in kept], records=[self.records[i] for i in kept])
+
+    def split(self) -> Iterator[Self]:
+        for part in limits.batches(list(map(len, self.records))):
+            yield replace(self, positions=self.positions[part], records=self.records[part])
+
+    def failed(self, failures: Sequence[Failure], retries: int, stage: Stage | None = None) -> "FailedRecords":
+        return FailedRecords(
+            correlation_id=self.correlation_id,
+            job=self.job,
+            step=self.step,
+            page=self.page,
+            stage=stage or self.stage,
+            retries=retries,
+            failures=list(failures),
+        )
+
+
+class FailedRecords(StepMessage, frozen=True, kw_only=True):
+    """The records themselves are on their page."""
+
+    page: Id
+    stage: Stage
+    retries: Count
+    failures: list[Failure]
+
+    def split(self) -> Iterator[Self]:
+        for part in limits.batches([len(failure.error) + 100 for failure in self.failures]):
+            yield replace(self, failures=self.failures[part])
+
+
+class FailedRead(StepMessage, frozen=True, kw_only=True):
+    retries: Count
+    failure: Failure
+
+
+class FailedMessage(Message, frozen=True, kw_only=True):
+    id: Name
+    stage: Stage
+    retries: Count
+    failure: Failure
+    body: str
+    reply: Reply | None = None
+
+
+@dataclass(frozen=True)
+class Triggered:
+    trigger: Trigger
+    reply: Reply | None
+
+
+@dataclass
+class Leftover:
+    """What a handler did not get done of its batch."""
+
+    failures: list[Failure] = field(default_factory=list)
+    put_off: list[int] = field(default_factory=list)
+
+
+Failed = FailedRecords | FailedRead | FailedMessage
+Internal = Advance | Read | Repair | Batch | Failed

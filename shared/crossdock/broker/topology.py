@@ -1,0 +1,62 @@
+"""The exchanges and queues. A queue's arguments can never change, so whatever varies is in its name."""
+
+from aio_pika import ExchangeType
+from aio_pika.abc import AbstractChannel
+from pamqp.common import FieldTable
+
+from crossdock.stages import STAGES, Stage
+
+WORK = "crossdock"
+DEAD_LETTERS = "crossdock.dlx"
+EVENTS = "crossdock.events"
+DEAD_QUEUE = "crossdock.dlq"
+DEAD, REPLAY = "dead", "replay"
+RETRY_COUNT = "x-retry-count"
+
+DELIVERY_LIMIT = 10
+PUT_OFF_SECONDS = 1
+
+
+def stage_queue(stage: Stage) -> str:
+    return f"crossdock.{stage}"
+
+
+def retry_queue(seconds: float) -> str:
+    return f"crossdock.retry.{seconds:.3f}".rstrip("0").rstrip(".")
+
+
+def _dead_lettering(exchange: str) -> FieldTable:
+    """Only with all four does the broker keep a message until the next queue has it."""
+    return {
+        "x-queue-type": "quorum",
+        "x-dead-letter-exchange": exchange,
+        "x-dead-letter-strategy": "at-least-once",
+        "x-overflow": "reject-publish",
+    }
+
+
+async def declare(channel: AbstractChannel) -> None:
+    await channel.declare_exchange(WORK, ExchangeType.DIRECT, durable=True)
+    await channel.declare_exchange(DEAD_LETTERS, ExchangeType.DIRECT, durable=True)
+    await channel.declare_exchange(EVENTS, ExchangeType.TOPIC, durable=True)
+    # Past a delivery limit this queue would drop its messages, and RabbitMQ 3.13 has no "unlimited".
+    arguments: FieldTable = {"x-queue-type": "quorum", "x-delivery-limit": 1_000_000_000}
+    await (await channel.declare_queue(DEAD_QUEUE, durable=True, arguments=arguments)).bind(DEAD_LETTERS, DEAD)
+    arguments = {
+        **_dead_lettering(DEAD_LETTERS),
+        "x-dead-letter-routing-key": DEAD,
+        "x-delivery-limit": DELIVERY_LIMIT,
+    }
+    for stage in STAGES:
+        queue = await channel.declare_queue(stage_queue(stage), durable=True, arguments=arguments)
+        await queue.bind(WORK, stage)
+        if stage == "ingest":
+            await queue.bind(DEAD_LETTERS, REPLAY)
+
+
+async def declare_retry(channel: AbstractChannel, seconds: float) -> None:
+    """Each delay queue has a fanout exchange of its own name, so that a message keeps its stage as its key."""
+    name = retry_queue(seconds)
+    await channel.declare_exchange(name, ExchangeType.FANOUT, durable=True)
+    arguments = {**_dead_lettering(WORK), "x-message-ttl": round(float(f"{seconds:.3f}") * 1000)}
+    await (await channel.declare_queue(name, durable=True, arguments=arguments)).bind(name)

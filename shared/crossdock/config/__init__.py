@@ -1,0 +1,1 @@
+"""Profiles, mappings and jobs: loading and checking."""

@@ -1,0 +1,89 @@
+"""The shape of a configuration file."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from crossdock.models import Model
+
+Kind = Literal["profile", "mapping", "job"]
+KINDS: tuple[Kind, ...] = ("profile", "mapping", "job")
+NAME_RULE = "is 1 to 100 letters, digits, - and _."
+LONGEST_DELAY = 7 * 86400
+
+Document = dict[str, Any]
+
+
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,100}", text))
+
+
+def _each_once(names: list[str]) -> list[str]:
+    if twice := [name for name in set(names) if names.count(name) > 1]:
+        raise ValueError(f'names "{twice[0]}" twice. Remove one.')
+    return names
+
+
+class Retry(Model):
+    max: int = Field(default=5, ge=0, le=1000)
+    """Retries per stage after a transient or unknown failure."""
+    max_permanent: int = Field(default=1, ge=0)
+    """Retries per stage after a permanent failure, never more than `max`."""
+    delays: list[Annotated[float, Field(ge=0, le=LONGEST_DELAY)]] = Field(
+        default=[1, 5, 30, 120, 600], min_length=1, max_length=100
+    )
+    """Seconds before each retry. The last one repeats."""
+
+
+class Job(Model):
+    source: str
+    """The profile to read from."""
+    target: str
+    """The profile to deliver to."""
+    mappings: Annotated[list[str], Field(min_length=1, max_length=1000), AfterValidator(_each_once)]
+    """They run in this order, so put parents before children."""
+    retry: Retry = Retry()
+    """How often, and when, a failure is tried again."""
+    batch_size: int = Field(default=2000, ge=1, le=1_000_000)
+    """The most records in one message. A message also holds about 1 MiB at most."""
+
+
+class Mapping(Model):
+    """The blocks are checked by their owners: the connectors and the rule compiler."""
+
+    entity_type: str
+    """The canonical entity that records pass through."""
+    extraction: Document = Field(default_factory=dict)
+    """What to read."""
+    normalization: Any = None
+    """How a source record becomes the canonical entity."""
+    transformation: Any = None
+    """How the canonical entity becomes the target's payload."""
+    execution: Document = Field(default_factory=dict)
+    """How the payload is delivered."""
+
+
+class File(Model):
+    json_schema: str | None = Field(default=None, alias="$schema")
+    """Where an editor finds the output of `crossdock schema`."""
+    profiles: Document = Field(default_factory=dict)
+    """How to reach each system."""
+    mappings: Document = Field(default_factory=dict)
+    """What to read for an entity type, and how to shape it."""
+    jobs: Document = Field(default_factory=dict)
+    """Each joins a source profile to a target profile through mappings."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A profile, a mapping or a job as it was written. `file` is empty for a stored one."""
+
+    kind: Kind
+    name: str
+    document: Any = field(repr=False)
+    file: str = ""
+
+
+Configuration = dict[tuple[Kind, str], Entry]

@@ -1,0 +1,1 @@
+"""The Source and Target protocols, then a folder per system."""

@@ -1,0 +1,134 @@
+"""Works out what to add to a CSV file, in the order of the columns that it already has."""
+
+import codecs
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from types import SimpleNamespace
+from typing import Any
+
+from crossdock.connectors.flatfile.appending import Addition, Existing
+from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
+from crossdock.connectors.flatfile.shapes import Route, cells
+from crossdock.connectors.flatfile.texts import as_text
+from crossdock.errors import PermanentError
+from crossdock.mapping.shape import Shape
+
+CRLF = "\r\n"
+LONGEST_HEADER = 1 << 17
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+NUMBER_OR_PHONE = re.compile(r" *[+-][0-9 ().,/-]*(?:(?<=[0-9])[eE][+-]?[0-9]+)?")
+
+Payload = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each column's route, or None for one that the mapping lacks; and what precedes the new rows."""
+
+    routes: list[Route | None]
+    opening: str = ""
+    newline: str = CRLF
+
+
+def guarded(text: str) -> str:
+    return f"'{text}" if FORMULA.match(text) and not NUMBER_OR_PHONE.fullmatch(text) else text
+
+
+class CsvFile:
+    def __init__(self, profile: FlatFileProfile, execution: FlatFileExecution, shape: dict[str, Shape]) -> None:
+        self._profile = profile
+        self._guard: Callable[[str], str] = guarded if profile.escape_formulas else str
+        self._row_per = cells(shape, None, execution.row_per)[execution.row_per] if execution.row_per else None
+        self._columns = cells(shape, execution.row_per)
+        if execution.columns:
+            named = execution.columns.items()
+            self._columns = {name: cells(shape, execution.row_per, path)[path] for name, path in named}
+        # A writer returns what its file's `write` returns, which here is the line itself.
+        self._line = csv.writer(SimpleNamespace(write=str), delimiter=profile.delimiter).writerow
+
+    def addition(self, existing: Existing, payloads: Sequence[Payload]) -> Addition:
+        layout = self._layout(existing)
+        encoder = codecs.getincrementalencoder(self._profile.encoding)()
+        mark = encoder.encode("")
+        parts = [b"" if existing.size else mark, self._encoded(encoder, layout.opening)]
+        cells = [self._cell(route) for route in layout.routes]
+        refused = {}
+        for index, payload in enumerate(payloads):
+            try:
+                lines = [self._line([cell(row) for cell in cells])[:-2] for row in self._rows(payload)]
+                parts.append(self._encoded(encoder, layout.newline.join(lines) + layout.newline))
+            except PermanentError as error:
+                refused[index] = str(error)
+        return Addition(existing.size, b"".join(parts), refused)
+
+    def _encoded(self, encoder: codecs.IncrementalEncoder, text: str) -> bytes:
+        try:
+            return encoder.encode(text)
+        except UnicodeEncodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end + 20].strip()
+            raise PermanentError(
+                f'"{error.object[error.start]}" in "{near}" cannot be written in {self._profile.encoding}. '
+                'Replace the character, or change the profile\'s "encoding".'
+            ) from None
+
+    def _cell(self, route: Route | None) -> Callable[[Payload], str]:
+        guard = self._guard
+
+        def cell(value: Any) -> str:
+            for step in route or ():
+                value = value.get(step if type(step) is str else str(step)) if type(value) is dict else _at(value, step)
+            return guard(value) if type(value) is str else as_text(value)
+
+        return cell if route else lambda _: ""
+
+    def _rows(self, payload: Payload) -> Sequence[Payload]:
+        return list(_spread(payload, self._row_per)) if self._row_per else (payload,)
+
+    def _layout(self, existing: Existing) -> Layout:
+        start = existing.start(LONGEST_HEADER).decode(self._profile.encoding, "replace").lstrip("\ufeff")
+        own: list[Route | None] = list(self._columns.values())
+        if not start.strip():
+            return Layout(own, self._line(map(self._guard, self._columns)) if self._profile.header else "")
+        ending = re.search("\r\n|\n", start)
+        newline = ending[0] if ending else CRLF
+        opening = "" if existing.end(4).decode(self._profile.encoding, "replace")[-1:] in CRLF else newline
+        return Layout(self._matched(existing, start) if self._profile.header else own, opening, newline)
+
+    def _matched(self, existing: Existing, start: str) -> list[Route | None]:
+        rows = csv.reader(StringIO(start, newline=""), delimiter=self._profile.delimiter)
+        header = next((row for row in rows if any(cell.strip() for cell in row)), [])
+        routes: list[Route | None] = [None] * len(header)
+        left = dict(self._columns)
+        for spelled in (str, _loosely):
+            names = {spelled(name): name for name in left}
+            for index, cell in enumerate(header):
+                if routes[index] is None and (name := names.pop(spelled(cell), None)):
+                    routes[index] = left.pop(name)
+        if left:
+            raise PermanentError(
+                f"{existing.path} has no column {', '.join(f'{name!r}' for name in left)}. Read with the "
+                f"delimiter {self._profile.delimiter!r} and the encoding {self._profile.encoding}, its header is "
+                f"{str(header)[:300]}. Add the column, correct the profile, or move the file away."
+            )
+        return routes
+
+
+def _loosely(name: str) -> str:
+    return name.strip().removeprefix("'").casefold()
+
+
+def _at(value: object, step: str | int) -> object:
+    return value[step] if isinstance(value, list) and isinstance(step, int) and step < len(value) else None
+
+
+def _spread(value: Any, route: Route) -> Iterator[Any]:
+    """The value once for each element of the list at this route, with the element in the list's place."""
+    if not route:
+        yield from (value or [None]) if isinstance(value, list) else [value]
+    elif isinstance(value, dict):
+        yield from ({**value, route[0]: inner} for inner in _spread(value.get(route[0]), route[1:]))
+    else:
+        yield value

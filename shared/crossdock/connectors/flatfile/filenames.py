@@ -1,0 +1,47 @@
+"""Filename patterns: their tokens, and the promise that they stay inside the output directory."""
+
+import re
+from datetime import UTC, datetime
+
+from crossdock.connectors.protocols import Delivery
+from crossdock.errors import suggest
+from crossdock.mapping.datepatterns import formatter
+
+DEFAULT_PATTERN = "{entityType}_{correlationId}_{date}"
+TOKENS = ("entityType", "correlationId", "date")
+TOKEN = re.compile(r"\{([^{}]*)\}")
+EXTENSION = re.compile(r"\.\d*[A-Za-z][A-Za-z0-9]*\Z")
+LONGEST_NAME = 255
+SAMPLE = Delivery("0" * 8, datetime(2026, 9, 30, 23, 59, 59, tzinfo=UTC), "salesquotation", {})
+
+
+def filename(pattern: str, extension: str, delivery: Delivery) -> str:
+    name = TOKEN.sub(lambda token: _fill(token[1], delivery), pattern)
+    return name if EXTENSION.search(pattern) else f"{name}.{extension}"
+
+
+def checked_pattern(pattern: str) -> str:
+    pattern = pattern.strip() or DEFAULT_PATTERN
+    name = filename(pattern, "csv", SAMPLE)
+    if re.search(r"[{}]", name):
+        raise ValueError("has a brace that is not part of a token. Write tokens like {date}.")
+    if re.search(r"[\x00-\x1f]", name):
+        raise ValueError("has a control character. Remove it.")
+    parts = re.split(r"[/\\]", filename(pattern, "", SAMPLE).removesuffix("."))
+    if "\\" in name or {"", ".", ".."} & set(parts):
+        raise ValueError(
+            "must name a file inside outputDirectory. Remove any .. or \\, and any / at the start or the end."
+        )
+    if any(len(part.encode()) > LONGEST_NAME for part in name.split("/")):
+        raise ValueError(f"gives a name longer than {LONGEST_NAME} bytes. Shorten it.")
+    return pattern
+
+
+def _fill(token: str, delivery: Delivery) -> str:
+    if token == "entityType":
+        return delivery.entity_type
+    if token == "correlationId":
+        return delivery.correlation_id[:8]
+    if token == "date" or token.startswith("date:"):
+        return formatter(token[len("date:") :] or "yyyy-MM-dd")(delivery.started_at.astimezone(UTC))
+    raise ValueError(f"has no token {{{token}}}. {suggest(token, TOKENS)}")

@@ -1,0 +1,64 @@
+"""Cursor values travel as text, and are compared as the times or numbers that they are."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import MINYEAR, UTC, datetime
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+Kind = Literal["instant", "local", "date", "number"]
+
+# A datetime or a Decimal. The marks of one scale are all of one type, and so can be compared.
+Mark: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What a source's cursor measures: times with a zone, times without one, days or numbers."""
+
+    kind: Kind
+    now: str | None = None
+    """The source's clock, where the cursor is a time."""
+
+    def parse(self, text: str | None) -> Mark | None:
+        """None for null, and for what has no place on the scale, such as infinity."""
+        if text is None:
+            return None
+        try:
+            return self._number(text) if self.kind == "number" else self._time(text)
+        except (ValueError, ArithmeticError):
+            return None
+
+    def spell(self, mark: Mark) -> str:
+        if self.kind == "number":
+            return format(mark, "f")
+        if self.kind == "instant":
+            return str(mark.astimezone(UTC).isoformat().replace("+00:00", "Z"))
+        return str((mark.date() if self.kind == "date" else mark).isoformat())
+
+    @staticmethod
+    def _number(text: str) -> Decimal | None:
+        number = Decimal(text)
+        return number if number.is_finite() and abs(number.adjusted()) < 100 else None
+
+    def _time(self, text: str) -> datetime:
+        time = datetime.fromisoformat(text)
+        if time.year == MINYEAR:  # It stands for "never", and nothing can be subtracted from it.
+            raise ValueError
+        if self.kind == "instant":
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+        return time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time
+
+
+def kind_of(text: str) -> Kind | None:
+    if Scale("number").parse(text) is not None:
+        return "number"
+    with suppress(ValueError):
+        return "instant" if datetime.fromisoformat(text).tzinfo else "local"
+    return None
+
+
+def spelled_cursor(text: str) -> str:
+    if kind_of(text.strip()) is None:
+        raise ValueError("must be a number, a date (2026-03-15) or a time (2026-03-15T02:00:00Z).")
+    return text.strip()

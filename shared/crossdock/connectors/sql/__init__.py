@@ -1,0 +1,7 @@
+"""Databases as a source."""
+
+from crossdock.connectors.protocols import Connector, Source
+from crossdock.connectors.sql.reader import open_reader
+from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
+
+connector = Connector(SqlProfile, source=Source(SqlExtraction, open_reader))

@@ -1,0 +1,66 @@
+"""A read-only snapshot of a user's database, with the driver's errors put into Crossdock's terms."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import asyncpg
+
+from crossdock import urls
+from crossdock.connectors.sql.catalog import Connection
+from crossdock.errors import CrossdockError, PermanentError, TransientError
+
+CONNECT_SECONDS = 15
+STATEMENT_SECONDS = 600
+
+# SQLSTATE classes: connection, rollback, resources, object in use, operator intervention, system error.
+PASSING = ("08", "40", "53", "55", "57", "58")
+
+BEGIN = """
+    begin isolation level repeatable read read only;
+    set local datestyle to iso;
+    set local intervalstyle to iso_8601;
+    set local cursor_tuple_fraction to 1"""
+
+
+@asynccontextmanager
+async def snapshot(url: str) -> AsyncIterator[Connection]:
+    with translated(url):
+        connection = await asyncpg.connect(
+            url,
+            timeout=CONNECT_SECONDS,
+            command_timeout=STATEMENT_SECONDS,
+            server_settings={"application_name": "crossdock source"},
+        )
+    try:
+        with translated(url):
+            await connection.execute(BEGIN)
+        yield connection
+    finally:
+        connection.terminate()
+
+
+@contextmanager
+def translated(url: str) -> Iterator[None]:
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        raise _refusal(urls.place(url), error) from error
+    except asyncpg.ClientConfigurationError as error:
+        raise PermanentError(f"The profile's url cannot be used: {error}") from None
+    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        cause = str(error) or "no answer in time"
+        raise TransientError(
+            f"The database at {urls.place(url)} cannot be reached: {cause}. "
+            "Check that it is running, and the profile's url."
+        ) from error
+
+
+def _refusal(place: str, error: asyncpg.PostgresError) -> CrossdockError:
+    fields = error.as_dict()
+    state, reason = error.sqlstate or "", fields.get("message") or str(error)
+    if state.startswith(PASSING):
+        return TransientError(f"The database at {place} broke off the read: {reason}.")
+    if state.startswith(("28", "3D")):
+        return PermanentError(f"The database at {place} refused the login: {reason}. Correct the profile's url.")
+    fix = fields.get("hint") or "Correct the mapping's extraction."
+    return PermanentError(f"The database at {place} refused the query: {reason}. {fix}")

@@ -1,0 +1,27 @@
+"""A key is text. A composite key is a JSON array of texts, always spelled one way."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from crossdock import exactjson
+
+
+def join_key(parts: Sequence[str]) -> str:
+    return parts[0] if len(parts) == 1 else exactjson.encode(parts).decode()
+
+
+def split_key(key: str, width: int) -> list[str] | None:
+    """The parts of a key as a person may type it, or None where it cannot be a key of this width."""
+    if width == 1:
+        return [key]
+    try:
+        parts = msgspec.json.decode(key, type=list[str | int])
+    except (msgspec.DecodeError, UnicodeError):
+        return None
+    return [str(part) for part in parts] if len(parts) == width else None
+
+
+def respell_key(key: str, width: int) -> str | None:
+    parts = split_key(key, width)
+    return join_key(parts) if parts else None

@@ -1,0 +1,69 @@
+"""The sizes past which input is refused, and the refusals."""
+
+from collections.abc import Iterator, Sequence
+
+from crossdock import exactjson
+from crossdock.errors import PermanentError
+
+MIB = 1 << 20
+RECORD_BYTES = 4 * MIB
+TRIGGER_BYTES = MIB
+CONFIGURATION_BYTES = 8 * MIB
+BATCH_BYTES = MIB
+KEY_BYTES = 1024
+NESTING = 64
+REASON_LENGTH = 2000
+
+TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
+
+
+def too_large(size: int) -> str:
+    return (
+        f"The record is {size:,} bytes as JSON, and the limit is 4 MiB. "
+        "Leave its large fields out of the query or the mapping."
+    )
+
+
+def check_record(body: bytes) -> bytes:
+    if len(body) > RECORD_BYTES:
+        raise PermanentError(too_large(len(body)))
+    if body.count(b"{") + body.count(b"[") > NESTING and _too_deep(body):
+        raise PermanentError(f"The record is {TOO_DEEP}. Flatten it, or leave the deep field out.")
+    return body
+
+
+def _too_deep(body: bytes) -> bool:
+    try:
+        return is_too_deep(exactjson.decode(body))
+    except RecursionError:
+        return True
+
+
+def is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(NESTING + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return False
+        level = [child for each in containers for child in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
+def trim_reason(reason: str) -> str:
+    """Short enough to read, and free of what PostgreSQL's text cannot hold."""
+    if len(reason) > REASON_LENGTH:
+        reason = f"{reason[:REASON_LENGTH]}… ({len(reason):,} characters in all)"
+    return reason.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def batches(sizes: Sequence[int]) -> Iterator[slice]:
+    """Cuts items of these sizes into stretches that each fit a message."""
+    start = total = 0
+    if sum(sizes) > BATCH_BYTES:
+        for index, size in enumerate(sizes):
+            if total and total + size > BATCH_BYTES:
+                yield slice(start, index)
+                start, total = index, 0
+            total += size
+    if sizes:
+        yield slice(start, len(sizes))

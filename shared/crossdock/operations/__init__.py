@@ -1,0 +1,1 @@
+"""What users can ask for, whichever way they ask."""

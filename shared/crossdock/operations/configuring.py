@@ -1,0 +1,82 @@
+"""Stores configuration: all of it, or none."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from crossdock import exactjson
+from crossdock.config.checks import check
+from crossdock.config.credentials import split_credentials
+from crossdock.config.loading import Loaded
+from crossdock.config.models import KINDS, Document, Entry, Kind
+from crossdock.errors import ConfigurationError, PermanentError, Problem
+from crossdock.runs.reports import Report
+from crossdock.runs.site import Site
+from crossdock.store import configuration, locks
+from crossdock.store.configuration import Stored
+
+HIDDEN = "***"
+
+
+class Difference(Report, frozen=True):
+    path: str
+    before: Any
+    after: Any
+
+
+class Change(Report, frozen=True):
+    kind: Kind
+    name: str
+    change: Literal["created", "updated", "unchanged"]
+    differences: list[Difference]
+
+
+async def apply(site: Site, loaded: Loaded, *, dry_run: bool) -> tuple[list[Change], list[Problem]]:
+    """Gives what changes, and warnings."""
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        findings = check(loaded.entries, await configuration.everything(db), loaded.problems)
+        if findings.problems:
+            raise ConfigurationError(findings.problems)
+        stored = {(kind, each.name): each for kind in KINDS for each in await configuration.each(db, kind)}
+        changes = []
+        for entry in sorted(loaded.entries.values(), key=lambda each: KINDS.index(each.kind)):
+            document, credentials = (
+                split_credentials(entry.document) if entry.kind == "profile" else (entry.document, {})
+            )
+            changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
+            if changes[-1].change != "unchanged" and not dry_run:
+                await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
+    return changes, findings.warnings
+
+
+def _change(site: Site, entry: Entry, document: Document, credentials: Document, stored: Stored | None) -> Change:
+    if not stored:
+        return Change(entry.kind, entry.name, "created", [])
+    try:
+        earlier = site.vault.open(stored.credentials, stored.name)
+    except PermanentError:  # Applying a profile again is how one recovers from a lost key.
+        earlier = {}
+    differences = list(_differences(stored.document, document, "", ordered=False))
+    differences += (
+        Difference(key, HIDDEN if key in earlier else None, HIDDEN if key in credentials else None)
+        for key in {**earlier, **credentials}
+        if earlier.get(key) != credentials.get(key)
+    )
+    return Change(entry.kind, entry.name, "updated" if differences else "unchanged", differences)
+
+
+def _differences(before: Any, after: Any, path: str, *, ordered: bool) -> Iterator[Difference]:
+    """The order of keys counts only where it is the order of a file's columns."""
+    if not isinstance(before, dict) or not isinstance(after, dict):
+        if exactjson.encode(before) != exactjson.encode(after):
+            yield Difference(path, before, after)
+        return
+    for key in {**before, **after}:
+        below = f"{path}.{key}" if path else key
+        if (key in before) != (key in after):
+            yield Difference(below, before.get(key), after.get(key))
+        else:
+            yield from _differences(before[key], after[key], below, ordered=ordered or key in ("fields", "columns"))
+    orders = [key for key in before if key in after], [key for key in after if key in before]
+    if ordered and orders[0] != orders[1]:
+        yield Difference(f"{path} (order)", *orders)

@@ -1,0 +1,68 @@
+"""Shows and moves a job's cursors."""
+
+from crossdock.checking import parse
+from crossdock.connectors.registry import find_connector
+from crossdock.connectors.scale import kind_of, spelled_cursor
+from crossdock.errors import UsageError
+from crossdock.runs.site import Site
+from crossdock.runs.starting import chosen_mappings
+from crossdock.store import configuration, cursors, locks
+from crossdock.store.configuration import Stored
+from crossdock.store.cursors import Cursor
+from crossdock.store.database import Db, clock
+
+
+async def show_cursors(site: Site, job: str) -> dict[str, str | None]:
+    async with site.store.connection() as db:
+        stored = await configuration.find(db, "job", job)
+        found = {name: await _saved(db, stored, name) for name in stored.document["mappings"]}
+    return {name: cursor.value if cursor else None for name, cursor in found.items()}
+
+
+async def set_cursor(site: Site, job: str, mapping: str, value: str) -> None:
+    async with site.store.transaction() as db:
+        stored = await _locked(db, job)
+        chosen_mappings(stored, [mapping])
+        if not (basis := await _basis(db, stored, mapping)):
+            raise UsageError(f'The mapping "{mapping}" has no extraction.cursor, so every run reads everything.')
+        value = _checked(value, await _saved(db, stored, mapping))
+        lane = await configuration.lane(db, stored.document, mapping)
+        await cursors.save(db, stored.id, lane, Cursor(basis, value, await clock(db), earlier=value))
+
+
+async def reset_cursors(site: Site, job: str, mapping: str | None) -> None:
+    async with site.store.transaction() as db:
+        stored = await _locked(db, job)
+        for name in chosen_mappings(stored, None if mapping is None else [mapping]):
+            await cursors.reset(db, stored.id, await configuration.lane(db, stored.document, name))
+
+
+def _checked(value: str, saved: Cursor | None) -> str:
+    try:
+        value = spelled_cursor(value)
+    except ValueError as error:
+        raise UsageError(f'"{value}" is no cursor value: it {error}') from None
+    if saved and saved.value and (kind_of(value) == "number") != (kind_of(saved.value) == "number"):
+        raise UsageError(f'"{value}" is not of the same kind as the cursor, which is now {saved.value}.')
+    return value
+
+
+async def _locked(db: Db, job: str) -> Stored:
+    stored = await configuration.find(db, "job", job)
+    await locks.until_commit(db, locks.Lock.JOB, stored.id)
+    return stored
+
+
+async def _saved(db: Db, job: Stored, mapping: str) -> Cursor | None:
+    lane = await configuration.lane(db, job.document, mapping)
+    return (await cursors.load(db, job.id, lane, await _basis(db, job, mapping))).cursor
+
+
+async def _basis(db: Db, job: Stored, mapping: str) -> str:
+    """Empty for a mapping without a cursor."""
+    source = find_connector((await configuration.find(db, "profile", job.document["source"])).document["connector"])
+    assert source.source
+    extraction = parse(
+        source.source.extraction, (await configuration.find(db, "mapping", mapping)).document["extraction"]
+    )
+    return extraction.cursor_basis if extraction.cursor else ""

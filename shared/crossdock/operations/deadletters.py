@@ -1,0 +1,50 @@
+"""Finds dead letters and gives them up. Replaying them is a run."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import replace
+
+from crossdock.errors import UsageError
+from crossdock.runs import reports
+from crossdock.runs.reports import LetterReport, WholeLetter
+from crossdock.runs.site import Site
+from crossdock.store import configuration, letterbox
+from crossdock.store.database import Db
+from crossdock.store.letterbox import Search
+
+LETTERS_AT_ONCE = 1000
+
+
+async def _of_job(db: Db, job: str | None, search: Search) -> Search:
+    return search if job is None else replace(search, job=(await configuration.find(db, "job", job)).id)
+
+
+async def list_letters(site: Site, job: str | None, search: Search) -> AsyncGenerator[list[LetterReport]]:
+    """Oldest first, a stretch at a time."""
+    async with site.store.connection() as db:
+        search, last = await _of_job(db, job, search), 0
+        while rows := await letterbox.search(db, search, last, LETTERS_AT_ONCE):
+            yield [reports.of_letter(row) for row in rows]
+            last = rows[-1]["id"]
+
+
+async def count_letters(site: Site, job: str | None, search: Search) -> int:
+    async with site.store.connection() as db:
+        return await letterbox.count(db, await _of_job(db, job, search))
+
+
+async def show_letter(site: Site, id: int) -> WholeLetter:
+    async with site.store.connection() as db:
+        if not (row := await letterbox.whole(db, id)):
+            raise UsageError(f"There is no dead letter {id}. See `crossdock dlq list`.")
+        return reports.of_whole_letter(row)
+
+
+async def discard(site: Site, job: str | None, search: Search) -> int:
+    async with site.store.transaction() as db:
+        search = await _of_job(db, job, search)
+        for id in search.ids or ():
+            if not await letterbox.count(db, replace(search, ids=[id], status=None)):
+                raise UsageError(
+                    f"There is no dead letter {id}{f' of {job}' if job else ''}. See `crossdock dlq list`."
+                )
+        return await letterbox.discard(db, search)

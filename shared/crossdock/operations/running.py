@@ -1,0 +1,93 @@
+"""Starts a run, follows it, and cancels it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from crossdock.broker import topology
+from crossdock.broker.triggers import Trigger
+from crossdock.errors import UsageError
+from crossdock.operations.history import find_run
+from crossdock.runs import advancing, reports, starting
+from crossdock.runs.reports import RunReport
+from crossdock.runs.site import Site
+from crossdock.stages import STAGES, Stage
+from crossdock.store import configuration, letterbox, locks, pages, runs
+from crossdock.store.database import Db
+from crossdock.store.letterbox import Search
+
+QUICKEST_POLL, SLOWEST_POLL = 0.02, 0.2
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    run: RunReport
+    passed: dict[Stage, int]
+    """How many records each stage is done with."""
+
+
+async def check(site: Site, trigger: Trigger) -> None:
+    """Refuses a trigger that names what is not there."""
+    async with site.store.connection() as db:
+        job = await configuration.find(db, "job", trigger.job)
+        starting.chosen_mappings(job, trigger.mappings)
+        for id in trigger.dead_letters or ():
+            await _check_replayable(db, job.name, id)
+
+
+async def _check_replayable(db: Db, job: str, id: int) -> None:
+    found = await letterbox.search(db, Search(status=None, ids=[id]), 0, 1)
+    if not found or found[0]["job"] != job:
+        raise UsageError(f'The job "{job}" has no dead letter {id}. See `crossdock dlq list {job}`.')
+    if found[0]["kind"] == "message":
+        raise UsageError(f"Dead letter {id} is a message that could not be understood. Send it again, corrected.")
+    if found[0]["status"] in ("resolved", "discarded"):
+        raise UsageError(f"Dead letter {id} is {found[0]['status']}. Run its record with `crossdock run --key`.")
+
+
+async def idle_stages(site: Site) -> list[Stage]:
+    """Those that no worker consumes."""
+    await site.broker.declare()
+    busy = {queue.name for queue in await site.broker.depths(map(topology.stage_queue, STAGES)) if queue.consumers}
+    return [stage for stage in STAGES if topology.stage_queue(stage) not in busy]
+
+
+async def start(site: Site, trigger: Trigger) -> None:
+    await site.broker.declare()
+    async with site.store.connection() as db:
+        await starting.queue(db, trigger)
+    await site.broker.trigger(trigger)
+
+
+async def snapshot(site: Site, correlation_id: str) -> Snapshot:
+    async with site.store.connection() as db, db.transaction(isolation="repeatable_read", readonly=True):
+        [run] = await reports.of_runs(db, [await find_run(db, correlation_id)])
+        read, settled = run.counts["read"], sum(run.counts.values()) - run.counts["read"]
+        normalized, transformed = await pages.open_past_pure_stages(db, correlation_id)
+    closed = sum(each.counts["read"] for each in run.mappings if each.status not in ("queued", "running"))
+    return Snapshot(
+        run,
+        dict(zip(STAGES, (read, settled + normalized, settled + transformed, settled, closed), strict=True)),
+    )
+
+
+async def follow(site: Site, correlation_id: str) -> AsyncIterator[Snapshot]:
+    """The last one is of the finished run."""
+    interval = QUICKEST_POLL
+    while True:
+        yield (latest := await snapshot(site, correlation_id))
+        if latest.run.is_finished:
+            return
+        await asyncio.sleep(interval)
+        interval = min(interval * 1.1, SLOWEST_POLL)
+
+
+async def cancel(site: Site, correlation_id: str) -> str:
+    """Gives the run's whole id. It ends as soon as any delivery that is under way has."""
+    async with site.store.connection() as db:
+        run = await find_run(db, correlation_id)
+        async with db.transaction():
+            await locks.until_commit(db, locks.Lock.JOB, run.job_id)
+            await runs.ask_to_cancel(db, run.id)
+        await advancing.advance(site, db, run.id)
+    return run.id

@@ -1,0 +1,20 @@
+"""Makes the two servers ready for work. It is safe to repeat, and to do from many processes at once."""
+
+from crossdock.runs.site import Site, open_site
+from crossdock.settings import Settings
+from crossdock.store.schema import migrate
+
+
+async def migrate_store(site: Site) -> None:
+    async with site.store.connection() as db:
+        await migrate(db)
+
+
+async def make_ready(site: Site) -> None:
+    await migrate_store(site)
+    await site.broker.declare()
+
+
+async def prepare(database_url: str, amqp_url: str) -> None:
+    async with open_site(Settings(), database_url, amqp_url) as site:
+        await make_ready(site)

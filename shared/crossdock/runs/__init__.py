@@ -1,0 +1,1 @@
+"""A run's bookkeeping: start, send, settle, advance, sweep."""

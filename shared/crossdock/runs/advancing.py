@@ -1,0 +1,118 @@
+"""Moves a run on from its stored state alone, so that anyone may do it, any number of times."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from crossdock import exactjson
+from crossdock.broker.messages import Reply
+from crossdock.logs import log
+from crossdock.runs import reports, sending, settling, starting
+from crossdock.runs.site import Site
+from crossdock.runs.step import Progress, Step
+from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, steps
+from crossdock.store.database import Db
+from crossdock.store.steps import StepState
+
+
+async def advance(site: Site, db: Db, run_id: str) -> None:
+    """When the run has finished, the job's next waiting run is advanced too."""
+    following: str | None = run_id
+    while following and (run := await runs.get(db, following)):
+        if run.cancelled and not run.finished_at:
+            await _drop_unfinished(site, db, run)
+        async with db.transaction():
+            await locks.until_commit(db, locks.Lock.JOB, run.job_id)
+            current = await _move(site, db, run.id)
+        if current:
+            return await _send_work(site, db, current)
+        following = await runs.whose_turn(db, run.job_id) if await _announce(site, db, run.id) else None
+    return None
+
+
+def verdict(states: Sequence[StepState]) -> str:
+    if not any(each.failed for each in states):
+        return "success"
+    return "partial" if any(each.succeeded for each in states) else "failed"
+
+
+async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
+    """Gives the step that is under way, if one is."""
+    run = await runs.get(db, run_id)
+    if run and run.status == "queued" and not run.cancelled:
+        if run.exclusive and await runs.whose_turn(db, run.job_id) != run.id:
+            return None
+        await starting.start(db, run)
+        run = await runs.get(db, run_id)
+    if not run or run.finished_at:
+        return None
+    states = await steps.of_runs(db, [run.id])
+    for state in (each for each in states if each.status in ("queued", "running")):
+        if not state.read_ended or state.open:
+            if state.status == "queued":
+                await steps.set_status(db, state.id, "running")
+            return state
+        await _close(db, await site.step(db, state.id), state, run.cancelled)
+    errors = "\n".join(f"{each.name}: {each.error}" for each in states if each.error)
+    await runs.finish(db, run.id, "cancelled" if run.cancelled else verdict(states), errors or None)
+    await letterbox.give_back(db, run.id)
+    return None
+
+
+async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
+    status, progress = "cancelled" if cancelled else verdict([state]), Progress.of(state)
+    await steps.set_status(db, step.id, status)
+    await seen.forget(db, step.id)
+    if cancelled or state.error:
+        return
+    if step.scopes[0].mode == "replay" and not step.scopes[0].limit:
+        await letterbox.resolve_moved(db, step.run_id, step.mapping_id, step.lane_id)
+    if (cursor := progress.next_cursor) and progress.outset and status != "failed":
+        # A cursor that someone has set or reset since the read began stays as they left it.
+        saved = await cursors.load(db, step.job_id, step.lane_id, cursor.basis)
+        if saved.revision == progress.outset.saved.revision and cursor != saved.cursor:
+            await cursors.save(db, step.job_id, step.lane_id, cursor)
+
+
+async def _send_work(site: Site, db: Db, state: StepState) -> None:
+    step = await site.step(db, state.id)
+    if not state.read_requested and not state.read_ended:
+        await sending.request_read(site, db, step)
+    if state.open:
+        await sending.send_pages(site, db, step)
+
+
+async def _drop_unfinished(site: Site, db: Db, run: runs.Run) -> None:
+    """A delivery that is under way is left to end, so that what reached the target is counted."""
+    await steps.end_reads(db, run.id)
+    for state in await steps.of_runs(db, [run.id]):
+        for id in await pages.open_ids(db, state.id):
+            async with db.transaction():
+                if page := await pages.lock(db, state.id, id):
+                    unclaimed = set(range(len(page.keys))) - await claims.claimed_positions(db, id)
+                    await settling.drop(db, await site.step(db, state.id), page, unclaimed)
+
+
+async def _announce(site: Site, db: Db, run_id: str) -> bool:
+    """Whether the run has finished."""
+    async with db.transaction():
+        await locks.until_commit(db, locks.Lock.ANNOUNCING, run_id)
+        if not (run := await runs.get(db, run_id)) or not run.finished_at:
+            return False
+        if not run.announced:
+            [report] = await reports.of_runs(db, [run])
+            await site.broker.announce(f"run.{run.status}.{run.job_name}", exactjson.encode(report))
+            if run.reply:
+                await site.broker.reply(msgspec.convert(run.reply, Reply), exactjson.encode(report))
+            await runs.mark_announced(db, run.id)
+            log.info("run finished", job=run.job_name, correlationId=run.id, status=run.status, **report.counts)
+    return True
+
+
+async def reply_when_finished(site: Site, db: Db, run_id: str, reply: Reply) -> None:
+    async with db.transaction():
+        await locks.until_commit(db, locks.Lock.ANNOUNCING, run_id)
+        if (run := await runs.get(db, run_id)) and run.announced:
+            await site.broker.reply(reply, exactjson.encode((await reports.of_runs(db, [run]))[0]))
+        else:
+            await runs.owe_reply(db, run_id, reply)

@@ -1,0 +1,116 @@
+"""Settle is the one way in which outcomes are recorded, whichever stage has them.
+
+It runs in its caller's transaction, on a page that the caller has locked, and counts only positions
+that are still open. That is what makes any repeated message harmless.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from crossdock import exactjson, limits
+from crossdock.broker.messages import FailedRecords, Failure
+from crossdock.runs.step import Step
+from crossdock.store import ledger, letters, pages, steps
+from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome, Result
+from crossdock.store.letters import Letter, Origin
+from crossdock.store.pages import Page
+
+
+async def settle(db: Db, step: Step, page: Page, results: Iterable[Result], file: str | None = None) -> None:
+    """For records that succeeded or were filtered."""
+    if not (fresh := [each for each in results if page.is_open(each.position)]):
+        return
+    keys = await _write_ledger(db, step, page, fresh)
+    if await letters.any_open(db, step.lane_id):
+        await letters.resolve_records(db, step.lane_id, keys, page.id, step.run_id)
+    await _close(db, step, page, fresh, file)
+
+
+async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords) -> None:
+    if not (fresh := {each.position: each for each in failed.failures if page.is_open(each.position)}):
+        return
+    # The ledger's entry for a key that came twice belongs to the first of its rows.
+    own = [Result(position, Outcome.FAILED) for position, failure in fresh.items() if not failure.duplicate]
+    entries = await ledger.look_up(db, step.lane_id, await _write_ledger(db, step, page, own))
+    newer = {key for key, it in entries.items() if it["version"] > page.id and it["outcome"] != Outcome.FAILED}
+    overtaken = {each.position for each in own if page.keys[each.position] in newer}
+    records = await pages.records(db, page.id)
+    parked = [
+        _letter(step, page, failed.stage, failure, bytes(records[position]))
+        for position, failure in fresh.items()
+        if position not in overtaken
+    ]
+    origin = Origin(
+        "record",
+        step.job_id,
+        step.lane_id,
+        step.entity_type,
+        step.run_id,
+        failed.stage,
+        failed.retries,
+        page.id,
+    )
+    filed = await letters.file(db, origin, parked)
+    results = [Result(at, Outcome.UNCHANGED if at in overtaken else Outcome.FAILED) for at in fresh]
+    await _close(db, step, page, results, filed=filed)
+
+
+async def drop(db: Db, step: Step, page: Page, positions: Iterable[int]) -> None:
+    """Leaves records out of the run altogether."""
+    await _close(db, step, page, [Result(at, Outcome.DROPPED) for at in positions if page.is_open(at)])
+
+
+async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result]) -> list[str]:
+    keys, hashes = page.keys, page.source_hashes
+    rows = [
+        (key, each.outcome, hashes[each.position], each.payload_hash)
+        for each in results
+        if (key := keys[each.position]) is not None
+    ]
+    await ledger.write(db, step.lane_id, step.run_id, page.id, rows)
+    return [row[0] for row in rows]
+
+
+async def _close(
+    db: Db,
+    step: Step,
+    page: Page,
+    results: Sequence[Result],
+    file: str | None = None,
+    filed: Sequence[int] = (),
+) -> None:
+    for each in results:
+        page.outcomes[each.position] = each.outcome
+    counts = Counter({outcome.word: count for outcome, count in Counter(it.outcome for it in results).items()})
+    counts["read"] -= counts[Outcome.DROPPED.word]
+    await pages.save_outcomes(db, page)
+    await steps.add_counts(db, step.id, counts, file, filed)
+
+
+def _letter(step: Step, page: Page, stage: str, failure: Failure, raw: bytes) -> Letter:
+    key, source_hash = page.keys[failure.position], page.source_hashes[failure.position]
+    canonical, payload = _later_forms(step, stage, raw)
+    return Letter(
+        failure.category,
+        limits.trim_reason(failure.error),
+        key=key,
+        fingerprint=f"record {source_hash}" if key is None else None,
+        source_hash=source_hash,
+        duplicate=failure.duplicate,
+        raw=None if raw == b"null" else raw.decode(),
+        canonical=canonical,
+        payload=payload,
+    )
+
+
+def _later_forms(step: Step, stage: str, raw: bytes) -> tuple[str | None, str | None]:
+    """Mappings are pure, so the forms that a record reached need not travel with its failure."""
+    canonical = payload = None
+    with suppress(Exception):  # A plug-in that only the other workers have must not keep a letter from being filed.
+        if stage in ("transform", "execute"):
+            canonical = exactjson.encode(step.plan.to_canonical(exactjson.decode(raw))).decode()
+        if canonical and stage == "execute":
+            payload = exactjson.encode(step.plan.to_payload(exactjson.decode(canonical))).decode()
+    return canonical, payload

@@ -1,0 +1,64 @@
+"""From a trigger to a queued run, and from there to its steps."""
+
+import msgspec
+
+from crossdock.broker.triggers import Trigger
+from crossdock.checking import parse
+from crossdock.config.models import Document
+from crossdock.errors import UsageError, suggest
+from crossdock.keys import respell_key
+from crossdock.runs.step import Scope
+from crossdock.store import configuration, letterbox, locks, runs, steps
+from crossdock.store.configuration import Stored
+from crossdock.store.database import Db
+from crossdock.store.letterbox import Search
+
+
+async def queue(db: Db, trigger: Trigger) -> None:
+    """Does nothing for the id of a run in the history."""
+    job = await configuration.find(db, "job", trigger.job)
+    chosen_mappings(job, trigger.mappings)
+    await runs.add(db, trigger.correlation_id, job.id, trigger.document(), trigger.moves_cursors)
+
+
+def chosen_mappings(job: Stored, wanted: list[str] | None) -> list[str]:
+    for name in wanted or ():
+        if name not in job.document["mappings"]:
+            hint = suggest(name, job.document["mappings"])
+            raise UsageError(f'The job "{job.name}" has no mapping "{name[:200]}". {hint}')
+    return [name for name in job.document["mappings"] if not wanted or name in wanted]
+
+
+async def start(db: Db, run: runs.Run) -> None:
+    """Gives the run its own copy of today's mappings."""
+    await locks.until_commit(db, locks.Lock.CONFIGURATION)
+    job, trigger = await configuration.by_id(db, "job", run.job_id), parse(Trigger, run.request)
+    await runs.start(db, run.id, job.document)
+    try:
+        names = chosen_mappings(job, trigger.mappings)
+    except UsageError as error:
+        await runs.finish(db, run.id, "failed", str(error))
+        return
+    for name in names:
+        mapping = await configuration.find(db, "mapping", name)
+        if scopes := await _scopes(db, run, trigger, mapping):
+            await steps.add(db, run.id, await configuration.lane(db, job.document, name), mapping.document, scopes)
+
+
+def spelled_keys(mapping: Document, keys: list[str]) -> list[str]:
+    """Those that can be keys of this mapping, as its source would give them."""
+    columns = mapping.get("extraction", {}).get("key")
+    width = len(columns) if isinstance(columns, list) else 1
+    return list(dict.fromkeys(spelled for key in keys if (spelled := respell_key(key, width))))
+
+
+async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> list[Scope]:
+    keys = spelled_keys(mapping.document, trigger.keys) if trigger.keys else None
+    if trigger.mode != "replay":
+        return [Scope(trigger.mode, keys, trigger.limit)]
+    search = Search(run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys)
+    has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id)
+    reads = [msgspec.json.decode(scope, type=Scope) for scope in failed_reads]
+    scans = [scope for scope in reads if scope.is_scan]
+    own = [Scope("replay", limit=trigger.limit)] if has_records else []
+    return [*own, *(scope for scope in reads if not scope.is_scan), *scans[:1]]

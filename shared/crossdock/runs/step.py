@@ -1,0 +1,103 @@
+"""A step as the stages see it: one mapping within one run, as both were when the run started."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Self
+
+import asyncpg
+import msgspec
+
+from crossdock.broker.messages import Batch, Read, Retries
+from crossdock.broker.triggers import Mode
+from crossdock.checking import parse
+from crossdock.config.models import Job, Mapping
+from crossdock.connectors.scale import Scale
+from crossdock.mapping.plan import Plan, compile_plan
+from crossdock.store.cursors import Cursor, Saved
+from crossdock.store.ledger import content_hash
+from crossdock.store.steps import StepState
+
+
+class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something to read. A replay's step may have several: its records, and each read that had failed."""
+
+    mode: Mode
+    keys: list[str] | None = None
+    limit: int | None = None
+
+    @property
+    def is_scan(self) -> bool:
+        return self.mode != "replay" and self.keys is None
+
+    def fingerprint(self, job: int) -> str:
+        """A read that keeps failing is one dead letter."""
+        return f"read {job} {content_hash(msgspec.json.encode(self.keys))}"
+
+
+class Outset(msgspec.Struct, frozen=True):
+    """How things stood when a scan began."""
+
+    saved: Saved
+    scale: Scale
+    at: datetime
+
+
+class Progress(msgspec.Struct):
+    """How far a step has read. It is committed together with each page."""
+
+    scope: int = 0
+    position: Any = None
+    counted: int = 0
+    snapshots: int = 0
+    outset: Outset | None = None
+    highest: str | None = None
+    next_cursor: Cursor | None = None
+
+    @classmethod
+    def of(cls, state: StepState) -> Self:
+        return msgspec.convert(state.progress or {}, cls)
+
+
+@dataclass(frozen=True)
+class Step:
+    id: int
+    run_id: str
+    job_id: int
+    job_name: str
+    job: Job
+    started_at: datetime
+    lane_id: int
+    source_id: int
+    target_id: int
+    mapping_id: int
+    mapping: Mapping
+    scopes: list[Scope]
+
+    @classmethod
+    def of(cls, row: asyncpg.Record) -> Self:
+        job, mapping = parse(Job, row["job"]), parse(Mapping, row["mapping"])
+        return cls(**{**row, "job": job, "mapping": mapping, "scopes": msgspec.convert(row["scopes"], list[Scope])})
+
+    @cached_property
+    def plan(self) -> Plan:
+        return compile_plan(self.mapping.entity_type, self.mapping.normalization, self.mapping.transformation)
+
+    @property
+    def entity_type(self) -> str:
+        return self.mapping.entity_type.strip().lower()
+
+    def read_message(self) -> Read:
+        return Read(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))
+
+    def batch(self, page: int, positions: list[int], records: list[msgspec.Raw]) -> Batch:
+        return Batch(
+            correlation_id=self.run_id,
+            job=self.job_name,
+            step=self.id,
+            stage="normalize",
+            retry=Retries.of(self.job.retry),
+            page=page,
+            positions=positions,
+            records=records,
+        )

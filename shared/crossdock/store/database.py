@@ -1,0 +1,97 @@
+"""Connections to Crossdock's own database, whose absence is always an AwayError."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+from asyncpg.pool import PoolConnectionProxy
+
+from crossdock import exactjson, urls
+from crossdock.errors import RefusedError, UnreachableError
+
+if TYPE_CHECKING:
+    Db: TypeAlias = asyncpg.Connection[asyncpg.Record] | PoolConnectionProxy[asyncpg.Record]
+else:
+    Db = asyncpg.Connection
+
+SCHEMA = "crossdock"
+MOST_CONNECTIONS = 10
+CONNECT_SECONDS = 10
+STATEMENT_SECONDS = 600
+
+# SQLSTATEs: connection, deadlock, resources, shutdown, system error, and a primary that became a standby.
+PASSING = ("08", "40", "53", "57", "58", "25006")
+REFUSED = ("28", "3D", "42501")
+
+
+class Store:
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self._url, self._pool = url, pool
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Db]:
+        """Advisory locks taken on it are released when the block ends. Hold one at a time."""
+        with _translated(self._url):
+            async with self._pool.acquire() as db:
+                yield db
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Db]:
+        async with self.connection() as db, db.transaction():
+            yield db
+
+
+@asynccontextmanager
+async def open_store(url: str, name: str = "crossdock") -> AsyncIterator[Store]:
+    """Connects on first use. `name` is how the server lists the connections."""
+    pool = await asyncpg.create_pool(
+        url,
+        min_size=0,
+        max_size=MOST_CONNECTIONS,
+        timeout=CONNECT_SECONDS,
+        command_timeout=STATEMENT_SECONDS,
+        init=_exact_json,
+        server_settings={"application_name": name, "search_path": SCHEMA, "jit": "off"},
+    )
+    try:
+        yield Store(url, pool)
+    finally:
+        try:
+            await asyncio.wait_for(pool.close(), CONNECT_SECONDS)
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+            pool.terminate()
+
+
+async def clock(db: Db) -> datetime:
+    """The one clock that all workers share."""
+    now: datetime = await db.fetchval("select clock_timestamp()")
+    return now
+
+
+async def _exact_json(connection: "asyncpg.Connection[Any]") -> None:
+    await connection.set_type_codec(
+        "json", schema="pg_catalog", format="binary", encoder=exactjson.encode, decoder=exactjson.decode
+    )
+
+
+@contextmanager
+def _translated(url: str) -> Iterator[None]:
+    server = f"Crossdock's database at {urls.place(url)}"
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        if (error.sqlstate or "").startswith(REFUSED):
+            raise RefusedError(f"{server} refused: {error}. Check CROSSDOCK_DATABASE_URL.") from None
+        if (error.sqlstate or "").startswith(PASSING):
+            raise UnreachableError(f"{server} is not available: {error}") from error
+        raise
+    except asyncpg.ClientConfigurationError as error:
+        raise RefusedError(f"CROSSDOCK_DATABASE_URL cannot be used: {error}") from None
+    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        if isinstance(error, ValueError):  # An argument that the driver refuses is a fault in the code.
+            raise
+        cause = str(error) or "no answer in time"
+        raise UnreachableError(f"{server} cannot be reached: {cause}. Check that it is running.") from error

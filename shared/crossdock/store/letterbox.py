@@ -1,0 +1,94 @@
+"""The table dead_letters: searching, replaying and discarding."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import asyncpg
+
+from crossdock.store.database import Db
+
+
+@dataclass(frozen=True)
+class Search:
+    job: int | None = None
+    status: str | None = "pending"
+    ids: Sequence[int] | None = None
+    stage: str | None = None
+    match: str | None = None
+    keys: Sequence[str] | None = None
+
+
+MATCHES = """
+    ($1::int is null or d.job_id = $1) and ($2::text is null or d.status = $2)
+    and ($3::bigint[] is null or d.id = any($3)) and ($4::text is null or d.stage = $4)
+    and ($5::text is null or strpos(lower(d.error), lower($5)) > 0 or d.key = $5)
+    and ($6::text[] is null or d.key = any($6))"""
+
+FIELDS = """
+    d.id, d.kind, jobs.name as job, mappings.name as mapping, entity_type, key, run_id, stage, category, error,
+    retries, status, created_at"""
+
+JOINED = """
+    dead_letters d left join jobs on jobs.id = job_id
+    left join lanes on lanes.id = lane_id left join mappings on mappings.id = mapping_id"""
+
+OF_MAPPING = "lane_id in (select id from lanes where mapping_id = $2) and replay_id = $1 and status = 'replaying'"
+
+
+async def search(db: Db, search: Search, after: int, most: int) -> list[asyncpg.Record]:
+    sql = f"select {FIELDS} from {JOINED} where {MATCHES} and d.id > $7 order by d.id limit $8"
+    return await db.fetch(sql, *astuple(search), after, most)
+
+
+async def count(db: Db, search: Search) -> int:
+    return int(await db.fetchval(f"select count(*) from dead_letters d where {MATCHES}", *astuple(search)))
+
+
+async def whole(db: Db, id: int) -> asyncpg.Record | None:
+    return await db.fetchrow(f"select {FIELDS}, raw, canonical, payload from {JOINED} where d.id = $1", id)
+
+
+async def discard(db: Db, search: Search) -> int:
+    sql = f"update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES}"
+    return int((await db.execute(sql, *astuple(search))).split()[-1])
+
+
+async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
+    sql = """
+        update dead_letters set status = 'discarded', closed_at = now(), error = $2 || error
+        where id = any($1) and closed_at is null"""
+    await db.execute(sql, ids, reason)
+
+
+async def take(db: Db, search: Search, mapping: int, run: str) -> tuple[bool, list[str]]:
+    """Reserves letters for a replay. Tells whether any is a record's, and gives each failed read's scope."""
+    rows = await db.fetch(
+        f"""with taken as (
+                update dead_letters d set status = 'replaying', replay_id = $8
+                where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)
+                returning case when kind = 'read' then raw end as scope)
+            select distinct scope from taken""",
+        *astuple(search),
+        mapping,
+        run,
+    )
+    scopes = [row[0] for row in rows]
+    return None in scopes, [scope for scope in scopes if scope]
+
+
+async def taken(db: Db, run: str, mapping: int, after: int, most: int) -> list[asyncpg.Record]:
+    sql = f"""
+        select id, key, case when key is null then raw end as raw from dead_letters
+        where {OF_MAPPING} and kind = 'record' and id > $3 order by id limit $4"""
+    return await db.fetch(sql, run, mapping, after, most)
+
+
+async def resolve_moved(db: Db, run: str, mapping: int, lane: int) -> None:
+    """Letters from when the job had other profiles: their records now have outcomes in today's lane."""
+    sql = f"update dead_letters set status = 'resolved', closed_at = now() where {OF_MAPPING} and lane_id <> $3"
+    await db.execute(f"{sql} and key is not null", run, mapping, lane)
+
+
+async def give_back(db: Db, run: str) -> None:
+    sql = "update dead_letters set status = 'pending', replay_id = null where replay_id = $1 and status = 'replaying'"
+    await db.execute(sql, run)

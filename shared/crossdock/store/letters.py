@@ -1,0 +1,110 @@
+"""The table dead_letters: filing and resolving."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from datetime import timedelta
+
+from crossdock.store.database import Db
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the dead letters of one filing have in common."""
+
+    kind: str
+    job: int | None
+    lane: int | None
+    entity_type: str | None
+    run: str | None
+    stage: str
+    retries: int
+    version: int | None = None
+
+
+@dataclass(frozen=True)
+class Letter:
+    category: str
+    error: str
+    key: str | None = None
+    fingerprint: str | None = None
+    source_hash: int | None = None
+    duplicate: bool = False
+    raw: str | None = None
+    canonical: str | None = None
+    payload: str | None = None
+
+    def row(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())
+
+
+INSERT = """
+    insert into dead_letters as old (
+        kind, job_id, lane_id, entity_type, run_id, stage, retries, version,
+        category, error, key, fingerprint, source_hash, duplicate, raw, canonical, payload)
+    select $1, $2, $3, $4, $5, $6, $7, $8, * from unnest(
+        $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::boolean[],
+        $15::text[], $16::text[], $17::text[])"""
+
+RENEWED = "job_id entity_type run_id stage retries version category error source_hash duplicate raw canonical payload"
+
+# An open letter takes the news, unless that is of an older version or would hide that the key came twice.
+RENEW = f"""
+    do update set status = 'pending', replay_id = null, {", ".join(f"{c} = excluded.{c}" for c in RENEWED.split())}
+    where coalesce(excluded.version >= old.version, true)
+      and not (old.duplicate and old.run_id = excluded.run_id and not excluded.duplicate)
+    returning id"""
+
+
+async def file(db: Db, origin: Origin, letters: Sequence[Letter]) -> list[int]:
+    """A record, or a read, has one open letter at most."""
+    ids = []
+    for column in ("key", "fingerprint"):
+        if distinct := {name: letter for letter in letters if (name := getattr(letter, column)) is not None}:
+            conflict = f"on conflict (lane_id, {column}) where closed_at is null and {column} is not null"
+            columns = zip(*(letter.row() for letter in distinct.values()), strict=True)
+            ids += [row[0] for row in await db.fetch(f"{INSERT} {conflict} {RENEW}", *astuple(origin), *columns)]
+    return ids
+
+
+async def file_once(db: Db, origin: Origin, letter: Letter) -> None:
+    await db.execute(f"{INSERT} on conflict do nothing", *astuple(origin), *([each] for each in letter.row()))
+
+
+async def any_open(db: Db, lane: int) -> bool:
+    sql = "select true from dead_letters where lane_id = $1 and closed_at is null and key is not null limit 1"
+    return bool(await db.fetchval(sql, lane))
+
+
+async def resolve_records(db: Db, lane: int, keys: Sequence[str], version: int, run: str) -> None:
+    await db.execute(
+        """update dead_letters set status = 'resolved', closed_at = now()
+           where lane_id = $1 and key = any($2) and closed_at is null and key is not null
+             and version <= $3 and not (duplicate and run_id = $4)""",
+        lane,
+        keys,
+        version,
+        run,
+    )
+
+
+async def resolve_read(db: Db, lane: int, fingerprint: str) -> None:
+    sql = """
+        update dead_letters set status = 'resolved', closed_at = now()
+        where lane_id = $1 and fingerprint = $2 and closed_at is null"""
+    await db.execute(sql, lane, fingerprint)
+
+
+async def hashes_rejected(db: Db, lane: int, source_hashes: Sequence[int]) -> set[int]:
+    """Of rows that have no key, or another row's."""
+    sql = """
+        select source_hash from dead_letters
+        where lane_id = $1 and source_hash = any($2) and (duplicate or key is null) and status <> 'resolved'"""
+    return {row[0] for row in await db.fetch(sql, lane, source_hashes)} if source_hashes else set()
+
+
+async def prune(db: Db, age: timedelta) -> None:
+    await db.execute(
+        """delete from dead_letters where id in (
+               select id from dead_letters where closed_at < now() - $1::interval limit 10000)""",
+        age,
+    )

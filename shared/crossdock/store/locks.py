@@ -1,0 +1,63 @@
+"""Advisory locks, which the server releases when their holder's connection goes."""
+
+from enum import IntEnum
+
+import asyncpg
+import xxhash
+
+from crossdock.store.database import Db
+
+
+class Lock(IntEnum):
+    """The first half of a lock's number. The base keeps clear of other programs in the same database."""
+
+    MIGRATION = 0x43440000
+    CONFIGURATION = 0x43440001
+    SWEEP = 0x43440002
+    READ = 0x43440003
+    SENDING = 0x43440004
+    CLAIMING = 0x43440005
+    FILE = 0x43440006
+    ANNOUNCING = 0x43440007
+    JOB = 0x43440008
+    STEP = 0x43440009
+
+
+def _number(subject: object) -> int:
+    return xxhash.xxh32_intdigest(str(subject).encode()) >> 1
+
+
+async def until_commit(db: Db, lock: Lock, subject: object = "") -> None:
+    await db.execute("select pg_advisory_xact_lock($1, $2)", lock, _number(subject))
+
+
+async def acquire(db: Db, lock: Lock, subject: object = "", *, seconds: float = 0) -> bool:
+    """Held for as long as the connection is. False if it was not free within the time."""
+    if await db.fetchval("select pg_try_advisory_lock($1, $2)", lock, _number(subject)):
+        return True
+    if not seconds:
+        return False
+    try:
+        async with db.transaction():
+            await db.execute("select set_config('lock_timeout', $1, true)", f"{seconds * 1000:.0f}")
+            await db.execute("select pg_advisory_lock($1, $2)", lock, _number(subject))
+    except asyncpg.LockNotAvailableError:
+        return False
+    return True
+
+
+async def is_held(db: Db, lock: Lock, subject: object) -> bool:
+    return await _is_listed(db, lock, subject, granted=True)
+
+
+async def is_awaited(db: Db, lock: Lock, subject: object) -> bool:
+    return await _is_listed(db, lock, subject, granted=False)
+
+
+async def _is_listed(db: Db, lock: Lock, subject: object, *, granted: bool) -> bool:
+    sql = """
+        select exists (
+            select from pg_locks
+            where locktype = 'advisory' and classid = $1 and objid = $2 and granted = $3
+              and database = (select oid from pg_database where datname = current_database()))"""
+    return bool(await db.fetchval(sql, lock, _number(subject), granted))

@@ -1,0 +1,151 @@
+"""The table pages: batches of source records, and which of their positions are still open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import msgspec
+import zstandard
+
+from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome
+
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Rejection(msgspec.Struct, frozen=True):
+    """A record that ingest already knows to have failed."""
+
+    position: int
+    error: str
+    duplicate: bool = False
+
+
+@dataclass
+class Page:
+    id: int
+    keys: list[str | None]
+    source_hashes: list[int]
+    outcomes: bytearray
+
+    def is_open(self, position: int) -> bool:
+        return position < len(self.outcomes) and not self.outcomes[position]
+
+
+@dataclass(frozen=True)
+class Waiting:
+    id: int
+    outcomes: bytes
+    rejections: list[Rejection]
+    packed: bytes
+
+
+def unpack(packed: bytes) -> list[msgspec.Raw]:
+    return _split(zstandard.decompress(packed))
+
+
+async def add(
+    db: Db,
+    step: int,
+    keys: Sequence[str | None],
+    source_hashes: Sequence[int],
+    bodies: Sequence[bytes],
+    rejections: Sequence[Rejection],
+) -> None:
+    await db.execute(
+        """insert into pages (step_id, keys, source_hashes, records, rejections, outcomes, open)
+           values ($1, $2, $3, $4, $5, $6, length($6::bytea))""",
+        step,
+        keys,
+        source_hashes,
+        zstandard.compress(b"[" + b",".join(bodies) + b"]", level=1),
+        rejections,
+        bytes(len(keys)),
+    )
+
+
+async def lock(db: Db, step: int, page: int) -> Page | None:
+    """None once nothing on it is open."""
+    row = await db.fetchrow(
+        """select keys, source_hashes, outcomes from pages
+           where id = $1 and step_id = $2 and open > 0 for no key update""",
+        page,
+        step,
+    )
+    return Page(page, row[0], row[1], bytearray(row[2])) if row else None
+
+
+async def records(db: Db, page: int) -> list[msgspec.Raw]:
+    return unpack(await db.fetchval("select records from pages where id = $1", page))
+
+
+async def save_outcomes(db: Db, page: Page) -> None:
+    await db.execute(
+        """update pages set outcomes = $2, open = $3,
+               records = case when $3 > 0 then records end,
+               source_hashes = case when $3 > 0 then source_hashes end,
+               rejections = case when $3 > 0 then rejections end
+           where id = $1""",
+        page.id,
+        page.outcomes,
+        page.outcomes.count(Outcome.OPEN),
+    )
+
+
+async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
+    """A page that is mostly settled takes up that much less of the window."""
+    row = await db.fetchrow(
+        """select id, outcomes, rejections, records from pages
+           where step_id = $1 and not sent and records is not null and $2::int >= 1 + (
+               select coalesce(sum(open::float / length(outcomes)), 0) from pages
+               where step_id = $1 and sent and records is not null)
+           order by id limit 1""",
+        step,
+        window,
+    )
+    return Waiting(row[0], row[1], msgspec.convert(row[2], list[Rejection]), row[3]) if row else None
+
+
+async def mark_sent(db: Db, page: int, due: timedelta) -> None:
+    await db.execute("update pages set sent = true, due = greatest(due, now() + $2) where id = $1", page, due)
+
+
+async def postpone(db: Db, page: int, due: timedelta, stages_passed: int = 0) -> None:
+    await db.execute(
+        """update pages set due = greatest(due, now() + $2), stages_passed = greatest(stages_passed, $3)
+           where id = $1 and open > 0""",
+        page,
+        due,
+        stages_passed,
+    )
+
+
+async def unsend_overdue(db: Db, grace: timedelta) -> int:
+    rows = await db.fetch(
+        """update pages set sent = false where id in (
+               select id from pages where sent and records is not null and due < now() - $1::interval
+               for no key update skip locked)
+           returning id""",
+        grace,
+    )
+    return len(rows)
+
+
+async def open_ids(db: Db, step: int) -> list[int]:
+    return [row[0] for row in await db.fetch("select id from pages where step_id = $1 and open > 0", step)]
+
+
+async def open_past_pure_stages(db: Db, run: str) -> tuple[int, int]:
+    """How many of a run's open records are on pages that have passed normalize, and transform."""
+    [row] = await db.fetch(
+        """select coalesce(sum(open) filter (where stages_passed >= 1), 0),
+                  coalesce(sum(open) filter (where stages_passed >= 2), 0)
+           from pages join steps on steps.id = step_id where run_id = $1 and sent and records is not null""",
+        run,
+    )
+    return row[0], row[1]
+
+
+async def outcomes_after(db: Db, step: int, page: int) -> list[tuple[int, list[str | None], bytes]]:
+    sql = "select id, keys, outcomes from pages where step_id = $1 and id > $2 order by id limit 10"
+    return [(row[0], row[1], row[2]) for row in await db.fetch(sql, step, page)]

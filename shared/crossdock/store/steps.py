@@ -1,0 +1,128 @@
+"""The table steps. A step is one mapping within one run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import asyncpg
+
+from crossdock.config.models import Document
+from crossdock.store.database import Db
+from crossdock.store.ledger import COUNTED, SUCCESSES
+
+COUNTS = ("read", *(outcome.word for outcome in COUNTED))
+LISTED_FAILURES = 100
+
+
+@dataclass(frozen=True)
+class StepState:
+    id: int
+    run_id: str
+    lane_id: int
+    name: str
+    entity_type: str
+    status: str
+    progress: Any
+    read_requested: bool
+    read_ended: bool
+    error: str | None
+    counts: dict[str, int]
+    files: list[str]
+    letters: list[int]
+
+    @property
+    def open(self) -> int:
+        return self.counts["read"] - sum(self.counts[outcome.word] for outcome in COUNTED)
+
+    @property
+    def succeeded(self) -> bool:
+        return any(self.counts[outcome.word] for outcome in SUCCESSES)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.counts["failed"] or self.error)
+
+
+STATE = f"""
+    select steps.id, run_id, lane_id, name, entity_type, status, progress, read_requested,
+           read_ended, error, array[{", ".join(COUNTS)}] as counts, files, letters
+    from steps join lanes on lanes.id = lane_id join mappings on mappings.id = mapping_id"""
+
+ADD_COUNTS = f"""
+    update steps set {", ".join(f"{name} = {name} + ${index}" for index, name in enumerate(COUNTS, 4))},
+        files = case when $2::text is null or $2 = any(files) then files else files || $2 end,
+        letters = (letters || $3::bigint[])[:{LISTED_FAILURES}]
+    where id = $1"""
+
+
+def _state(row: asyncpg.Record) -> StepState:
+    return StepState(**{**row, "counts": dict(zip(COUNTS, row["counts"], strict=True))})
+
+
+async def add(db: Db, run: str, lane: int, mapping: Document, scopes: Sequence[object]) -> None:
+    sql = "insert into steps (run_id, lane_id, entity_type, mapping, scopes) values ($1, $2, $3, $4, $5)"
+    await db.execute(sql, run, lane, mapping["entityType"].strip().lower(), mapping, scopes)
+
+
+async def of_runs(db: Db, runs: Sequence[str]) -> list[StepState]:
+    return [_state(row) for row in await db.fetch(f"{STATE} where run_id = any($1) order by steps.id", runs)]
+
+
+async def state(db: Db, step: int, *, lock: bool = False) -> StepState:
+    rows = await db.fetch(f"{STATE} where steps.id = $1 {'for no key update of steps' if lock else ''}", step)
+    return _state(rows[0])
+
+
+async def fixed_facts(db: Db, step: int) -> asyncpg.Record | None:
+    """What does not change once the run has started."""
+    return await db.fetchrow(
+        """select steps.id, run_id, job_id, jobs.name as job_name, job, started_at, lane_id, source_id, target_id,
+                  mapping_id, mapping, scopes
+           from steps join runs on runs.id = run_id join jobs on jobs.id = job_id join lanes on lanes.id = lane_id
+           where steps.id = $1""",
+        step,
+    )
+
+
+async def add_counts(
+    db: Db, step: int, counts: Counter[str], file: str | None = None, letters: Sequence[int] = ()
+) -> None:
+    await db.execute(ADD_COUNTS, step, file, letters[:LISTED_FAILURES], *(counts[name] for name in COUNTS))
+
+
+async def set_status(db: Db, step: int, status: str) -> None:
+    await db.execute("update steps set status = $2 where id = $1", step, status)
+
+
+async def save_progress(db: Db, step: int, progress: object, read: int, ended: bool, due: timedelta) -> bool:
+    """False where the read has been ended meanwhile, as by a cancellation."""
+    sql = """
+        update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5
+        where id = $1 and not read_ended returning true"""
+    return bool(await db.fetchval(sql, step, progress, read, ended, due))
+
+
+async def end_read(db: Db, step: int, error: str) -> None:
+    await db.execute("update steps set read_ended = true, error = $2 where id = $1", step, error)
+
+
+async def end_reads(db: Db, run: str) -> None:
+    await db.execute("update steps set read_ended = true where run_id = $1 and not read_ended", run)
+
+
+async def expect_read(db: Db, step: int, due: timedelta) -> None:
+    sql = "update steps set read_requested = true, read_due = greatest(read_due, now() + $2) where id = $1"
+    await db.execute(sql, step, due)
+
+
+async def overdue_reads(db: Db, grace: timedelta) -> list[int]:
+    sql = """
+        select id from steps
+        where status = 'running' and read_requested and not read_ended and read_due < now() - $1::interval"""
+    return [row[0] for row in await db.fetch(sql, grace)]
+
+
+async def unrequest_read(db: Db, step: int) -> None:
+    await db.execute("update steps set read_requested = false where id = $1", step)

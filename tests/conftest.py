@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import settings
+
+from support.deployment import Deployment
+from support.servers import real_servers
+from support.systems import Erp
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    with real_servers(tmp_path_factory.mktemp("servers")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cd(servers, tmp_path_factory):
+    """One worker per stage, shared by the tests that leave the workers alone."""
+    with Deployment(servers.fresh(), tmp_path_factory.mktemp("deployment")) as deployment:
+        deployment.start_all()
+        yield deployment
+
+
+@pytest.fixture
+def own(servers, tmp_path_factory):
+    """A database and a virtual host of the test's own, with no worker yet."""
+    with Deployment(servers.fresh(), tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def erp(servers):
+    return Erp(servers.new_database())
+
+
+@pytest.fixture
+def drop(tmp_path):
+    return {"connector": "flatfile", "outputDirectory": str(tmp_path)}
