@@ -53,7 +53,7 @@ class Servers:
 
 
 def real_servers(home):
-    return _containers() if _docker_answers() else _private(home)
+    return _containers() if _docker_answers() else private_servers(home)
 
 
 def _docker_answers():
@@ -63,7 +63,7 @@ def _docker_answers():
 
 
 @contextmanager
-def _private(home):
+def private_servers(home):
     settings = Settings(home=home, database_url=None, amqp_url=None)
     stack.up(settings, dict.fromkeys(STAGES, 0), say=print, tied=True)
     try:

@@ -20,9 +20,9 @@ commands = typer.Typer()
 @commands.command(rich_help_panel=PANEL)
 def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave it running afterwards.")] = False) -> None:
     """Show the whole product on sample data, in a home of its own."""
-    from crossdock_services.cli.demo import tell_story
+    from crossdock_services.local.demo.story import tell
 
-    tell_story(keep)
+    tell(keep)
 
 
 @commands.command(rich_help_panel=PANEL)

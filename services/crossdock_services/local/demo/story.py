@@ -1,0 +1,140 @@
+"""The demo's story. Each command that it shows is run just as a user would type it."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import asyncpg
+from rich.text import Text
+
+from crossdock.errors import CrossdockError
+from crossdock.settings import read_settings
+from crossdock_services.cli.main import main
+from crossdock_services.cli.terminal import plain, say, show
+from crossdock_services.local import stack
+from crossdock_services.local.home import Endpoints, find_endpoints
+
+JOB = "erp-to-shop"
+PARTIAL = 3
+MISSING_GROUP = '"HI": "Infusions"', '"HI": "Infusions", "OO": "Oolong"'
+
+
+def tell(keep: bool) -> None:
+    folder = Path(tempfile.mkdtemp(prefix="crossdock-demo-"))
+    for name in [name for name in os.environ if name.upper().startswith("CROSSDOCK_")]:
+        del os.environ[name]  # The demo never touches servers of the user's own.
+    os.environ["CROSSDOCK_HOME"] = str(folder / "home")
+    settings, kept = read_settings(), False
+    try:
+        _chapter("Starting PostgreSQL, RabbitMQ and the five workers")
+        stack.up(settings, {}, say=say, detach=keep, tied=not keep)
+        endpoints = find_endpoints(settings)
+        _story(folder, endpoints)
+        kept = keep
+    finally:
+        if not kept:
+            stack.down(settings)
+    if kept:
+        return _invite(folder, endpoints)
+    shutil.rmtree(settings.home)
+    show("", f"All is stopped again. The configuration and the files are in {folder}.")
+    return show("To look around in a running Crossdock, use `crossdock demo --keep`.")
+
+
+def _story(folder: Path, endpoints: Endpoints) -> None:
+    erp, configuration, output = _erp(endpoints), folder / "crossdock.json", folder / "output"
+    output.mkdir()
+    configuration.write_text(_resource(configuration.name), encoding="utf-8")
+    os.environ.update(ERP_URL=erp, OUTPUT=str(output))
+
+    _chapter("A tea wholesaler's ERP has items, customers and orders. One file says where they go")
+    _command("apply", str(configuration))
+
+    _chapter("The first run reads everything. Two records are faulty, and cost only themselves")
+    _command("run", JOB, status=PARTIAL)
+
+    _chapter("Each was retried, and then parked as a dead letter with its reason and its record")
+    _command("dlq", "show", "1")
+
+    _chapter("One is mended in the mapping, the other in the ERP, and both are replayed")
+    configuration.write_text(_resource(configuration.name).replace(*MISSING_GROUP), encoding="utf-8")
+    _command("apply", str(configuration))
+    _change(erp, "update partners set postcode = '4050-253' where partner_no = 'C-205'")
+    _command("dlq", "replay", JOB)
+    _command("dlq", "list")
+
+    _chapter("A price changes. The next run brings that one record and nothing else")
+    _change(erp, "update articles set price = 4.995, changed_at = now() where article_no = 'T-1002'")
+    _command("run", JOB)
+    _command("record", JOB, "T-1002")
+
+    _chapter("A second job sends the same orders to a warehouse, as XML")
+    _command("run", "orders-to-warehouse")
+
+    _chapter("The files")
+    for file in sorted(output.iterdir(), key=lambda file: file.stat().st_mtime_ns):
+        lines = file.read_text(encoding="utf-8").splitlines()
+        show(plain(file.name, "bold"), *(f"  {line}" for line in lines[:3]))
+        if len(lines) > 3:
+            show(plain(f"  … {len(lines) - 3} more lines", "dim"))
+
+
+def _invite(folder: Path, endpoints: Endpoints) -> None:
+    login, command = urlsplit(endpoints.amqp_url), shlex.quote(sys.argv[0])
+    _chapter("The demo is still running")
+    show(
+        f"RabbitMQ's management page is at {endpoints.management_url}",
+        f"Sign in as {login.username}, with the password in the broker's URL that `status` prints below.",
+        f'There, publishing {{"job": "{JOB}"}} to the exchange crossdock with the key ingest starts a run.',
+        "",
+        f"  export CROSSDOCK_HOME={shlex.quote(str(folder / 'home'))}",
+        f"  {command} status --show-secrets",
+        f"  {command} runs list",
+        f"  {command} down",
+    )
+
+
+def _chapter(title: str) -> None:
+    show("", plain(f"▌ {title}", "bold cyan"))
+
+
+def _command(*words: str, status: int = 0) -> None:
+    show("", Text.assemble(("$ ", "dim"), plain(shlex.join(["crossdock", *words]), "bold")))
+    try:
+        main(list(words))
+    except SystemExit as exit:
+        if (exit.code or 0) != status:
+            raise CrossdockError(f"The demo stopped. Its logs are in {os.environ['CROSSDOCK_HOME']}/logs.") from None
+
+
+def _change(url: str, sql: str) -> None:
+    show("", Text.assemble(("erp> ", "dim"), plain(sql, "bold")))
+    _execute(url, sql)
+
+
+def _erp(endpoints: Endpoints) -> str:
+    url = urlsplit(endpoints.database_url)._replace(path="/erp").geturl()
+    _execute(endpoints.database_url, "create database erp")
+    _execute(url, _resource("erp.sql"))
+    return url
+
+
+def _execute(url: str, sql: str) -> None:
+    async def execute() -> None:
+        connection = await asyncpg.connect(url)
+        try:
+            await connection.execute(sql)
+        finally:
+            await connection.close()
+
+    asyncio.run(execute())
+
+
+def _resource(name: str) -> str:
+    return (files(__package__) / name).read_text(encoding="utf-8")
