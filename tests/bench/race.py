@@ -100,9 +100,8 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="crossdock-bench-") as scratch:
         medians, memory = race(options.peers, options.rows, options.rounds, Path(scratch))
-    print(
-        f"\n{options.rows:,} rows, medians of {options.rounds}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    )
+    print(f"\n{options.rows:,} rows, medians of {options.rounds}")
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}")
     for name, seconds in medians.items():
         print(f"{name:10} {seconds:6.2f} s {options.rows / seconds:9,.0f} rows/s {medians['dlt'] / seconds:5.2f} x dlt")
     print("peak memory: " + ", ".join(f"{stage} {mib:.0f} MiB" for stage, mib in memory.items()))

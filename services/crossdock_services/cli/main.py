@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from crossdock.errors import CrossdockError, UsageError
-from crossdock_services.cli import configuring, cursors, deadletters, running, stack
+from crossdock_services.cli import authoring, configuring, cursors, deadletters, running, stack
 from crossdock_services.cli.terminal import complain, show
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (stack.commands, configuring.commands, running.commands):
+for commands in (stack.commands, authoring.commands, configuring.commands, running.commands):
     app.add_typer(commands)
 for name, group in (("runs", running.history), ("dlq", deadletters.commands), ("cursor", cursors.commands)):
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from crossdock.models import Model
 
@@ -50,6 +50,25 @@ class Job(Model):
     """The most records in one message. A message also holds about 1 MiB at most."""
 
 
+class Example(Model):
+    name: str | None = None
+    """What it shows."""
+    raw: Document
+    """A source record."""
+    payload: Document | None = None
+    """The payload that it must become."""
+    error: str | None = None
+    """Text that its failure must contain."""
+    filtered: Literal[True] | None = None
+    """That the filter must leave it out."""
+
+    @model_validator(mode="after")
+    def _expects_one_thing(self) -> Self:
+        if sum(each is not None for each in (self.payload, self.error, self.filtered)) != 1:
+            raise ValueError('an example needs exactly one of "payload", "error" and "filtered".')
+        return self
+
+
 class Mapping(Model):
     """The blocks are checked by their owners: the connectors and the rule compiler."""
 
@@ -63,6 +82,8 @@ class Mapping(Model):
     """How the canonical entity becomes the target's payload."""
     execution: Document = Field(default_factory=dict)
     """How the payload is delivered."""
+    examples: list[Example] = Field(default_factory=list)
+    """Records and what must become of them, for `crossdock test`."""
 
 
 class File(Model):

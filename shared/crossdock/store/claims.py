@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from crossdock.store.database import Db
+from crossdock.store.database import Db, array
 from crossdock.store.ledger import Result
 
 _decode = msgspec.json.Decoder(list[Result]).decode
@@ -25,12 +25,12 @@ async def add(db: Db, lane: int, step: int, page: int, file: str, by_key: dict[s
     deliveries = list(by_key.values())
     id = await db.fetchval(
         """insert into claims (lane_id, step_id, page_id, file, keys, deliveries, deadline)
-           values ($1, $2, $3, $4, $5, $6, now() + $7) returning id""",
+           values ($1, $2, $3, $4, $5::text::text[], $6, now() + $7) returning id""",
         lane,
         step,
         page,
         file,
-        list(by_key),
+        array(list(by_key)),
         msgspec.json.encode(deliveries),
         due,
     )

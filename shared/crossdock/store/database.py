@@ -1,7 +1,7 @@
 """Connections to Crossdock's own database, whose absence is always an AwayError."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -63,6 +63,15 @@ async def open_store(url: str, name: str = "crossdock") -> AsyncIterator[Store]:
             await asyncio.wait_for(pool.close(), CONNECT_SECONDS)
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
             pool.terminate()
+
+
+def array(values: Sequence[str | int | None]) -> str:
+    """An array's literal, for a parameter cast as in $1::text::bigint[]. The driver's own way is ten times slower."""
+    json = exactjson.encode(values).decode()
+    if "\\" in json:  # Without escapes, the two notations differ only in their brackets.
+        texts = (None if each is None else str(each).replace("\\", "\\\\").replace('"', '\\"') for each in values)
+        return "{" + ",".join("null" if text is None else f'"{text}"' for text in texts) + "}"
+    return "{" + json[1:-1] + "}"
 
 
 async def clock(db: Db) -> datetime:

@@ -7,7 +7,7 @@ import asyncpg
 import msgspec
 import xxhash
 
-from crossdock.store.database import Db
+from crossdock.store.database import Db, array
 
 
 class Outcome(IntEnum):
@@ -42,13 +42,14 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 # Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
 LOOK_UP = """
     select key, version, source_hash, payload_hash, outcome
-    from unnest($2::text[]) as wanted(name),
+    from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
 # A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
 WRITE = """
     insert into ledger as old (lane_id, run_id, version, at, key, outcome, source_hash, payload_hash)
-    select $1, $2, $3, now(), * from unnest($4::text[], $5::smallint[], $6::bigint[], $7::bigint[]) as new(key)
+    select $1, $2, $3, now(), *
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[]) as new(key)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
@@ -64,13 +65,13 @@ def content_hash(content: bytes | msgspec.Raw) -> int:
 
 
 async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.Record]:
-    return {row[0]: row for row in await db.fetch(LOOK_UP, lane, keys)} if keys else {}
+    return {row[0]: row for row in await db.fetch(LOOK_UP, lane, array(keys))} if keys else {}
 
 
 async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[tuple[str, int, int, int | None]]) -> None:
     """Each row is a key, its outcome, its source hash and, for a delivery, its payload hash."""
     if rows:
-        await db.execute(WRITE, lane, run, version, *zip(*rows, strict=True))
+        await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:

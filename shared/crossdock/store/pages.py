@@ -7,7 +7,7 @@ from datetime import timedelta
 import msgspec
 import zstandard
 
-from crossdock.store.database import Db
+from crossdock.store.database import Db, array
 from crossdock.store.ledger import Outcome
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -54,10 +54,10 @@ async def add(
 ) -> None:
     await db.execute(
         """insert into pages (step_id, keys, source_hashes, records, rejections, outcomes, open)
-           values ($1, $2, $3, $4, $5, $6, length($6::bytea))""",
+           values ($1, $2::text::text[], $3::text::bigint[], $4, $5, $6, length($6::bytea))""",
         step,
-        keys,
-        source_hashes,
+        array(keys),
+        array(source_hashes),
         zstandard.compress(b"[" + b",".join(bodies) + b"]", level=1),
         rejections,
         bytes(len(keys)),

@@ -1,6 +1,6 @@
 """The table seen_keys, with which a read finds a key that comes twice without keeping all in memory."""
 
-from crossdock.store.database import Db
+from crossdock.store.database import Db, array
 
 
 async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict[str, tuple[int, int]]:
@@ -8,12 +8,13 @@ async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict
     added = await db.fetchval(
         """with added as (
                insert into seen_keys (step_id, snapshot, key, source_hash)
-               select $1, $2, * from unnest($3::text[], $4::bigint[]) on conflict do nothing returning key)
+               select $1, $2, * from unnest($3::text::text[], $4::text::bigint[])
+               on conflict do nothing returning key)
            select coalesce(array_agg(key), '{}') from added""",
         step,
         snapshot,
-        list(hashes),
-        list(hashes.values()),
+        array(list(hashes)),
+        array(list(hashes.values())),
     )
     if len(added) == len(hashes):
         return {}

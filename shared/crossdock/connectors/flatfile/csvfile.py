@@ -54,15 +54,31 @@ class CsvFile:
         encoder = codecs.getincrementalencoder(self._profile.encoding)()
         mark = encoder.encode("")
         parts = [b"" if existing.size else mark, self._encoded(encoder, layout.opening)]
-        cells = [self._cell(route) for route in layout.routes]
-        refused = {}
+        try:
+            return Addition(existing.size, b"".join([*parts, self._rendered(payloads, layout, encoder)]), {})
+        except PermanentError:  # All at once is quicker, but does not tell which record is at fault.
+            refused = {}
         for index, payload in enumerate(payloads):
             try:
-                lines = [self._line([cell(row) for cell in cells])[:-2] for row in self._rows(payload)]
-                parts.append(self._encoded(encoder, layout.newline.join(lines) + layout.newline))
+                parts.append(self._rendered([payload], layout, encoder))
             except PermanentError as error:
                 refused[index] = str(error)
         return Addition(existing.size, b"".join(parts), refused)
+
+    def _rendered(self, payloads: Sequence[Payload], layout: Layout, encoder: codecs.IncrementalEncoder) -> bytes:
+        rows = [row for payload in payloads for row in _spread(payload, self._row_per)] if self._row_per else payloads
+        columns = [self._column(rows, route) if route else [""] * len(rows) for route in layout.routes]
+        lines: Iterator[str] = map(self._line, zip(*columns, strict=True))
+        if layout.newline != CRLF:
+            lines = (line.removesuffix(CRLF) + layout.newline for line in lines)
+        return self._encoded(encoder, "".join(lines))
+
+    def _column(self, values: Sequence[Any], route: Route) -> list[str]:
+        for step in route:
+            name = str(step)
+            values = [value.get(name) if type(value) is dict else _at(value, step) for value in values]
+        guard = self._guard
+        return [(it if it[:1].isalnum() else guard(it)) if type(it) is str else as_text(it) for it in values]
 
     def _encoded(self, encoder: codecs.IncrementalEncoder, text: str) -> bytes:
         try:
@@ -73,19 +89,6 @@ class CsvFile:
                 f'"{error.object[error.start]}" in "{near}" cannot be written in {self._profile.encoding}. '
                 'Replace the character, or change the profile\'s "encoding".'
             ) from None
-
-    def _cell(self, route: Route | None) -> Callable[[Payload], str]:
-        guard = self._guard
-
-        def cell(value: Any) -> str:
-            for step in route or ():
-                value = value.get(step if type(step) is str else str(step)) if type(value) is dict else _at(value, step)
-            return guard(value) if type(value) is str else as_text(value)
-
-        return cell if route else lambda _: ""
-
-    def _rows(self, payload: Payload) -> Sequence[Payload]:
-        return list(_spread(payload, self._row_per)) if self._row_per else (payload,)
 
     def _layout(self, existing: Existing) -> Layout:
         start = existing.start(LONGEST_HEADER).decode(self._profile.encoding, "replace").lstrip("\ufeff")

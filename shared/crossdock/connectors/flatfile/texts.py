@@ -9,14 +9,15 @@ MOST_DIGITS = 1000
 
 
 def as_text(value: object) -> str:
+    if isinstance(value, Decimal):
+        text = str(value)
+        return _without_exponent(value) if "E" in text else text
     if isinstance(value, str):
         return value
-    if value is None:
-        return ""
-    if isinstance(value, Decimal):
-        if abs(value.adjusted()) > MOST_DIGITS:
-            raise PermanentError(
-                f"{value:.3E} would take more than {MOST_DIGITS} digits to write. Correct it at the source."
-            )
-        return format(value, "f")
-    return exactjson.encode(value).decode()
+    return "" if value is None else exactjson.encode(value).decode()
+
+
+def _without_exponent(number: Decimal) -> str:
+    if abs(number.adjusted()) > MOST_DIGITS:
+        raise PermanentError(f"{number:.3E} would take over {MOST_DIGITS} digits to write. Correct it at the source.")
+    return format(number, "f")

@@ -96,7 +96,8 @@ create table pages (
     stages_passed smallint not null default 0,
     due timestamptz
 ) with (toast_tuple_target = 128);
-alter table pages alter records set storage external, alter source_hashes set storage external;
+alter table pages
+    alter keys set storage external, alter source_hashes set storage external, alter records set storage external;
 create index on pages (step_id, id);
 create index pages_out on pages (step_id) where sent and records is not null;
 create index pages_waiting on pages (step_id, id) where not sent and records is not null;
