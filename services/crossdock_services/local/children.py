@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from crossdock.errors import CrossdockError
 from crossdock.logs import log
@@ -43,6 +44,9 @@ class Child(asyncio.SubprocessProtocol):
         self.exited = asyncio.Event()
         self.drained = asyncio.Event()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.SubprocessTransport, transport)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output.write(self._decoder.decode(data))
@@ -111,9 +115,7 @@ class Children:
             await child.exited.wait()
             deaths = 1 if child.age > STEADY_SECONDS else deaths + 1
             delay = restart_delay(deaths, child.status)
-            log.warning(
-                f"{command.name} {child.fate}; restarting it", delay=delay, log=str(child.output.path)
-            )
+            log.warning(f"{command.name} {child.fate}; restarting it", delay=delay, log=str(child.output.path))
             await asyncio.sleep(delay)
             child = await self._respawn(command)
 
@@ -129,7 +131,7 @@ class Children:
         await asyncio.to_thread(command.tidy)
         echo = self._echo if command.ending.rank == Rank.WORKER else None
         child = Child(LogFile(self._home.log(command.name), echo))
-        child.transport, _ = await asyncio.get_running_loop().subprocess_exec(
+        await asyncio.get_running_loop().subprocess_exec(
             lambda: child,
             *command.arguments,
             env=command.environment,

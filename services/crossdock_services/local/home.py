@@ -166,9 +166,7 @@ def _read(path: Path) -> Any:
     except OSError as error:
         raise _unreadable(path, error.strerror) from None
     except ValueError:
-        raise CrossdockError(
-            f"{path} is damaged. Restore it, or set CROSSDOCK_HOME to a new folder."
-        ) from None
+        raise CrossdockError(f"{path} is damaged. Restore it, or set CROSSDOCK_HOME to a new folder.") from None
 
 
 def _unreadable(path: Path, cause: str | None) -> CrossdockError:

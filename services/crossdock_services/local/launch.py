@@ -18,9 +18,8 @@ from structlog.dev import ConsoleRenderer, plain_traceback
 from crossdock.errors import CrossdockError
 from crossdock.settings import Settings
 from crossdock_services.local.home import Home
-from crossdock_services.local.processes import Ending, Rank, Roster
+from crossdock_services.local.processes import PYTHON, Ending, Rank, Roster
 from crossdock_services.local.tether import CallerEnd
-from crossdock_services.local.workers import PYTHON
 
 
 class Launch:

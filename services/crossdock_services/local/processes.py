@@ -2,8 +2,9 @@
 
 import json
 import signal
+import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from enum import IntEnum
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+# -P: a file in the user's current folder must not stand in for one of our modules.
+PYTHON = (sys.executable, "-P", "-m")
 GRACE_SECONDS = 30
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -99,12 +102,19 @@ def kill(processes: list[psutil.Process]) -> None:
 def _stop_together(group: list[Started], grace: float) -> bool:
     running = {process: each.ending for each in group if (process := each.find())}
     offspring = _offspring(group)
+    deadline = time.monotonic() + grace
+    _ask_to_stop(running)
+    while not _wait(list(running), min(grace, 0.5)) and time.monotonic() < deadline:
+        # Erlang drops a signal that comes early in its start.
+        _ask_to_stop({process: ending for process, ending in running.items() if ending.rank == Rank.SERVER})
+    kill([*running, *offspring, *_offspring(group)])
+    return bool(running or offspring)
+
+
+def _ask_to_stop(running: Mapping[psutil.Process, Ending]) -> None:
     for process, ending in running.items():
         _send(process, ending.stop_signal)
         _send(process, signal.SIGCONT)
-    _wait(list(running), grace)
-    kill([*running, *offspring, *_offspring(group)])
-    return bool(running or offspring)
 
 
 def _offspring(group: Iterable[Started]) -> list[psutil.Process]:
@@ -117,18 +127,17 @@ def _send(process: psutil.Process, number: int) -> None:
         process.send_signal(number)
 
 
-def _wait(processes: list[psutil.Process], seconds: float) -> None:
-    # psutil's own wait would take the exit status from a parent that is waiting for it.
+def _wait(processes: list[psutil.Process], seconds: float) -> bool:
+    """Whether all have ended. psutil's own wait would take an exit status that a parent is waiting for."""
     deadline = time.monotonic() + seconds
     while any(map(_is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.02)
+    return not any(map(_is_alive, processes))
 
 
 def _is_alive(process: psutil.Process) -> bool:
     try:
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

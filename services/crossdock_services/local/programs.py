@@ -1,18 +1,18 @@
 """Programs from conda-forge, downloaded once into the user's cache folder."""
 
-import asyncio
 import fcntl
+import json
 import shutil
+import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import IO
 
 from platformdirs import user_cache_path
 
 from crossdock.errors import CrossdockError
-
-CHANNEL = "conda-forge"
+from crossdock_services.local.processes import PYTHON
 
 
 @dataclass(frozen=True)
@@ -64,48 +64,41 @@ def _install_in_turn(programs: list[Program], say: Callable[[str], None]) -> Non
             say("Waiting for another Crossdock to finish its download…")
             fcntl.flock(lock, fcntl.LOCK_EX)
         if programs := _missing(programs):
-            say(f"Downloading {_listed(programs)} from {CHANNEL} into {_cache()} (once)…")
-            _install_afresh(programs)
+            say(f"Downloading {_listed(programs)} from conda-forge into {_cache()} (once)…")
+            _install_afresh(programs, lock)
 
 
-def _install_afresh(programs: list[Program]) -> None:
-    downloads = _cache() / "downloads"
-    for leftover in (downloads, *(program.prefix for program in programs)):
+def _install_afresh(programs: list[Program], lock: IO[str]) -> None:
+    scratch = _cache() / "downloads"
+    for leftover in (scratch, *(program.prefix for program in programs)):
         shutil.rmtree(leftover, ignore_errors=True)
-    try:
-        asyncio.run(_download(programs, downloads))
-    except Exception as error:  # rattler's errors share no base class
+    if cause := _download(programs, scratch, lock):
         raise CrossdockError(
-            f"Could not download {_listed(programs)} from {CHANNEL}: {_cause(error)}\n"
+            f"Could not download {_listed(programs)} from conda-forge: {cause}\n"
             "Check the network (HTTPS_PROXY names a proxy) and the free disk space, then try again. "
             "Or set CROSSDOCK_DATABASE_URL and CROSSDOCK_AMQP_URL to use your own servers."
-        ) from None
-    shutil.rmtree(downloads, ignore_errors=True)
+        )
+    shutil.rmtree(scratch, ignore_errors=True)
     for program in programs:
         program.receipt.touch()
 
 
-async def _download(programs: list[Program], downloads: Path) -> None:
-    import rattler  # large, and needed on the first start only
-    from rattler.networking import RetryMiddleware
-
-    client = rattler.Client([RetryMiddleware(2)])
-    gateway = rattler.Gateway(cache_dir=downloads / "index", client=client)
-    machine = rattler.VirtualPackage.detect()
-    installs = []
-    for program in programs:
-        records = await rattler.solve([CHANNEL], [f"{program}.*"], gateway=gateway, virtual_packages=machine)
-        installs.append(partial(rattler.install, records, program.prefix, downloads / program.prefix.name))
-    running = (start(show_progress=False, client=client) for start in installs)
-    # Each runs to its end, so that nothing writes to the cache once its lock is free.
-    for outcome in await asyncio.gather(*running, return_exceptions=True):
-        if outcome:
-            raise outcome
+def _download(programs: list[Program], scratch: Path, lock: IO[str]) -> str | None:
+    """Why it failed, if it did. The process shares the lock, which so stays taken while anything writes."""
+    order = {"prefixes": {f"{each}.*": str(each.prefix) for each in programs}, "scratch": str(scratch)}
+    with subprocess.Popen(
+        [*PYTHON, f"{__package__}.download", json.dumps(order)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[lock.fileno()],
+        start_new_session=True,
+    ) as process:
+        said = process.stdout.read().decode(errors="replace") if process.stdout else ""
+    if process.returncode == 0:
+        return None
+    return " ".join(said.split())[-600:] or f"the download ended with status {process.returncode}"
 
 
 def _listed(programs: list[Program]) -> str:
     return " and ".join(map(str, programs))
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).split())[:600]

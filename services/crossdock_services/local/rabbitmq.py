@@ -30,8 +30,7 @@ BOOT = (
 
 # In the environment, these also reach the short-lived node through which RabbitMQ starts a port mapper.
 EVERY_NODE = (
-    "+fnu +sbwt none +sbwtdcpu none +sbwtdio none "
-    "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+    "+fnu +sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 )
 
 

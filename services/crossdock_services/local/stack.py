@@ -20,9 +20,7 @@ from crossdock_services.local.workers import full_scale, workers_of
 Say = Callable[[str], None]
 
 
-def up(
-    settings: Settings, scale: Mapping[str, int], *, detach: bool = False, say: Say, tied: bool = False
-) -> None:
+def up(settings: Settings, scale: Mapping[str, int], *, detach: bool = False, say: Say, tied: bool = False) -> None:
     """Runs private servers and workers until a signal or `down`.
 
     With `detach` it returns once every worker is consuming. So does `tied`, whose stack also stops
@@ -33,9 +31,7 @@ def up(
         install([program_for(home, name) for name in private_servers(settings)], say)
         if running := _take_or_join(home, lock):
             if foreground or tied:
-                raise CrossdockError(
-                    f"Crossdock is already running in {home.path}. Run `crossdock down` first."
-                )
+                raise CrossdockError(f"Crossdock is already running in {home.path}. Run `crossdock down` first.")
             return _join(settings, scale, running, say)
         if _sweep(home):
             say("Stopped the processes that an earlier start left behind.")
@@ -108,9 +104,7 @@ def _join(settings: Settings, scale: Mapping[str, int], running: StackRecord, sa
     say(f"Crossdock is already running in {settings.home}.")
     if any(running.scale[stage] != count for stage, count in scale.items()):
         options = " ".join(f"--scale {stage}={count}" for stage, count in scale.items())
-        say(
-            f"It keeps its scale. To change it, run `crossdock down`, then `crossdock up --detach {options}`."
-        )
+        say(f"It keeps its scale. To change it, run `crossdock down`, then `crossdock up --detach {options}`.")
     if running.servers != private_servers(settings):
         say("It keeps the servers that it was started with. To change them, run `crossdock down` first.")
 
@@ -137,8 +131,7 @@ def _opened_lock(home: Home) -> Iterator[IO[str]]:
         lock = home.lock_file.open("a")
     except OSError as error:
         raise UsageError(
-            f"Cannot use {home.path} as a home: {error.strerror}. "
-            "Set CROSSDOCK_HOME to a folder that you can write."
+            f"Cannot use {home.path} as a home: {error.strerror}. Set CROSSDOCK_HOME to a folder that you can write."
         ) from None
     with lock:
         yield lock

@@ -5,7 +5,7 @@ import json
 import signal
 import socket
 import sys
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import redirect_stderr
 from functools import partial
 
@@ -23,9 +23,7 @@ Work = Coroutine[None, None, object]
 
 
 class Supervisor:
-    def __init__(
-        self, settings: Settings, scale: dict[str, int], tether: SupervisorEnd, follow: bool
-    ) -> None:
+    def __init__(self, settings: Settings, scale: dict[str, int], tether: SupervisorEnd, follow: bool) -> None:
         self._settings = settings
         self._scale = scale
         self._tether = tether
@@ -44,8 +42,9 @@ class Supervisor:
             await self._stop()
 
     async def _serve(self) -> None:
-        await self._start_servers()
-        await self._prepare()
+        await _until(asyncio.FIRST_EXCEPTION, [self._start_servers(), asyncio.to_thread(_load_prepare)])
+        endpoints = find_endpoints(self._settings)
+        await _load_prepare()(endpoints.database_url, endpoints.amqp_url)
         await self._start_workers()
         self._tether.report("ready")
         while self._home.lock_file.exists():  # once the home is deleted, `down` could not find us
@@ -59,12 +58,6 @@ class Supervisor:
         await _until(asyncio.FIRST_EXCEPTION, [server.start(self._children) for server in servers])
         self._home.save_stack(StackRecord(names, self._scale))
 
-    async def _prepare(self) -> None:
-        from crossdock.operations.setup import prepare
-
-        endpoints = find_endpoints(self._settings)
-        await prepare(endpoints.database_url, endpoints.amqp_url)
-
     async def _start_workers(self) -> None:
         workers = workers_of(self._home, self._scale)
         if workers:
@@ -73,6 +66,7 @@ class Supervisor:
         await _until(asyncio.FIRST_EXCEPTION, starts)
 
     async def _stop(self) -> None:
+        self._say("Stopping…")
         try:
             self._home.stack_file.unlink(missing_ok=True)
         finally:
@@ -82,6 +76,13 @@ class Supervisor:
         self.output.write(f"The start failed: {error}\n")
         where = "" if str(self._home.logs) in str(error) else f"\nThe log is {self.output.path}"
         return f"Crossdock did not start. {error}{where}"
+
+
+def _load_prepare() -> Callable[[str, str], Work]:
+    """The slowest of our imports, which can happen while the servers boot."""
+    from crossdock.operations.setup import prepare
+
+    return prepare
 
 
 async def _until(condition: str, works: Iterable[Work]) -> None:

@@ -1,6 +1,5 @@
 """The worker processes that a scale asks for."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,7 @@ from crossdock.errors import UsageError, suggest
 from crossdock.stages import STAGES
 from crossdock_services.local.children import Command
 from crossdock_services.local.home import Home
-from crossdock_services.local.processes import Ending, Rank
-
-# -P: a file in the user's current folder must not stand in for one of our modules.
-PYTHON = (sys.executable, "-P", "-m")
+from crossdock_services.local.processes import PYTHON, Ending, Rank
 
 
 @dataclass(frozen=True)
