@@ -9,6 +9,7 @@ import socket
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -27,6 +28,7 @@ COMMAND = Path(sys.executable).with_name("crossdock")
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 NO_WORKERS = [word for stage in STAGES for word in ("--scale", f"{stage}=0")]
 ONE_WORKER = NO_WORKERS[2:]
+BUSY_FOR_A_MINUTE = "do $$ begin while clock_timestamp() < now() + interval '1 minute' loop end loop; end $$"
 SOMEONE_ELSES_VARIABLES = {
     "PGDATA": "/nowhere",
     "PGSSLMODE": "require",
@@ -260,9 +262,13 @@ def test_the_next_up_or_down_cleans_up_after_a_killed_supervisor(guest, tmp_path
     assert "left behind" in guest.call("up", "--detach", *ONE_WORKER)
     assert not set(first) & set(guest.processes())
 
-    guest.the("local.supervisor").kill()
-    guest.call("down")
-    assert guest.processes() == []
+    with ThreadPoolExecutor() as client:  # a busy backend does not notice that its server has died
+        client.submit(sql, guest.status()["databaseUrl"], BUSY_FOR_A_MINUTE)
+        eventually(lambda: guest.processes(") DO"))
+        guest.the("local.supervisor").kill()
+        guest.the("bin/postgres -D").kill()
+        guest.call("down")
+        assert guest.processes() == []
 
 
 @pytest.mark.parametrize("number", STOP_SIGNALS)

@@ -4,7 +4,7 @@ import fcntl
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import IO
 
 from crossdock.errors import CrossdockError, UsageError
@@ -32,18 +32,15 @@ def up(settings: Settings, scale: Mapping[str, int], *, detach: bool = False, sa
         if running := _take_or_join(home, lock):
             if foreground or tied:
                 raise CrossdockError(f"Crossdock is already running in {home.path}. Run `crossdock down` first.")
-            return _join(settings, scale, running, say)
+            _tell_running(settings, scale, running, say)
+            return
         if _sweep(home):
             say("Stopped the processes that an earlier start left behind.")
         launch = Launch(settings, counts, lock, follow=foreground)
-    with launch.stopping_on_signals():
-        if foreground:
-            return _stay(home, launch, say)
-        if _wait_until_ready(home, launch, say):
-            return launch.leave(tied)
-    if launch.interruption:
-        signal.raise_signal(launch.interruption)  # now that nothing is left, it may have its usual effect
-    raise CrossdockError("Crossdock was stopped before it had started.")
+    if foreground:
+        _stay(home, launch, say)
+    else:
+        _leave_when_ready(home, launch, say, tied)
 
 
 def down(settings: Settings) -> bool:
@@ -60,23 +57,25 @@ def down(settings: Settings) -> bool:
         return _sweep(home) or supervised
 
 
-def _wait_until_ready(home: Home, launch: Launch, say: Say) -> bool:
-    ready = False
-    try:
-        ready = launch.attend(say)
-    finally:
-        if not ready:
-            _end(home, launch)
-    return ready
-
-
 def _stay(home: Home, launch: Launch, say: Say) -> None:
-    try:
+    with launch.stopping_on_signals():
+        try:
+            if launch.attend(say):
+                say("Crossdock is running. Press Ctrl-C to stop it.")
+                launch.attend(say)
+        finally:
+            _end(home, launch)
+
+
+def _leave_when_ready(home: Home, launch: Launch, say: Say, tied: bool) -> None:
+    with launch.stopping_on_signals(), ExitStack() as unless_ready:
+        unless_ready.callback(_end, home, launch)
         if launch.attend(say):
-            say("Crossdock is running. Press Ctrl-C to stop it.")
-            launch.attend(say)
-    finally:
-        _end(home, launch)
+            unless_ready.pop_all()
+            return launch.leave(tied)
+    if launch.interruption:
+        signal.raise_signal(launch.interruption)  # now that nothing is left, it may have its usual effect
+    raise CrossdockError("Crossdock was stopped before it had started.")
 
 
 def _end(home: Home, launch: Launch) -> None:
@@ -100,7 +99,7 @@ def _take_or_join(home: Home, lock: IO[str]) -> StackRecord | None:
     return None
 
 
-def _join(settings: Settings, scale: Mapping[str, int], running: StackRecord, say: Say) -> None:
+def _tell_running(settings: Settings, scale: Mapping[str, int], running: StackRecord, say: Say) -> None:
     say(f"Crossdock is already running in {settings.home}.")
     if any(running.scale[stage] != count for stage, count in scale.items()):
         options = " ".join(f"--scale {stage}={count}" for stage, count in scale.items())

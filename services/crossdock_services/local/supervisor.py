@@ -73,7 +73,7 @@ class Supervisor:
             await self._children.stop()
 
     def _explain(self, error: Exception) -> str:
-        self.output.write(f"The start failed: {error}\n")
+        LogFile(self.output.path).write(f"The start failed: {error}\n")
         where = "" if str(self._home.logs) in str(error) else f"\nThe log is {self.output.path}"
         return f"Crossdock did not start. {error}{where}"
 

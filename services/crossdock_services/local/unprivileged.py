@@ -1,13 +1,30 @@
 """PostgreSQL refuses to run as root, and no other user can enter root's folders. Two ways round both."""
 
 import os
+import pwd
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from crossdock.errors import CrossdockError
 
 NOBODY = 65534
+
+# Inside a user namespace with no mapping, anyone reads as nobody, yet still owns the same files.
+IN_NAMESPACE = ("unshare", "--user")
+
+# Containers forbid namespaces, but let nobody keep root's right to enter any folder.
+# Without no_setuid_fixup, access(2) ignores that right, and initdb would not find its server.
+AS_NOBODY = (
+    "setpriv",
+    f"--reuid={NOBODY}",
+    f"--regid={NOBODY}",
+    "--clear-groups",
+    "--securebits=+no_setuid_fixup",
+    "--inh-caps=+dac_override",
+    "--ambient-caps=+dac_override",
+)
 
 
 @dataclass(frozen=True)
@@ -31,34 +48,22 @@ class Identity:
             return False
 
 
-# Inside a user namespace with no mapping, root reads as nobody, yet still owns its files.
-IN_NAMESPACE = Identity(("unshare", "--user"), owner=0)
-
-# Containers forbid namespaces, but let nobody keep root's right to enter any folder.
-# Without no_setuid_fixup, access(2) ignores that right, and initdb would not find its server.
-AS_NOBODY = Identity(
-    (
-        "setpriv",
-        f"--reuid={NOBODY}",
-        f"--regid={NOBODY}",
-        "--clear-groups",
-        "--securebits=+no_setuid_fixup",
-        "--inh-caps=+dac_override",
-        "--ambient-caps=+dac_override",
-    ),
-    owner=NOBODY,
-)
-
-
 def identity_for(program: Path, folder: Path) -> Identity:
-    """An identity other than root's that can run the program and write in the folder."""
-    if os.geteuid() != 0:
-        return Identity((), os.geteuid())
-    for identity in (IN_NAMESPACE, AS_NOBODY):
+    """An identity that PostgreSQL accepts, and that can run the program and write in the folder."""
+    uid = os.geteuid()
+    if uid != 0 and _has_name(uid):
+        return Identity((), uid)
+    for identity in (Identity(IN_NAMESPACE, uid), Identity(AS_NOBODY, NOBODY)):
         if identity.can_use(program, folder):
             return identity
     raise CrossdockError(
-        f"PostgreSQL does not run as root, and neither `unshare --user` nor `setpriv` could run {program} "
-        "as another user. Run Crossdock as an ordinary user, install util-linux, "
+        "PostgreSQL does not run as root or as a user with no name, and neither `unshare --user` nor "
+        f"`setpriv` could run {program} as another. Run Crossdock as an ordinary user, install util-linux, "
         "or set CROSSDOCK_DATABASE_URL to use your own PostgreSQL."
     )
+
+
+def _has_name(uid: int) -> bool:
+    with suppress(KeyError):
+        return bool(pwd.getpwuid(uid).pw_name)
+    return False

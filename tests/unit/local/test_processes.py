@@ -17,9 +17,7 @@ def start():
     with ExitStack() as cleanup:
 
         def run(code="", line="''"):
-            script = (
-                f"import signal, subprocess, sys, time\n{code}\nprint({line}, flush=True)\ntime.sleep(60)"
-            )
+            script = f"import signal, subprocess, sys, time\n{code}\nprint({line}, flush=True)\ntime.sleep(60)"
             process = subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE)
             cleanup.enter_context(process)
             cleanup.callback(process.kill)
