@@ -1,17 +1,23 @@
 """Commands that check and store configuration."""
 
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crossdock.errors import AwayError, ConfigurationError
+from crossdock.errors import AwayError, ConfigurationError, CrossdockError, UsageError, suggest
 from crossdock_services.cli.options import Json, Paths
 from crossdock_services.cli.terminal import counted, print_json, say, show, warn
+
+if TYPE_CHECKING:
+    from crossdock.config.models import Kind
 
 PANEL = "Configuration"
 
 commands = typer.Typer()
+profiles = typer.Typer(help="Check a stored profile.")
+
+KindName = Annotated[str, typer.Argument(metavar="KIND", help="profile, mapping or job.")]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -62,3 +68,69 @@ def apply(
     (print_json if json else show_changes)(changes)
     if dry_run:
         say("This was a dry run: nothing was stored.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def export(json: Json = False) -> None:
+    """Print the stored configuration as a file that `apply` takes, with a variable for each credential."""
+    from crossdock.operations import upkeep
+    from crossdock_services.cli.session import connected
+
+    print_json(connected(upkeep.export))
+
+
+@commands.command(rich_help_panel=PANEL)
+def rename(
+    kind: KindName,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="Its name.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
+    json: Json = False,
+) -> None:
+    """Rename a profile, a mapping or a job, and keep its ledger, cursors and history."""
+    from crossdock.operations import upkeep
+    from crossdock_services.cli.session import connected
+
+    what = _kind(kind)
+    jobs = connected(lambda site: upkeep.rename(site, what, old, new))
+    if json:
+        return print_json({"kind": what, "name": new, "jobs": jobs})
+    also = f", in {', '.join(jobs)} too" if jobs else ""
+    return show(f"Renamed the {what} {old} to {new}{also}. Rename it in your files before you apply them again.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def delete(
+    kind: KindName, name: Annotated[str, typer.Argument(metavar="NAME", help="Its name.")], json: Json = False
+) -> None:
+    """Remove a job with its runs and cursors, or a profile or mapping that no job uses."""
+    from crossdock.operations import upkeep
+    from crossdock_services.cli.session import connected
+
+    what = _kind(kind)
+    connected(lambda site: upkeep.delete(site, what, name))
+    kept = "The ledger still knows what was delivered, should you apply it again."
+    print_json({"kind": what, "name": name}) if json else show(f"Deleted the {what} {name}. {kept}")
+
+
+def _kind(word: str) -> "Kind":
+    from crossdock.config.models import KINDS
+
+    for kind in KINDS:
+        if word.lower() in (kind, f"{kind}s"):
+            return kind
+    raise UsageError(f'"{word}" is no kind of configuration. {suggest(word, KINDS)}')
+
+
+@profiles.command("test")
+def probe(name: Annotated[str, typer.Argument(metavar="NAME", help="The profile's name.")], json: Json = False) -> None:
+    """Check from this machine that the profile's system can be reached."""
+    from crossdock.operations import upkeep
+    from crossdock_services.cli.session import connected
+
+    try:
+        message = connected(lambda site: upkeep.probe(site, name))
+    except CrossdockError as error:
+        if json:
+            print_json({"profile": name, "ok": False, "message": str(error)})
+        raise
+    print_json({"profile": name, "ok": True, "message": message}) if json else show(message)

@@ -21,6 +21,7 @@ for commands in (stack.commands, authoring.commands, configuring.commands, runni
     app.add_typer(commands)
 for name, group in (("runs", running.history), ("dlq", deadletters.commands), ("cursor", cursors.commands)):
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
+app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 
 
 def _version(asked: bool) -> None:

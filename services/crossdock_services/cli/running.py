@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crossdock.errors import ConfigurationError, UsageError
 from crossdock_services.cli.options import LARGEST_ID, AnyJob, Job, Json, NoWait
 from crossdock_services.cli.terminal import print_json, print_json_list, show, state, table, warn
 
@@ -48,6 +47,7 @@ def run(
     key: Annotated[list[str] | None, typer.Option(help="Only this record, leaving the cursor. Repeatable.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, max=LARGEST_ID, help="At most this many per mapping.")] = None,
     no_wait: NoWait = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would happen, and change nothing.")] = False,
     json: Json = False,
 ) -> None:
     """Run a job. The exit status is 0 for success, 3 for partial success and 1 for failure."""
@@ -58,10 +58,25 @@ def run(
         "keys": key or None,
         "limit": limit,
     }
+    if dry_run:
+        return _rehearse(request, json)
     report = trigger(request, wait=not no_wait, json=json)
     if key and report.status == "success" and report.counts["read"] < len(set(key)) and not limit:
         warn('Not every key matched a record. A composite key is written as JSON, like ["10248","11"].')
-    finish(report, waited=not no_wait)
+    return finish(report, waited=not no_wait)
+
+
+def _rehearse(request: Mapping[str, object], json: bool) -> None:
+    from crossdock.broker.triggers import Trigger
+    from crossdock.checking import parse
+    from crossdock.operations.rehearsing import rehearse
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import show_dry_run
+
+    parsed = parse(Trigger, request)
+    report = connected(lambda site: rehearse(site, parsed))
+    (print_json if json else show_dry_run)(report)
+    raise typer.Exit(1 if report.error else 0)
 
 
 def trigger(request: Mapping[str, object], *, wait: bool, json: bool) -> "RunReport":
@@ -71,10 +86,7 @@ def trigger(request: Mapping[str, object], *, wait: bool, json: bool) -> "RunRep
     from crossdock_services.cli.views import show_run
     from crossdock_services.cli.watching import start_and_watch
 
-    try:
-        parsed = parse(Trigger, request)
-    except ConfigurationError as error:
-        raise UsageError(str(error)) from None
+    parsed = parse(Trigger, request)
     report = connected(lambda site: start_and_watch(site, parsed, wait))
     (print_json if json else show_run)(report)
     return report

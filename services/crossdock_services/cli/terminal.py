@@ -47,8 +47,16 @@ def counted(count: int, noun: str) -> str:
 
 def show(*parts: RenderableType) -> None:
     """Lines of text are never broken, so that paths and commands can be copied."""
+    screen = console()
     for part in parts or [""]:
-        console().print(plain(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str | Text))
+        if isinstance(part, str | Text):
+            screen.print(plain(part), soft_wrap=True)
+        elif screen.is_terminal:
+            screen.print(part)
+        else:
+            with screen.capture() as captured:
+                screen.print(part)
+            screen.out("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def say(message: object, style: str = "") -> None:

@@ -28,28 +28,36 @@ def show_run(run: RunReport, *, most_failures: int = SHOWN_FAILURES) -> None:
     took = "" if run.seconds is None else f" in {run.seconds:,.1f} s"
     details = f"  {run.mode} run {run.correlation_id}"
     show(Text.assemble(plain(run.job, "bold"), ": ", state(run.status), took, (details, "dim")))
+    _show_counts(run)
+    for file in dict.fromkeys(file for mapping in run.mappings for file in mapping.files):
+        show(Text.assemble(("wrote ", "dim"), plain(file)))
+    advice = f"Mend the cause, then run `crossdock dlq replay {run.job}`."
+    _show_failures(run, most_failures, "parked", advice)
+
+
+def show_dry_run(run: RunReport) -> None:
+    show(Text.assemble(plain(run.job, "bold"), ": would be ", state(run.status), (f"  {run.mode} dry run", "dim")))
+    _show_counts(run)
+    _show_failures(run, SHOWN_FAILURES, "would be parked", "")
+    show(plain("Nothing was delivered or stored.", "dim"))
+
+
+def _show_counts(run: RunReport) -> None:
     if run.counts["read"]:
         names = [name for name, count in run.counts.items() if count]
         rows = [(it.name, state(it.status), *(it.counts[name] for name in names)) for it in run.mappings]
         show(table(["mapping", "status", *names], rows))
     elif run.status == "success":
         show("Nothing to replay." if run.mode == "replay" and not run.mappings else "Nothing new.")
-    for file in dict.fromkeys(file for mapping in run.mappings for file in mapping.files):
-        show(Text.assemble(("wrote ", "dim"), plain(file)))
+
+
+def _show_failures(run: RunReport, most: int, fate: str, advice: str) -> None:
     if run.error:
         show(plain(run.error, "red"))
-    if run.counts["failed"]:
-        _show_failures(run, most_failures)
-
-
-def _show_failures(run: RunReport, most: int) -> None:
-    shown = [letter for letter in run.failures if letter.stage != "ingest" or letter.error not in (run.error or "")][
-        :most
-    ]
-    show("", letter_table(shown))
-    more = f" ({len(shown)} shown)" if len(shown) < run.counts["failed"] else ""
-    advice = f"Mend the cause, then run `crossdock dlq replay {run.job}`."
-    show(plain(f"{counted(run.counts['failed'], 'record')} parked{more}. {advice}", "dim"))
+    if failed := run.counts["failed"]:
+        shown = [letter for letter in run.failures if letter.error not in (run.error or "")][:most]
+        more = f" ({len(shown)} shown)" if len(shown) < failed else ""
+        show("", letter_table(shown), plain(f"{counted(failed, 'record')} {fate}{more}. {advice}", "dim"))
 
 
 def run_table(runs: Sequence[RunReport]) -> Table:
@@ -71,7 +79,7 @@ def run_table(runs: Sequence[RunReport]) -> Table:
 def letter_table(letters: Sequence[LetterReport]) -> Table:
     """The job and the status have a column only where they tell the letters apart."""
     columns: dict[str, Sequence[str | None]] = {
-        "id": [str(it.id) for it in letters],
+        "id": [str(it.id or "") for it in letters],
         "job": [it.job for it in letters],
         "status": [it.status for it in letters],
         "mapping": [it.mapping for it in letters],
@@ -79,7 +87,11 @@ def letter_table(letters: Sequence[LetterReport]) -> Table:
         "stage": [it.stage for it in letters],
         "error": [it.error for it in letters],
     }
-    kept = {name: cells for name, cells in columns.items() if name not in ("job", "status") or len(set(cells)) > 1}
+    kept = {
+        name: cells
+        for name, cells in columns.items()
+        if (len(set(cells)) > 1 if name in ("job", "status") else any(cells))
+    }
     return table(list(kept), zip(*kept.values(), strict=True))
 
 
@@ -92,7 +104,7 @@ def show_letter(letter: WholeLetter) -> None:
     ]
     cause = f"{letter.category}, after {letter.retries} {'retry' if letter.retries == 1 else 'retries'}"
     fate = [
-        ("status", state(letter.status)),
+        ("status", state(letter.status or "")),
         ("stage", letter.stage),
         ("category", cause),
         ("since", letter.created_at),

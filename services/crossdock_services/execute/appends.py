@@ -10,6 +10,7 @@ from crossdock.broker.messages import Batch, Failure, Leftover
 from crossdock.connectors.protocols import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
+from crossdock.runs.deciding import skips_unchanged
 from crossdock.runs.settling import settle, settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -23,7 +24,7 @@ FILE_WAIT_SECONDS = 2
 
 
 async def append(site: Site, db: Db, step: Step, writing: Writing, batch: Batch) -> Leftover:
-    target, skip = writing.target, claiming.skips_unchanged(step, writing.execution)
+    target, skip = writing.target, skips_unchanged(step, writing.execution)
     await take_file(site, db, target, target.file)
     round = await claiming.claim(db, step, batch, target.file, skip, site.overdue)
     if not round.claim:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from crossdock.broker.messages import Batch
-from crossdock.connectors.settings import Execution
+from crossdock.runs.deciding import decide
 from crossdock.runs.settling import settle
 from crossdock.runs.step import Step
 from crossdock.store import claims, ledger, locks, pages
@@ -20,16 +20,6 @@ class Round:
     """Positions whose keys another worker is delivering."""
 
 
-def skips_unchanged(step: Step, execution: Execution) -> bool:
-    modes = {scope.mode for scope in step.scopes}
-    if modes & {"full", "reconcile"}:
-        return "full" not in modes
-    if execution.skip_unchanged is None:
-        # A file fed without a cursor is an export of everything.
-        return bool(step.mapping.extraction.get("cursor"))
-    return execution.skip_unchanged
-
-
 async def claim(db: Db, step: Step, batch: Batch, file: str, skip_unchanged: bool, due: timedelta) -> Round:
     async with db.transaction():
         await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
@@ -42,12 +32,11 @@ async def claim(db: Db, step: Step, batch: Batch, file: str, skip_unchanged: boo
         entries = await ledger.look_up(db, step.lane_id, list(wanted))
         skipped, deliveries = [], {}
         for key, (position, record) in wanted.items():
-            payload_hash, entry = ledger.content_hash(record), entries.get(key)
-            version, delivered = (entry["version"], entry["payload_hash"]) if entry else (0, None)
-            if version > page.id or (skip_unchanged and delivered == payload_hash):
-                skipped.append(Result(position, Outcome.UNCHANGED))
+            payload_hash = ledger.content_hash(record)
+            outcome = decide(entries.get(key), page.id, payload_hash, skip_unchanged)
+            if outcome is Outcome.UNCHANGED:
+                skipped.append(Result(position, outcome))
             else:
-                outcome = Outcome.CREATED if delivered is None else Outcome.UPDATED
                 deliveries[key] = Result(position, outcome, payload_hash)
         await settle(db, step, page, skipped)
         if not deliveries:

@@ -13,18 +13,18 @@ from crossdock import limits
 from crossdock.broker.messages import Read
 from crossdock.connectors.protocols import Chunk, Reader
 from crossdock.connectors.settings import Extraction
-from crossdock.errors import PermanentError, ThrottledError
+from crossdock.errors import ThrottledError
 from crossdock.logs import log
 from crossdock.runs import sending, systems
+from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
 from crossdock.runs.step import Outset, Progress, Scope, Step
+from crossdock.runs.watch import Watch
 from crossdock.store import cursors, letters, locks, pages, steps
 from crossdock.store.database import Db, clock
 from crossdock.store.locks import Lock
 from crossdock.store.pages import Rejection
 from crossdock_services.ingest import lookups
-from crossdock_services.ingest.sifting import Sieve, Sifted
-from crossdock_services.ingest.watch import Watch
 
 LONGEST_SECONDS = 120
 SHORTEST_SECONDS = 2
@@ -81,12 +81,11 @@ class Slice:
         if not self.progress.outset:
             saved = await cursors.load(self.db, self.step.job_id, self.step.lane_id, extraction.cursor_basis)
             self.progress.outset = Outset(saved, reader.scale, began)
-        return Watch(extraction, self.progress.outset, incremental=scope.mode == "incremental")
+        return Watch(extraction, self.progress.outset, scope.mode)
 
     async def _read_scope(self, scope: Scope, extraction: Extraction, reader: Reader, watch: Watch | None) -> bool:
         self.progress.snapshots += 1
-        unique = reader.keys_are_unique and scope.is_scan and len(self.step.scopes) == 1
-        sieve = Sieve(self.step, extraction, watch, self.progress.snapshots, unique)
+        sieve = Sieve(self.step, extraction, watch, self.progress.snapshots, self.step.trusts_keys(reader))
         async with aclosing(self._chunks(scope, reader, watch)) as chunks:
             async for chunk in chunks:
                 await self._store(scope, sieve, chunk)
@@ -95,8 +94,7 @@ class Slice:
                     break
                 if await self._should_hand_over():
                     return False
-        if extraction.fail_on_empty and scope.is_scan and not self.progress.counted:
-            raise PermanentError("The source has nothing new, and the mapping sets extraction.failOnEmpty.")
+        scope.check_found(extraction, self.progress.counted)
         await self._end_scope(scope, watch)
         return True
 
@@ -110,12 +108,8 @@ class Slice:
 
     async def _store(self, scope: Scope, sieve: Sieve, chunk: Chunk) -> None:
         watch, progress = sieve.watch, self.progress
-        marks = watch.marks(it.cursor for it in chunk.records) if watch else [None] * len(chunk.records)
         async with self.db.transaction():
-            kept = await sieve.sift(self.db, chunk.records, marks)
-            if scope.limit and len(kept) >= scope.limit - progress.counted:
-                kept = kept[: scope.limit - progress.counted]
-                marks = marks[: kept[-1].index + 1] if kept else []
+            kept, marks = await sieve.sift(self.db, chunk.records, scope.room(progress.counted))
             for part in limits.batches([len(each.body) for each in kept]):
                 await self._add_page(kept[part])
             progress.position, progress.counted = chunk.position, progress.counted + len(kept)

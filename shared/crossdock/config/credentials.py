@@ -29,10 +29,14 @@ def secret_name(value: object) -> str | None:
     return value.removeprefix(PREFIX) if isinstance(value, str) and value.startswith(PREFIX) else None
 
 
+def credential_keys(profile: Document) -> list[str]:
+    fields = find_connector(profile["connector"]).profile.model_fields
+    return [field.alias or name for name, field in fields.items() if _is_secret(field.annotation)]
+
+
 def split_credentials(profile: Document) -> tuple[Document, Document]:
     """What anyone may see, and the credentials."""
-    fields = find_connector(profile["connector"]).profile.model_fields
-    keys = {field.alias for field in fields.values() if _is_secret(field.annotation)}
+    keys = credential_keys(profile)
     hidden = {key: value for key, value in profile.items() if key in keys and secret_name(value) is None}
     return {key: value for key, value in profile.items() if key not in hidden}, hidden
 

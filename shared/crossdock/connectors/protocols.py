@@ -1,6 +1,6 @@
 """What a connector offers. It raises only Crossdock's errors, and knows neither broker nor store."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -118,5 +118,7 @@ class Target:
 @dataclass(frozen=True)
 class Connector:
     profile: type[Profile]
+    probe: Callable[[Any], Awaitable[str]]
+    """Takes the profile, and says what answered."""
     source: Source | None = None
     target: Target | None = None

@@ -1,7 +1,5 @@
 """Moves a run on from its stored state alone, so that anyone may do it, any number of times."""
 
-from collections.abc import Sequence
-
 import msgspec
 
 from crossdock import exactjson
@@ -30,12 +28,6 @@ async def advance(site: Site, db: Db, run_id: str) -> None:
     return None
 
 
-def verdict(states: Sequence[StepState]) -> str:
-    if not any(each.failed for each in states):
-        return "success"
-    return "partial" if any(each.succeeded for each in states) else "failed"
-
-
 async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
     """Gives the step that is under way, if one is."""
     run = await runs.get(db, run_id)
@@ -54,13 +46,14 @@ async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
             return state
         await _close(db, await site.step(db, state.id), state, run.cancelled)
     errors = "\n".join(f"{each.name}: {each.error}" for each in states if each.error)
-    await runs.finish(db, run.id, "cancelled" if run.cancelled else verdict(states), errors or None)
+    status = "cancelled" if run.cancelled else reports.verdict(reports.total(states), errors)
+    await runs.finish(db, run.id, status, errors or None)
     await letterbox.give_back(db, run.id)
     return None
 
 
 async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
-    status, progress = "cancelled" if cancelled else verdict([state]), Progress.of(state)
+    status, progress = "cancelled" if cancelled else reports.verdict(state.counts, state.error), Progress.of(state)
     await steps.set_status(db, step.id, status)
     await seen.forget(db, step.id)
     if cancelled or state.error:

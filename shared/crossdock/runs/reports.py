@@ -9,6 +9,7 @@ import msgspec
 
 from crossdock.store import letterbox, steps
 from crossdock.store.database import Db
+from crossdock.store.ledger import SUCCESSES
 from crossdock.store.letterbox import Search
 from crossdock.store.runs import Run
 from crossdock.store.steps import COUNTS, LISTED_FAILURES, StepState
@@ -19,7 +20,7 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class LetterReport(Report, frozen=True):
-    id: int
+    id: int | None
     job: str | None
     mapping: str | None
     entity_type: str | None
@@ -29,7 +30,7 @@ class LetterReport(Report, frozen=True):
     category: str
     error: str
     retries: int
-    status: str
+    status: str | None
     created_at: str | None
 
 
@@ -64,6 +65,16 @@ class RunReport(Report, frozen=True):
     @property
     def is_finished(self) -> bool:
         return self.status not in ("queued", "running")
+
+
+def total(parts: Sequence[StepState] | Sequence[MappingReport]) -> dict[str, int]:
+    return {name: sum(part.counts[name] for part in parts) for name in COUNTS}
+
+
+def verdict(counts: dict[str, int], error: str | None) -> str:
+    if not counts["failed"] and not error:
+        return "success"
+    return "partial" if any(counts[outcome.word] for outcome in SUCCESSES) else "failed"
 
 
 def timestamp(moment: datetime | None) -> str | None:
@@ -104,7 +115,7 @@ async def _of_run(db: Db, run: Run, states: Sequence[StepState]) -> RunReport:
         finished_at=timestamp(run.finished_at),
         seconds=None if took is None else round(took.total_seconds(), 3),
         error=run.error,
-        counts={name: sum(state.counts[name] for state in states) for name in COUNTS},
+        counts=total(states),
         mappings=[MappingReport(s.name, s.entity_type, s.status, s.counts, s.files, s.error) for s in states],
         failures=[of_letter(row) for row in failures],
     )

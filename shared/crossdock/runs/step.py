@@ -12,7 +12,10 @@ from crossdock.broker.messages import Batch, Read, Retries
 from crossdock.broker.triggers import Mode
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
+from crossdock.connectors.protocols import Reader
 from crossdock.connectors.scale import Scale
+from crossdock.connectors.settings import Extraction
+from crossdock.errors import PermanentError
 from crossdock.mapping.plan import Plan, compile_plan
 from crossdock.store.cursors import Cursor, Saved
 from crossdock.store.ledger import content_hash
@@ -29,6 +32,13 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def is_scan(self) -> bool:
         return self.mode != "replay" and self.keys is None
+
+    def room(self, counted: int) -> int | None:
+        return self.limit - counted if self.limit else None
+
+    def check_found(self, extraction: Extraction, counted: int) -> None:
+        if extraction.fail_on_empty and self.is_scan and not counted:
+            raise PermanentError("The source has nothing new, and the mapping sets extraction.failOnEmpty.")
 
     def fingerprint(self, job: int) -> str:
         """A read that keeps failing is one dead letter."""
@@ -86,6 +96,10 @@ class Step:
     @property
     def entity_type(self) -> str:
         return self.mapping.entity_type.strip().lower()
+
+    def trusts_keys(self, reader: Reader) -> bool:
+        """Whether no key can come twice: the source sees to it, and is gone through only once."""
+        return reader.keys_are_unique and len(self.scopes) == 1 and self.scopes[0].is_scan
 
     def read_message(self) -> Read:
         return Read(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))

@@ -6,6 +6,10 @@ from crossdock.config.models import KINDS, Configuration, Document, Entry, Kind,
 from crossdock.errors import UsageError, suggest
 from crossdock.store.database import Db
 
+LANE_BY_NAMES = """
+    select s.id, t.id, m.id from profiles s, profiles t, mappings m
+    where s.name = $1 and t.name = $2 and m.name = $3"""
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -16,22 +20,25 @@ class Stored:
 
 
 async def find(db: Db, kind: Kind, name: str) -> Stored:
-    row = await db.fetchrow(f"select * from {kind}s where name = $1", name) if is_name(name) else None
-    if not row:
-        known = [each[0] for each in await db.fetch(f"select name from {kind}s")]
+    if not is_name(name) or not (row := await db.fetchrow(f"{_select(kind)} and name = $1", name)):
+        known = [stored.name for stored in await each(db, kind)]
         hint = suggest(name, known) if known else "Store one with `crossdock apply`."
         raise UsageError(f'There is no {kind} "{name[:200]}". {hint}')
     return Stored(**row)
 
 
 async def by_id(db: Db, kind: Kind, id: int) -> Stored:
-    if not (row := await db.fetchrow(f"select * from {kind}s where id = $1", id)):
+    if not (row := await db.fetchrow(f"{_select(kind)} and id = $1", id)):
         raise UsageError(f"The {kind} has been deleted.")
     return Stored(**row)
 
 
 async def each(db: Db, kind: Kind) -> list[Stored]:
-    return [Stored(**row) for row in await db.fetch(f"select * from {kind}s order by name")]
+    return [Stored(**row) for row in await db.fetch(f"{_select(kind)} order by name")]
+
+
+def _select(kind: Kind) -> str:
+    return f"select * from {kind}s where document is not null"
 
 
 async def everything(db: Db) -> Configuration:
@@ -50,13 +57,33 @@ async def save(db: Db, kind: Kind, name: str, document: Document, credentials: b
         await db.execute("update profiles set credentials = $2 where name = $1", name, credentials)
 
 
+async def rename(db: Db, kind: Kind, id: int, name: str) -> None:
+    await db.execute(f"update {kind}s set name = name || ' (deleted #' || id || ')' where name = $1", name)
+    await db.execute(f"update {kind}s set name = $2 where id = $1", id, name)
+
+
+async def delete(db: Db, kind: Kind, id: int) -> None:
+    """A job goes with its runs and cursors. A profile or a mapping leaves its name, which the ledger is kept by."""
+    statements = {
+        "job": "delete from jobs",
+        "mapping": "update mappings set document = null",
+        "profile": "update profiles set document = null, credentials = null",
+    }
+    await db.execute(f"{statements[kind]} where id = $1", id)
+
+
+async def existing_lane(db: Db, job: Document, mapping: str) -> int | None:
+    """The lane in which this job runs the mapping today."""
+    sql = f"select id from lanes where (source_id, target_id, mapping_id) = ({LANE_BY_NAMES})"
+    id: int | None = await db.fetchval(sql, job["source"], job["target"], mapping)
+    return id
+
+
 async def lane(db: Db, job: Document, mapping: str) -> int:
-    """The lane in which this job runs the mapping today. It is made on first use."""
-    ids = """
-        select s.id, t.id, m.id from profiles s, profiles t, mappings m
-        where s.name = $1 and t.name = $2 and m.name = $3"""
-    select = f"select id from lanes where (source_id, target_id, mapping_id) = ({ids})"
-    names = job["source"], job["target"], mapping
-    if await db.fetchval(select, *names) is None:
-        await db.execute(f"insert into lanes (source_id, target_id, mapping_id) {ids} on conflict do nothing", *names)
-    return int(await db.fetchval(select, *names))
+    """It is made on first use."""
+    if await existing_lane(db, job, mapping) is None:
+        sql = f"insert into lanes (source_id, target_id, mapping_id) {LANE_BY_NAMES} on conflict do nothing"
+        await db.execute(sql, job["source"], job["target"], mapping)
+    if (id := await existing_lane(db, job, mapping)) is None:
+        raise UsageError("The job's configuration was renamed just now. Try again.")
+    return id

@@ -76,6 +76,17 @@ async def take(db: Db, search: Search, mapping: int, run: str) -> tuple[bool, li
     return None in scopes, [scope for scope in scopes if scope]
 
 
+async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[str]]:
+    """The keys, and the scopes of failed reads, that a replay would take."""
+    rows = await db.fetch(
+        f"""select key, case when kind = 'read' then raw end from dead_letters d
+            where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)""",
+        *astuple(search),
+        mapping,
+    )
+    return [key for key, _ in rows if key], [scope for _, scope in rows if scope]
+
+
 async def taken(db: Db, run: str, mapping: int, after: int, most: int) -> list[asyncpg.Record]:
     sql = f"""
         select id, key, case when key is null then raw end as raw from dead_letters

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from crossdock.config.models import Document
+from crossdock.config.models import Document, Kind
 from crossdock.store.database import Db
 
 SELECT = "select runs.*, jobs.name as job_name from runs join jobs on jobs.id = job_id"
@@ -66,6 +66,16 @@ async def whose_turn(db: Db, job: int) -> str | None:
         job,
     )
     return id
+
+
+async def unfinished_using(db: Db, kind: Kind, id: int) -> str | None:
+    columns = {"job": "job_id", "mapping": "mapping_id", "profile": "source_id, target_id"}
+    run: str | None = await db.fetchval(
+        f"""select runs.id from runs left join steps on run_id = runs.id left join lanes on lanes.id = lane_id
+            where not announced and finished_at is null and $1 in ({columns[kind]}) limit 1""",
+        id,
+    )
+    return run
 
 
 async def start(db: Db, id: str, job: Document) -> None:

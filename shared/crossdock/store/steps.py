@@ -10,7 +10,7 @@ import asyncpg
 
 from crossdock.config.models import Document
 from crossdock.store.database import Db
-from crossdock.store.ledger import COUNTED, SUCCESSES
+from crossdock.store.ledger import COUNTED
 
 COUNTS = ("read", *(outcome.word for outcome in COUNTED))
 LISTED_FAILURES = 100
@@ -35,14 +35,6 @@ class StepState:
     @property
     def open(self) -> int:
         return self.counts["read"] - sum(self.counts[outcome.word] for outcome in COUNTED)
-
-    @property
-    def succeeded(self) -> bool:
-        return any(self.counts[outcome.word] for outcome in SUCCESSES)
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.counts["failed"] or self.error)
 
 
 STATE = f"""

@@ -33,18 +33,7 @@ class FlatFileTarget:
         self.file = os.path.realpath(self._path)
 
     async def check(self) -> None:
-        await _blocking(self._directory, self._check)
-
-    def _check(self) -> None:
-        if not self._directory.is_dir():
-            state = "is not a folder" if self._directory.exists() else "does not exist"
-            raise PermanentError(
-                f"The output directory {self._directory} {state}. Create it, or correct the profile's outputDirectory."
-            )
-        if not os.access(self._directory, os.W_OK | os.X_OK):
-            raise PermanentError(
-                f"The output directory {self._directory} is not writable. Give the workers' user access to it."
-            )
+        await _check(self._directory)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["OpenFile"]:
@@ -86,6 +75,24 @@ class OpenFile:
     async def append(self, draft: Draft) -> None:
         intent = msgspec.convert(draft.intent, Intent)
         await _blocking(self._existing.path, lambda: self._existing.write(intent, draft.data))
+
+
+async def probe(profile: FlatFileProfile) -> str:
+    await _check(Path(profile.output_directory))
+    return f"The output directory {profile.output_directory} is there and writable."
+
+
+async def _check(directory: Path) -> None:
+    def check() -> None:
+        if not directory.is_dir():
+            state = "is not a folder" if directory.exists() else "does not exist"
+            raise PermanentError(
+                f"The output directory {directory} {state}. Create it, or correct the profile's outputDirectory."
+            )
+        if not os.access(directory, os.W_OK | os.X_OK):
+            raise PermanentError(f"The output directory {directory} is not writable. Give the workers' user access.")
+
+    await _blocking(directory, check)
 
 
 async def _blocking(path: Path, work: Callable[[], T]) -> T:

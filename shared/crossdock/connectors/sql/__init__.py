@@ -2,6 +2,7 @@
 
 from crossdock.connectors.protocols import Connector, Source
 from crossdock.connectors.sql.reader import open_reader
+from crossdock.connectors.sql.session import probe
 from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
 
-connector = Connector(SqlProfile, source=Source(SqlExtraction, open_reader))
+connector = Connector(SqlProfile, probe, source=Source(SqlExtraction, open_reader))

@@ -7,6 +7,7 @@ import asyncpg
 
 from crossdock import urls
 from crossdock.connectors.sql.catalog import Connection
+from crossdock.connectors.sql.settings import SqlProfile
 from crossdock.errors import CrossdockError, PermanentError, TransientError
 
 CONNECT_SECONDS = 15
@@ -37,6 +38,12 @@ async def snapshot(url: str) -> AsyncIterator[Connection]:
         yield connection
     finally:
         connection.terminate()
+
+
+async def probe(profile: SqlProfile) -> str:
+    url = profile.url.get_secret_value()
+    async with snapshot(url) as connection:
+        return f"PostgreSQL {connection.get_server_version().major} answers at {urls.place(url)}."
 
 
 @contextmanager

@@ -2,14 +2,14 @@
 create table profiles (
     id integer primary key generated always as identity,
     name text not null unique,
-    document json not null,
+    document json,               -- null once deleted: the row stays for the ledger's sake
     credentials bytea
 );
 
 create table mappings (
     id integer primary key generated always as identity,
     name text not null unique,
-    document json not null
+    document json
 );
 
 create table jobs (

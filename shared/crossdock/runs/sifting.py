@@ -11,9 +11,9 @@ from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError
 from crossdock.runs.step import Step
+from crossdock.runs.watch import Watch
 from crossdock.store import ledger, letters, seen
 from crossdock.store.database import Db
-from crossdock_services.ingest.watch import Watch
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -35,14 +35,20 @@ class Sieve:
     snapshot: int
     keys_are_unique: bool
 
-    async def sift(self, db: Db, records: Sequence[SourceRecord], marks: Sequence[Mark | None]) -> list[Sifted]:
+    async def sift(
+        self, db: Db, records: Sequence[SourceRecord], room: int | None
+    ) -> tuple[list[Sifted], list[Mark | None]]:
+        """Gives at most `room` records, and the cursor values as far as the read has got with them."""
+        marks = self.watch.marks(each.cursor for each in records) if self.watch else [None] * len(records)
         kept = [self._examined(index, record) for index, record in enumerate(records)]
         if not self.keys_are_unique:
             kept = await self._without_repeats(db, kept, marks)
         if self.watch and any(doubtful := self.watch.may_be_known(marks)):
             known = await self._known(db, [each for each in kept if doubtful[each.index]])
             kept = [each for each in kept if each.index not in known]
-        return kept
+        if room and len(kept) >= room:
+            return kept[:room], marks[: kept[room - 1].index + 1]
+        return kept, marks
 
     def _examined(self, index: int, record: SourceRecord) -> Sifted:
         key, body = record.key, record.body

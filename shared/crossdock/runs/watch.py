@@ -5,6 +5,7 @@ from datetime import datetime, time, timedelta
 
 from msgspec.structs import replace
 
+from crossdock.broker.triggers import Mode
 from crossdock.connectors.protocols import Floor
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
@@ -14,8 +15,8 @@ from crossdock.store.cursors import Cursor
 
 
 class Watch:
-    def __init__(self, extraction: Extraction, outset: Outset, incremental: bool) -> None:
-        self._extraction, self._outset, self._incremental = extraction, outset, incremental
+    def __init__(self, extraction: Extraction, outset: Outset, mode: Mode) -> None:
+        self._extraction, self._outset, self._incremental = extraction, outset, mode == "incremental"
         self._scale, self._saved = outset.scale, outset.saved.cursor
         self._lookback = timedelta(seconds=extraction.lookback)
         self._now = self._scale.parse(self._scale.now)

@@ -1,0 +1,62 @@
+"""What `init` wrote, and the commands that take it from there to a first run."""
+
+import os
+import shlex
+from pathlib import Path
+
+import msgspec
+
+from crossdock.authoring.starting import URL_VARIABLE, Starter, Written
+from crossdock_services.cli.terminal import plain, show
+
+OWN_DATABASE = """$(crossdock status --show-secrets --json | grep -Eo 'postgres(ql)?://[^"]+')"""
+
+
+class Step(msgspec.Struct, frozen=True):
+    purpose: str
+    commands: list[str]
+
+
+class Started(msgspec.Struct, frozen=True):
+    mapping: str
+    job: str
+    configuration: str
+    sample: str
+    schema: str
+    output: str
+    notes: list[str]
+    next: list[Step]
+
+
+def started(starter: Starter, written: Written, url: str | None) -> Started:
+    """`url` is the database that a draft was made from."""
+    paths = (str(path) for path in (written.configuration, written.sample, written.schema, written.output))
+    configuration, sample, schema, output = paths
+    steps = _steps(starter, written, url)
+    return Started(starter.name, starter.job, configuration, sample, schema, output, starter.notes, steps)
+
+
+def _steps(starter: Starter, written: Written, url: str | None) -> list[Step]:
+    file, up = _word(written.configuration), "crossdock up --detach"
+    preview, test = f"crossdock preview {file} {starter.name}", f"crossdock test {file}"
+    run = [f"crossdock apply {file}", f"crossdock run {starter.job}"]
+    offline = Step("Try it, with no server:", [f"{preview} --sample {_word(written.sample)}", test])
+    if url is None:
+        purpose = "Run it. Its query holds its own rows, so any PostgreSQL will do, such as Crossdock's:"
+        return [offline, Step(purpose, [up, f"export {URL_VARIABLE}={OWN_DATABASE}", *run])]
+    live = Step("Try it on the table's rows:", [f"{preview} --job {starter.job}"])
+    if os.environ.get(URL_VARIABLE) != url:
+        live = Step(f"Put the database's address in {URL_VARIABLE}, and try it on the table's rows:", live.commands)
+    return [offline, live, Step("Run it:", [up, *run])]
+
+
+def _word(path: Path) -> str:
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+
+
+def show_started(result: Started) -> None:
+    show(f"Wrote {result.configuration} and {result.sample}. Runs deliver to {result.output}/.")
+    for note in result.notes:
+        show(plain(note, "yellow"))
+    for step in result.next:
+        show("", step.purpose, *(plain(f"  {command}", "bold") for command in step.commands))

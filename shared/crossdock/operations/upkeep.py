@@ -1,0 +1,91 @@
+"""Living with stored configuration: exporting, renaming, deleting and testing it."""
+
+import re
+from typing import Any
+
+from crossdock.config.credentials import credential_keys
+from crossdock.config.models import KINDS, NAME_RULE, Document, Kind, is_name
+from crossdock.errors import UsageError
+from crossdock.runs import systems
+from crossdock.runs.site import Site
+from crossdock.store import configuration, letterbox, locks, runs
+from crossdock.store.configuration import Stored
+from crossdock.store.database import Db
+from crossdock.store.letterbox import Search
+
+
+async def export(site: Site) -> Document:
+    """A file that `apply` takes. Each stored credential is a ${VARIABLE} in it."""
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        stored = {kind: await configuration.each(db, kind) for kind in KINDS}
+    variables: set[str] = set()
+    return {f"{kind}s": {it.name: _exported(it, variables) for it in each} for kind, each in stored.items()}
+
+
+def _exported(stored: Stored, taken: set[str]) -> Document:
+    document: Document = _escaped(stored.document)
+    for key in credential_keys(stored.document) if stored.credentials else ():
+        if key not in document:
+            variable = re.sub(r"^(?=\d)|-|(?<=[a-z])(?=[A-Z])", "_", f"{stored.name}_{key}").upper()
+            while variable in taken:
+                variable += "_"
+            taken.add(variable)
+            document[key] = f"${{{variable}}}"
+    return document
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return value.replace("${", "$${") if isinstance(value, str) else value
+
+
+async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
+    """Gives the jobs that now use the new name. All else refers to it by number."""
+    if not is_name(new):
+        raise UsageError(f"A name {NAME_RULE}")
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        stored = await configuration.find(db, kind, old)
+        if any(each.name == new for each in await configuration.each(db, kind)):
+            raise UsageError(f'There is a {kind} "{new}" already. Choose another name, or delete that one first.')
+        await configuration.rename(db, kind, stored.id, new)
+        users = await _jobs_using(db, kind, old)
+        for job in users:
+            await configuration.save(db, "job", job.name, job.document | _renamed(job.document, kind, old, new))
+    return [job.name for job in users]
+
+
+def _renamed(job: Document, kind: Kind, old: str, new: str) -> Document:
+    """The keys of a job that change."""
+    if kind == "mapping" and old in job["mappings"]:
+        return {"mappings": [new if name == old else name for name in job["mappings"]]}
+    return {role: new for role in ("source", "target") if kind == "profile" and job[role] == old}
+
+
+async def _jobs_using(db: Db, kind: Kind, name: str) -> list[Stored]:
+    return [job for job in await configuration.each(db, "job") if _renamed(job.document, kind, name, name)]
+
+
+async def delete(site: Site, kind: Kind, name: str) -> None:
+    """The ledger stays, so that applying the same name again sends nothing twice."""
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        stored, subject = await configuration.find(db, kind, name), f'The {kind} "{name}"'
+        if users := [job.name for job in await _jobs_using(db, kind, name)]:
+            raise UsageError(f"{subject} is used by {', '.join(users)}. Change or delete those jobs first.")
+        if run := await runs.unfinished_using(db, kind, stored.id):
+            raise UsageError(f"{subject} is used by a run. Wait for it, or use `crossdock runs cancel {run}`.")
+        if kind == "job" and await letterbox.count(db, Search(stored.id)):
+            raise UsageError(f"{subject} has dead letters. Replay them, or use `crossdock dlq discard {name}`.")
+        await configuration.delete(db, kind, stored.id)
+
+
+async def probe(site: Site, name: str) -> str:
+    """Says what answered, or raises why nothing did."""
+    async with site.store.connection() as db:
+        connector, profile = systems.unlock(site, await configuration.find(db, "profile", name))
+    return await connector.probe(profile)
