@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 from hypothesis import settings
 
@@ -23,6 +25,18 @@ def cd(servers, tmp_path_factory):
         yield deployment
 
 
+@pytest.fixture(scope="module")
+def spare(servers, tmp_path_factory):
+    with Deployment(servers.fresh(), tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def without(spare):
+    """Gives a deployment that has one worker of each stage but these, for the test to start as it likes."""
+    return spare.run_all_but
+
+
 @pytest.fixture
 def own(servers, tmp_path_factory):
     """A database and a virtual host of the test's own, with no worker yet."""
@@ -38,3 +52,11 @@ def erp(servers):
 @pytest.fixture
 def drop(tmp_path):
     return {"connector": "flatfile", "outputDirectory": str(tmp_path)}
+
+
+@pytest.fixture
+def closed_port():
+    """Bound for the test, so that nothing else can listen on it."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield bound.getsockname()[1]

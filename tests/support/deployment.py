@@ -16,6 +16,7 @@ from unittest import mock
 from crossdock.stages import STAGES
 from crossdock_services.cli.main import main
 from support.amqp import Amqp
+from support.sabotage import RIGGED
 from support.systems import Database, eventually
 
 COMMAND = [sys.executable, "-m", "crossdock_services.cli"]
@@ -50,6 +51,9 @@ class Process:
 
     def events(self):
         return [json.loads(line) for line in self.log.read_text().splitlines()]
+
+    def wait_for(self, event):
+        eventually(lambda: f'"event": "{event}"' in self.log.read_text())
 
     def stop(self, how=signal.SIGTERM):
         self.popen.send_signal(how)
@@ -90,8 +94,23 @@ class Deployment:
         eventually(lambda: all(each.health.exists() or each.popen.poll() is not None for each in started))
         return started
 
+    def start_rigged(self, stage, sabotage, **variables):
+        return self.start(stage, command=RIGGED, SABOTAGE=sabotage, **variables)[0]
+
     def start_all(self, but=()):
         return {worker.stage: worker for worker in self.start(*(stage for stage in STAGES if stage not in but))}
+
+    def run_all_but(self, *stages):
+        """Keeps the ordinary workers that it can, since starting one takes a second."""
+        self.crew = {}
+        for worker in self.workers:
+            is_ordinary = worker.popen.args[:3] == COMMAND and worker.popen.poll() is None
+            if is_ordinary and worker.stage not in (*stages, *self.crew):
+                self.crew[worker.stage] = worker
+            else:
+                worker.stop(signal.SIGKILL)
+        self.crew |= self.start_all(but=(*stages, *self.crew))
+        return self
 
     def call(self, *words, status=0):
         return crossdock(*words, status=status, environment=self.environment)
@@ -101,7 +120,7 @@ class Deployment:
 
     def file(self, document):
         path = self.home / f"{uuid.uuid4().hex}.json"
-        path.write_text(json.dumps(document))
+        path.write_text(json.dumps(document, default=float))
         return path
 
     def job(self, source, target, *mappings, name=None, **settings):

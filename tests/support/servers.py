@@ -32,11 +32,13 @@ class Servers:
         return urlsplit(self.database_url)._replace(path=f"/{name}").geturl()
 
     def fresh(self):
-        """The same servers, with an empty database and an empty virtual host."""
-        name, amqp = f"t{uuid.uuid4().hex[:12]}", urlsplit(self.amqp_url)
+        """The same servers, with an empty database, and an empty virtual host that has a user of the same name."""
+        name, password = f"t{uuid.uuid4().hex[:12]}", secrets.token_hex(8)
         self.manage("PUT", f"vhosts/{name}", {})
-        self.manage("PUT", f"permissions/{name}/{amqp.username}", dict.fromkeys(("configure", "write", "read"), ".*"))
-        return Servers(self.new_database(), amqp._replace(path=f"/{name}").geturl(), self.management_url)
+        self.manage("PUT", f"users/{name}", {"password": password, "tags": "administrator"})
+        self.manage("PUT", f"permissions/{name}/{name}", dict.fromkeys(("configure", "write", "read"), ".*"))
+        amqp_url = f"amqp://{name}:{password}@{self.amqp_url.rpartition('@')[2].partition('/')[0]}/{name}"
+        return Servers(self.new_database(), amqp_url, self.management_url)
 
     @property
     def vhost(self):

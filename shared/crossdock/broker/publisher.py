@@ -118,7 +118,7 @@ class Broker:
             self._delays.clear()
         if not self._delays:
             await topology.declare(self._channel)
-            self._delays.add(0)
+            self._delays.update({0, *topology.USUAL_DELAYS})
         if delay not in self._delays:
             await topology.declare_retry(self._channel, delay)
             self._delays.add(delay)

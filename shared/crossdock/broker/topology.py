@@ -4,6 +4,7 @@ from aio_pika import ExchangeType
 from aio_pika.abc import AbstractChannel
 from pamqp.common import FieldTable
 
+from crossdock.config.models import DEFAULT_DELAYS
 from crossdock.stages import STAGES, Stage
 
 WORK = "crossdock"
@@ -15,6 +16,7 @@ RETRY_COUNT = "x-retry-count"
 
 DELIVERY_LIMIT = 10
 PUT_OFF_SECONDS = 1
+USUAL_DELAYS = frozenset({PUT_OFF_SECONDS, *DEFAULT_DELAYS})
 
 
 def stage_queue(stage: Stage) -> str:
@@ -52,6 +54,8 @@ async def declare(channel: AbstractChannel) -> None:
         await queue.bind(WORK, stage)
         if stage == "ingest":
             await queue.bind(DEAD_LETTERS, REPLAY)
+    for seconds in USUAL_DELAYS:
+        await declare_retry(channel, seconds)
 
 
 async def declare_retry(channel: AbstractChannel, seconds: float) -> None:

@@ -11,6 +11,7 @@ from crossdock.models import Model
 Kind = Literal["profile", "mapping", "job"]
 KINDS: tuple[Kind, ...] = ("profile", "mapping", "job")
 NAME_RULE = "is 1 to 100 letters, digits, - and _."
+DEFAULT_DELAYS: tuple[float, ...] = (1, 5, 30, 120, 600)
 LONGEST_DELAY = 7 * 86400
 
 Document = dict[str, Any]
@@ -32,7 +33,7 @@ class Retry(Model):
     max_permanent: int = Field(default=1, ge=0)
     """Retries per stage after a permanent failure, never more than `max`."""
     delays: list[Annotated[float, Field(ge=0, le=LONGEST_DELAY)]] = Field(
-        default=[1, 5, 30, 120, 600], min_length=1, max_length=100
+        default=list(DEFAULT_DELAYS), min_length=1, max_length=100
     )
     """Seconds before each retry. The last one repeats."""
 

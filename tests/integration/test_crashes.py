@@ -1,0 +1,129 @@
+import signal
+
+import pytest
+from lxml import etree
+
+from support.systems import eventually, goods, skus, tally, written
+
+APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
+WRITE = "crossdock.connectors.flatfile.appending:Existing._write"
+SEND = "crossdock.broker.publisher:Broker.send"
+COUNT = 50
+
+
+def keys_in(folder, format):
+    if format == "csv":
+        return skus(folder)
+    return sorted(int(key) for file in folder.iterdir() for key in etree.parse(file).xpath("item/sku/text()"))
+
+
+def begin(deployment, erp, drop, mapping=None, **settings):
+    """Without a cursor the ledger skips nothing, so only the claims and pages keep a row from doubling."""
+    erp.stock(COUNT)
+    job = deployment.job(erp.profile, drop, mapping or goods(cursor=None), **{"batchSize": 10, **settings})
+    return job, deployment.begin(job)
+
+
+@pytest.mark.parametrize(
+    ("stage", "format", "sabotage"),
+    [
+        ("ingest", "csv", "after 3 crossdock.store.steps:save_progress"),
+        ("ingest", "csv", "before 3 crossdock.runs.sending:send_pages"),
+        ("ingest", "csv", "before 2 crossdock.store.pages:mark_sent"),
+        ("ingest", "csv", "before 1 crossdock.broker.publisher:Broker.nudge"),
+        ("normalize", "csv", f"after 2 {SEND}"),
+        ("execute", "csv", "before 2 crossdock.store.claims:record_intent"),
+        ("execute", "csv", f"before 1 {APPEND}"),
+        ("execute", "csv", f"torn 1 {WRITE}"),
+        ("execute", "csv", f"torn 3 {WRITE}"),
+        ("execute", "csv", f"after 3 {APPEND}"),
+        ("execute", "xml", f"torn 1 {WRITE}"),
+        ("execute", "xml", f"torn 3 {WRITE}"),
+        ("execute", "xml", f"after 5 {APPEND}"),
+        ("execute", "xml", "before 5 crossdock.broker.publisher:Broker.nudge"),
+        ("finalize", "csv", "after 1 crossdock.store.runs:finish"),
+    ],
+)
+def test_a_worker_that_dies_at_any_point_neither_loses_nor_doubles_a_row(
+    without, erp, drop, tmp_path, stage, format, sabotage
+):
+    deployment = without(stage)
+    doomed = deployment.start_rigged(stage, sabotage)
+    _, run = begin(deployment, erp, {**drop, "format": format})
+    assert doomed.popen.wait(60) == -signal.SIGKILL
+    deployment.start(stage)
+    assert tally(deployment.finished(run)) == {"read": COUNT, "created": COUNT}
+    assert keys_in(tmp_path, format) == list(range(1, COUNT + 1))
+
+
+@pytest.mark.parametrize("format", ["csv", "xml"])
+def test_a_full_disk_leaves_no_torn_row_and_the_retry_delivers(without, erp, drop, tmp_path, format):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", f"full 2 {WRITE}")
+    _, run = begin(deployment, erp, {**drop, "format": format})
+    assert tally(deployment.finished(run)) == {"read": COUNT, "created": COUNT}
+    assert keys_in(tmp_path, format) == list(range(1, COUNT + 1))
+    assert "No space left" in worker.log.read_text()
+
+
+def test_records_whose_file_vanished_before_its_repair_are_parked_as_unknown(without, erp, drop, tmp_path):
+    deployment = without("execute")
+    doomed = deployment.start_rigged("execute", f"after 1 {APPEND}")
+    job, run = begin(deployment, erp, drop)
+    doomed.popen.wait(60)
+    next(tmp_path.iterdir()).unlink()
+    deployment.start("execute")
+    assert tally(deployment.finished(run)) == {"read": COUNT, "created": 40, "failed": 10}
+    assert {(it["category"], it["stage"]) for it in deployment.letters(job)} == {("unknown", "execute")}
+    assert skus(tmp_path) == list(range(11, COUNT + 1))
+
+
+def test_a_read_resumes_after_its_last_page_though_rows_changed_meanwhile(without, erp, drop, tmp_path):
+    deployment = without("ingest")
+    doomed = deployment.start_rigged("ingest", "before 3 crossdock.runs.sending:send_pages")
+    job, run = begin(deployment, erp, drop, goods(table=None, query="select * from goods"))
+    doomed.popen.wait(60)
+    erp.execute("update goods set name = 'Moved', changed = now() where id = 1; delete from goods where id = 2")
+    deployment.start("ingest")
+    assert tally(deployment.finished(run)) == {"read": COUNT + 1, "created": COUNT, "updated": 1}
+    assert (skus(tmp_path), written(tmp_path)[-1]["title"]) == ([1, *range(1, COUNT + 1)], "Moved")
+    assert deployment.letters(job) == []
+
+
+def test_an_older_version_that_arrives_late_does_not_follow_a_newer_one(without, erp, drop, tmp_path):
+    deployment = without("transform")
+    slow = deployment.start_rigged("transform", f"hold 1 {SEND}")
+    job, older = begin(deployment, erp, drop, batchSize=100, mapping=goods(cursor=None, table="goods"))
+    slow.wait_for("holding")
+    erp.execute("update goods set name = 'Newer' where id = 1")
+    assert tally(deployment.run(job, "--key", "1")) == {"read": 1, "created": 1}
+    slow.popen.send_signal(signal.SIGUSR1)
+    assert tally(deployment.finished(older)) == {"read": COUNT, "created": COUNT - 1, "unchanged": 1}
+    assert [row["title"] for row in written(tmp_path) if row["sku"] == "1"] == ["Newer"]
+
+
+def test_a_record_that_kills_its_worker_is_cornered_and_parked(without, erp, drop, tmp_path):
+    deployment = without("normalize")
+    erp.stock(2)
+    erp.execute("update goods set name = 'poison' where id = 2")
+    job = deployment.job(erp.profile, drop, goods())
+    run, worker = deployment.begin(job), None
+
+    def finished_while_restarting():
+        nonlocal worker
+        if not worker or worker.popen.poll() is not None:
+            worker = deployment.start_rigged("normalize", "poison 0 crossdock.mapping.plan:Plan.to_canonical")
+        return deployment.show(run)["finishedAt"]
+
+    eventually(finished_while_restarting, 180)
+    [letter] = deployment.letters(job)
+    assert (letter["key"], letter["stage"], letter["category"], skus(tmp_path)) == ("2", "normalize", "unknown", [1])
+
+
+def test_many_writers_and_jobs_share_one_file(without, erp, drop, tmp_path):
+    deployment = without()
+    deployment.start("execute", "execute", "finalize")
+    erp.stock(600)
+    jobs = [deployment.job(erp.profile, {**drop, "filenamePattern": "all"}, goods(), batchSize=10) for _ in range(3)]
+    assert [deployment.finished(run)["status"] for run in list(map(deployment.begin, jobs))] == ["success"] * 3
+    assert skus(tmp_path) == sorted([*range(1, 601)] * 3)

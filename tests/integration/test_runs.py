@@ -1,0 +1,212 @@
+import json
+from decimal import Decimal
+
+from lxml import etree
+
+from support.systems import eventually, goods, skus, tally, written
+
+ORDERS = {
+    "entityType": "SalesOrder",
+    "extraction": {
+        "query": "select * from orders;",
+        "key": "no",
+        "children": {"rows": {"table": "order_rows", "on": {"order_no": "no"}, "orderBy": "position desc"}},
+    },
+    "normalization": {
+        "fields": {
+            "number": "no",
+            "date": "day",
+            "lines": {"from": "rows", "fields": {"itemCode": "article", "quantity": "amount"}},
+        }
+    },
+}
+
+
+def with_orders(erp):
+    erp.execute("""
+        create table orders as select * from (values (1, date '2026-03-15'), (2, null)) as o(no, day);
+        create table order_rows as
+        select * from (values (1, 1, 'A', 0.10), (1, 2, 'B', 3)) as r(order_no, position, article, amount)""")
+    return erp.profile
+
+
+def test_a_run_writes_its_records_in_order_and_reports_them(cd, erp, drop, tmp_path):
+    erp.stock(250)
+    job = cd.job(erp.profile, drop, goods(), batchSize=20)
+    run = cd.run(job)
+    [file] = tmp_path.iterdir()
+    assert file.name == f"item_{run['correlationId'][:8]}_{run['startedAt'][:10]}.csv"
+    assert [row["sku"] for row in written(tmp_path)] == [str(n) for n in range(1, 251)]
+    assert (run["status"], run["error"], tally(run)) == ("success", None, {"read": 250, "created": 250})
+    assert run["mappings"][0].items() >= {"name": f"{job}-1", "entityType": "item", "files": [str(file)]}.items()
+    assert cd.json("runs", "list", job) == [run] == [cd.show(run["correlationId"][:13])]
+
+
+def test_modes_differ_in_what_they_read_and_what_they_send(cd, erp, drop, tmp_path):
+    erp.stock(5, "now() - n * interval '1 day'")
+    job = cd.job(erp.profile, drop, goods())
+    cd.run(job)
+    erp.execute("update goods set name = 'Unstamped' where id = 5")
+    assert tally(cd.run(job)) == {}
+    assert len(list(tmp_path.iterdir())) == 1
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 5, "updated": 1, "unchanged": 4}
+    assert tally(cd.run(job, "--mode", "full")) == {"read": 5, "updated": 5}
+
+
+def test_a_file_fed_without_a_cursor_gets_everything_each_time_unless_told_otherwise(cd, erp, drop):
+    erp.stock(2)
+    export = goods(cursor=None)
+    job = cd.job(erp.profile, drop, export, {**export, "execution": {"skipUnchanged": True}})
+    cd.run(job)
+    assert [tally(each) for each in cd.run(job)["mappings"]] == [{"read": 2, "updated": 2}, {"read": 2, "unchanged": 2}]
+
+
+def test_a_keyed_run_reads_only_those_records_and_leaves_the_cursor(cd, erp, drop, tmp_path):
+    erp.stock(9)
+    job = cd.job(erp.profile, drop, goods(), goods(), batchSize=2)
+    words = [word for key in ("3", "03", "7", "8", "404", "abc") for word in ("--key", key)]
+    output = cd.call("run", job, "--mapping", f"{job}-1", *words)
+    assert (skus(tmp_path), cd.cursor(job)) == ([3, 7, 8], None)
+    assert "Not every key matched" in output.err
+
+
+def test_a_composite_key_is_a_json_array_however_it_is_typed(cd, erp, drop):
+    erp.stock(3)
+    job = cd.job(erp.profile, drop, goods(key=["id", "name"]))
+    run = cd.run(job, "--key", '[2, "Good 2"]')
+    assert cd.json("runs", "records", run["correlationId"]) == [
+        {"mapping": f"{job}-1", "key": '["2","Good 2"]', "outcome": "created"}
+    ]
+    [found] = cd.json("record", job, '[ "2" , "Good 2" ]')
+    assert (found["outcome"], found["correlationId"], found["targetId"]) == ("created", run["correlationId"], None)
+    assert cd.json("record", job, "2") == []
+
+
+def test_children_become_nested_elements_in_their_order(cd, erp, drop, tmp_path):
+    cd.run(cd.job(with_orders(erp), {**drop, "format": "Xml"}, ORDERS))
+    first, second = etree.parse(next(tmp_path.glob("salesorder_*.xml"))).getroot()
+    assert first.xpath("date/text() | lines/element/*/text()") == ["2026-03-15", "B", "3", "A", "0.10"]
+    assert etree.tostring(second).strip() == b"<item><number>2</number><date/><lines/></item>"
+
+
+def test_row_per_gives_a_row_to_each_line_and_one_to_an_order_without(cd, erp, drop, tmp_path):
+    cd.run(cd.job(with_orders(erp), drop, {**ORDERS, "execution": {"rowPer": "lines"}}))
+    assert [(row["number"], row["lines.itemCode"]) for row in written(tmp_path)] == [("1", "B"), ("1", "A"), ("2", "")]
+
+
+def test_digits_reach_the_file_as_the_source_has_them(cd, erp, drop, tmp_path):
+    erp.stock(0)
+    erp.execute("""insert into goods values (9007199254740993, '05021', 12345678901234567.89, now()),
+                                            (1, 'x', 0.10, now()), (2, 'y', 1e-9, now()), (3, 'z', 0, now())""")
+    cd.run(cd.job(erp.profile, drop, goods()))
+    assert [tuple(row.values()) for row in written(tmp_path)] == [
+        ("1", "x", "0.10"),
+        ("2", "y", "0.000000001"),
+        ("3", "z", "0"),
+        ("9007199254740993", "05021", "12345678901234567.89"),
+    ]
+
+
+def test_a_filtered_record_is_counted_and_not_written(cd, erp, drop, tmp_path):
+    erp.stock(4)
+    mapping = goods()
+    mapping["normalization"]["filter"] = "id > 3"
+    job = cd.job(erp.profile, drop, mapping)
+    assert (tally(cd.run(job)), skus(tmp_path)) == ({"read": 4, "created": 1, "filtered": 3}, [4])
+    assert tally(cd.run(job)) == {}
+
+
+def test_fail_on_empty_fails_a_run_that_finds_nothing_until_one_finds_something(cd, erp, drop):
+    erp.stock(0)
+    job = cd.job(erp.profile, drop, goods(failOnEmpty=True))
+    assert "failOnEmpty" in cd.run(job, status=1)["error"]
+    assert [letter["stage"] for letter in cd.letters(job)] == ["ingest"]
+    erp.execute("insert into goods values (1, 'One', 1, now())")
+    cd.run(job)
+    assert cd.letters(job) == []
+
+
+def test_a_mapping_that_fails_does_not_stop_the_next(cd, erp, drop, tmp_path):
+    erp.stock(2)
+    run = cd.run(cd.job(erp.profile, drop, goods(table="good"), goods()), status=3)
+    assert [each["status"] for each in run["mappings"]] == ["failed", "success"]
+    assert 'no table "good". Did you mean "goods"?' in run["error"]
+    assert skus(tmp_path) == [1, 2]
+
+
+def test_a_missing_folder_fails_the_run_before_anything_is_read(cd, erp, tmp_path):
+    erp.stock(2)
+    job = cd.job(erp.profile, {"connector": "flatfile", "outputDirectory": str(tmp_path / "absent")}, goods())
+    run = cd.run(job, status=1)
+    assert (f"{tmp_path}/absent does not exist" in run["error"], tally(run), cd.cursor(job)) == (True, {}, None)
+    (tmp_path / "absent").mkdir()
+    assert tally(cd.replay(job)) == {"read": 2, "created": 2}
+    assert (cd.letters(job), tally(cd.run(job))) == ([], {})
+
+
+def test_a_plain_trigger_gets_a_reply_and_an_event_and_its_id_starts_one_run(cd, erp, drop, tmp_path):
+    erp.stock(3)
+    job = cd.job(erp.profile, drop, goods(cursor=None))
+    inbox, events = cd.amqp.tap(), cd.amqp.tap(("crossdock.events", f"run.*.{job}"))
+    replies = []
+    for _ in range(2):
+        cd.amqp.publish({"job": job, "correlationId": job, "keys": [1, "2"]}, reply_to=inbox, correlation_id="mine")
+        replies += eventually(lambda: cd.amqp.take(inbox))
+    [event] = cd.amqp.take(events)
+    assert (event.routing_key, replies[0].correlation_id) == (f"run.success.{job}", "mine")
+    assert [json.loads(each.body, parse_float=Decimal) for each in (event, *replies)] == [cd.show(job)] * 3
+    assert skus(tmp_path) == [1, 2]
+
+
+def test_messages_between_stages_are_persistent_json_without_credentials(cd, erp, drop):
+    erp.stock(3)
+    stages = ("ingest", "normalize", "transform", "execute", "finalize")
+    tap = cd.amqp.tap(*(("crossdock", stage) for stage in stages))
+    run = cd.run(cd.job(erp.profile, drop, goods()))["correlationId"]
+    messages = [each for each in cd.amqp.take(tap) if json.loads(each.body)["correlationId"] == run]
+    assert {each.routing_key for each in messages} == set(stages)
+    assert {(each.delivery_mode, each.headers["x-retry-count"]) for each in messages} == {(2, 0)}
+    assert not any(b"postgres" in each.body for each in messages)
+
+
+def test_large_records_travel_in_small_batches(cd, erp, drop):
+    erp.stock(120)
+    erp.execute("update goods set name = repeat(md5(id::text), 3200) where id > 40")
+    tap = cd.amqp.tap(("crossdock", "normalize"), ("crossdock", "execute"))
+    assert tally(cd.run(cd.job(erp.profile, drop, goods()))) == {"read": 120, "created": 120}
+    assert max(len(message.body) for message in cd.amqp.take(tap)) < 1.1 * 2**20
+
+
+def test_a_dry_run_counts_what_the_real_one_then_does_and_leaves_no_trace(cd, erp, drop, tmp_path):
+    erp.stock(4)
+    job = cd.job(erp.profile, drop, goods(table=None, query="select * from goods"))
+    cd.run(job)
+    erp.execute("""update goods set changed = now(), name = case id when 1 then 'New' when 2 then name end where id < 4;
+                   insert into goods values (5, 'Five', 5, now())""")
+    before = cd.cursor(job), cd.json("runs", "list", job), written(tmp_path), cd.letters(job)
+    dry = cd.run(job, "--dry-run")
+    assert (cd.cursor(job), cd.json("runs", "list", job), written(tmp_path), cd.letters(job)) == before
+    real = cd.run(job, status=3)
+    assert tally(dry) == tally(real) == {"read": 4, "created": 1, "updated": 1, "unchanged": 1, "failed": 1}
+    assert (dry["status"], dry["failures"][0]["error"]) == (real["status"], real["failures"][0]["error"])
+    assert tally(cd.run(job, "--dry-run", "--mode", "replay")) == {"read": 1, "failed": 1}
+    assert tally(cd.run(job, "--dry-run", "--mode", "full", "--limit", "1")) == {"read": 1, "updated": 1}
+
+
+def test_the_terminal_shows_users_text_as_text(cd, erp, drop):
+    erp.stock(2)
+    erp.execute("update goods set name = E'[red]\\x1b[2J', price = 'NaN' where id = 2")
+    job = cd.job(erp.profile, drop, goods(key="name"))
+    output = cd.call("run", job, status=3).out
+    shown = [output, cd.call("dlq", "list", job).out, cd.call("dlq", "show", cd.letters(job)[0]["id"]).out]
+    assert all("[red]\\x1b[2J" in text and "\x1b" not in text for text in shown)
+    assert f"crossdock dlq replay {job}" in output
+
+
+def test_names_that_are_not_there_are_refused_with_the_nearest(cd, erp, drop):
+    job = cd.job(erp.profile, drop, goods(), name="nightly-goods")
+    assert 'Did you mean "nightly-goods"?' in cd.call("run", "nightly-good", status=2).err
+    assert 'Did you mean "nightly-goods-1"?' in cd.call("run", job, "--mapping", "nightly-goods", status=2).err
+    assert "no run" in cd.call("runs", "show", "zzz", status=2).err
+    assert "no dead letter" in cd.call("dlq", "replay", job, "--id", "999999", status=2).err
+    assert cd.json("runs", "list", job) == []

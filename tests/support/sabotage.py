@@ -1,0 +1,62 @@
+"""Runs the crossdock command with one function rigged, so that a test can stop a worker at an exact point.
+
+SABOTAGE is "HOW NTH module:function". HOW is `before` or `after` (die there), `torn` (write half and die),
+`full` (write half and find the disk full), `hold` (wait for SIGUSR1 first) or `poison` (die whenever the
+first argument holds the word poison).
+"""
+
+import asyncio
+import errno
+import inspect
+import itertools
+import os
+import pkgutil
+import signal
+import sys
+
+from crossdock_services.cli.main import main
+
+RIGGED = [sys.executable, __file__]
+
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def rigged(function, how, nth):
+    calls = itertools.count(1)
+
+    def synchronous(*arguments):
+        if how == "poison" and "poison" in repr(arguments[1]):
+            die()
+        if next(calls) == nth and how in ("torn", "full"):
+            function(*arguments[:-1], arguments[-1][: len(arguments[-1]) // 2])
+            if how == "full":
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            die()
+        return function(*arguments)
+
+    async def asynchronous(*arguments, **options):
+        now = how if next(calls) == nth else None
+        if now == "before":
+            die()
+        if now == "hold":
+            released = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, released.set)
+            print('{"event": "holding"}', file=sys.stderr, flush=True)
+            await released.wait()
+        result = await function(*arguments, **options)
+        if now == "after":
+            die()
+        return result
+
+    return asynchronous if inspect.iscoroutinefunction(function) else synchronous
+
+
+if __name__ == "__main__":
+    how, nth, target = os.environ["SABOTAGE"].split()
+    module, _, path = target.partition(":")
+    owner_path, _, name = path.rpartition(".")
+    owner = pkgutil.resolve_name(f"{module}:{owner_path}")
+    setattr(owner, name, rigged(getattr(owner, name), how, int(nth)))
+    main()
