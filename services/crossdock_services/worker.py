@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -46,7 +47,11 @@ class Worker:
                 await self._run(site, health_file)
 
         configure_logging(self.stage)
-        uvloop.run(connected())
+        try:
+            uvloop.run(connected())
+        except CrossdockError as error:
+            log.error("cannot work", error=str(error))
+            sys.exit(error.exit_status)
 
     async def _run(self, site: Site, health_file: Path | None) -> None:
         for each in (signal.SIGTERM, signal.SIGINT):

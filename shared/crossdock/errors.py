@@ -12,6 +12,7 @@ class CrossdockError(Exception):
     """A failure that is told to the user without a traceback."""
 
     category: Category = "unknown"
+    exit_status = 1
 
 
 class TransientError(CrossdockError):
@@ -52,6 +53,8 @@ class RefusedError(AwayError, PermanentError):
 
 class UsageError(PermanentError):
     """Bad arguments or configuration."""
+
+    exit_status = 2
 
 
 @dataclass(frozen=True)

@@ -47,7 +47,7 @@ def test_a_store_from_a_newer_release_is_refused(own):
 def test_a_refused_login_ends_a_worker_with_the_fix_and_no_password(own, variable, old, new, advice):
     [worker] = own.start("normalize", **{variable: new.join(own.environment[variable].rsplit(old, 1))})
     assert worker.popen.wait(30) in (1, 2)
-    assert advice in worker.log.read_text()
+    assert advice in worker.events()[-1]["error"]
     assert "hush" not in worker.log.read_text()
 
 

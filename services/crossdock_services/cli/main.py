@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from crossdock.errors import CrossdockError, UsageError
+from crossdock.errors import CrossdockError
 from crossdock_services.cli import authoring, configuring, cursors, deadletters, running, stack
 from crossdock_services.cli.terminal import complain, show
 
@@ -46,4 +46,4 @@ def main(arguments: list[str] | None = None) -> None:
         app(words, prog_name="crossdock")
     except CrossdockError as error:
         complain(error)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
+        sys.exit(error.exit_status)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 import aio_pika
 from aio_pika.abc import AbstractConnection
 from aiormq import exceptions
+from pamqp.common import FieldTable
 
 from crossdock import urls
 from crossdock.errors import RefusedError, UnreachableError
@@ -24,8 +25,14 @@ NOT_LET_IN = (
 
 
 async def connect(url: str, name: str) -> AbstractConnection:
+    properties: FieldTable = {"connection_name": name}
     with translated(url):
-        connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS, client_properties={"connection_name": name})
+        try:
+            connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS, client_properties=properties)
+        except exceptions.InvalidFrameError as error:
+            if "Connection.OpenOk" not in str(error):  # The client drops the reason that the server gave.
+                raise
+            raise exceptions.AuthenticationError("the virtual host is missing, down or closed to this user") from None
     assert connection.transport
     version = str(connection.transport.connection.server_properties.get("version", ""))
     if tuple(int(part) for part in version.split(".")[:2] if part.isdecimal()) < OLDEST_SERVER:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 import aiormq
-from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
+from aio_pika.abc import AbstractChannel, AbstractIncomingMessage, AbstractQueue
 
 from crossdock.broker import topology
 from crossdock.broker.connection import close, connect, translated
@@ -22,6 +23,9 @@ from crossdock.stages import Stage
 T = TypeVar("T")
 
 WATCH_SECONDS = 1
+WARY_SECONDS = 10
+
+Tags = dict[str, AbstractQueue]
 
 
 async def pause(stopping: asyncio.Event, seconds: float) -> None:
@@ -35,6 +39,11 @@ async def _subscriptions(channel: AbstractChannel) -> set[str]:
     return set(underlay.consumers)
 
 
+async def _unsubscribe(tags: Tags) -> None:
+    for tag, queue in tags.items():
+        await queue.cancel(tag)
+
+
 @dataclass
 class Consumer:
     stage: Stage
@@ -43,7 +52,8 @@ class Consumer:
     handling: Handling
     stopping: asyncio.Event
     is_consuming: bool = False
-    _tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    _tasks: dict[asyncio.Task[None], bool] = field(default_factory=dict)
+    """The messages in hand, and whether another worker has had each before."""
 
     async def run(self) -> None:
         while not self.stopping.is_set():
@@ -67,24 +77,32 @@ class Consumer:
 
     async def _consume(self, channel: AbstractChannel) -> None:
         await topology.declare(channel)
-        await channel.set_qos(prefetch_count=self.at_once)
-        queues = [await channel.get_queue(name, ensure=False) for name in self.queues]
-        tags = {await queue.consume(partial(self._receive, channel, queue.name)): queue for queue in queues}
+        queues = [await channel.declare_queue(name, passive=True) for name in self.queues]
+        # What waits may have killed the last worker. Taken alone, it costs no other message a delivery.
+        wary_until = time.monotonic() + WARY_SECONDS if queues[0].declaration_result.message_count else None
+        tags = await self._subscribe(channel, queues, 1 if wary_until else self.at_once)
         self.is_consuming = True
         log.info("consuming", queues=list(self.queues))
+        await pause(self.stopping, WATCH_SECONDS)
         while not self.stopping.is_set():
             # The broker cancels the consumer of a deleted queue, and the client tells nobody.
             if channel.is_closed or not tags.keys() <= await _subscriptions(channel):
                 raise UnreachableError("The broker ended the subscription.")
+            if wary_until and (not any(self._tasks.values()) or time.monotonic() > wary_until):
+                wary_until, narrow, tags = None, tags, await self._subscribe(channel, queues, self.at_once)
+                await _unsubscribe(narrow)
             await pause(self.stopping, WATCH_SECONDS)
-        for tag, queue in tags.items():
-            await queue.cancel(tag)
+        await _unsubscribe(tags)
+
+    async def _subscribe(self, channel: AbstractChannel, queues: Sequence[AbstractQueue], at_once: int) -> Tags:
+        await channel.set_qos(prefetch_count=at_once)
+        return {await queue.consume(partial(self._receive, channel, queue.name)): queue for queue in queues}
 
     async def _receive(self, channel: AbstractChannel, queue: str, incoming: AbstractIncomingMessage) -> None:
         # A task of its own, because the client cancels its callbacks when the channel closes.
         task = asyncio.create_task(self._work(channel, queue, incoming), context=contextvars.Context())
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks[task] = bool(incoming.redelivered)
+        task.add_done_callback(self._tasks.pop)
 
     async def _work(self, channel: AbstractChannel, queue: str, incoming: AbstractIncomingMessage) -> None:
         envelope = Envelope.of(incoming, self.stage, queue)

@@ -18,9 +18,9 @@ from crossdock.limits import BATCH_BYTES, RECORD_BYTES, too_large
 
 SIZE, BODY, CURSOR, KEYS = range(4)
 
-# Rows come from the server by count, not by bytes: the first few show how many fit.
-FIRST_CHUNK = 32
+# Rows come from the server by count, not by bytes, so the sizes of the last ones say how many to ask for.
 LARGEST_FETCH = 250
+FIRST_PARENTS = 32
 
 
 @asynccontextmanager
@@ -39,7 +39,7 @@ class SqlReader:
         self._selection, self._children = layout.selection, layout.children
         self._first_of_order = CURSOR if self._selection.cursor else KEYS
         self._first_link = self._first_of_order + len(self._selection.order)
-        self._fitting = FIRST_CHUNK
+        self._fetch, self._parents = 2, FIRST_PARENTS
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
         return self._chunks(self._selection.scan(floor, position), size)
@@ -68,22 +68,21 @@ class SqlReader:
     async def _chunks(self, statement: Statement, size: int) -> AsyncGenerator[Chunk]:
         with translated(self._url):
             cursor = await self._connection.cursor(statement.sql, *statement.arguments)
-            while rows := await self._next_rows(cursor, min(size, self._fitting)):
+            while rows := await self._next_rows(cursor, min(size, self._parents) if self._children else size):
                 records = await self._records(rows)
-                weight = sum(len(record.body) for record in records)
-                self._fitting = max(1, BATCH_BYTES * len(records) // weight)
+                self._parents = max(1, BATCH_BYTES * len(records) // sum(len(each.body) for each in records))
                 yield Chunk(records, list(rows[-1])[self._first_of_order : self._first_link])
 
-    @staticmethod
-    async def _next_rows(cursor: "Cursor[asyncpg.Record]", count: int) -> list[asyncpg.Record]:
+    async def _next_rows(self, cursor: "Cursor[asyncpg.Record]", count: int) -> list[asyncpg.Record]:
         rows: list[asyncpg.Record] = []
         weight = 0
         while len(rows) < count and weight < BATCH_BYTES:
-            more = await cursor.fetch(min(count - len(rows), LARGEST_FETCH))
-            if not more:
+            if not (more := await cursor.fetch(min(count - len(rows), self._fetch))):
                 break
+            sizes = [row[SIZE] for row in more]
+            self._fetch = max(1, min(self._fetch * 4, BATCH_BYTES // max(sizes), LARGEST_FETCH))
             rows += more
-            weight += sum(row[SIZE] for row in more)
+            weight += sum(sizes)
         return rows
 
     async def _records(self, rows: list[asyncpg.Record]) -> list[SourceRecord]:
