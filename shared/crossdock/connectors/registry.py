@@ -13,7 +13,7 @@ def installed() -> dict[str, EntryPoint]:
 
 
 def find_connector(name: str) -> Connector:
-    if name not in installed():
+    if not (entry := installed().get(name.strip().lower())):
         raise UsageError(f'there is no connector "{name}". {suggest(name, installed())}')
-    connector: Connector = installed()[name].load()
+    connector: Connector = entry.load()
     return connector
