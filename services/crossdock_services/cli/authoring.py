@@ -1,7 +1,117 @@
 """Commands for writing mappings. None needs a Crossdock server."""
 
+import os
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from crossdock.errors import UsageError, suggest
+from crossdock_services.cli.options import Json, Paths
+from crossdock_services.cli.terminal import print_json, warn
+
 PANEL = "Writing mappings"
+LIVE_RECORDS = 10
+TEMPLATES = ("items", "customers", "orders", "table")
 
 commands = typer.Typer()
+
+
+@commands.command(rich_help_panel=PANEL)
+def init(
+    template: Annotated[
+        str | None, typer.Argument(metavar="[TEMPLATE]", help="items (the default), customers, orders or table.")
+    ] = None,
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to write. The default is here.")] = None,
+    url: Annotated[str | None, typer.Option(envvar="ERP_URL", help="The database that has the table.")] = None,
+    table: Annotated[str | None, typer.Option(help="Draft the mapping from this table's columns.")] = None,
+    entity: Annotated[str | None, typer.Option(help="Its entity type, if its name does not tell.")] = None,
+    key: Annotated[list[str] | None, typer.Option(help="A column of its key, if not the primary key.")] = None,
+    json: Json = False,
+) -> None:
+    """Write a starter configuration that runs, or draft one from a database table."""
+    import asyncio
+
+    from crossdock.authoring.drafting import draft_from_table
+    from crossdock.authoring.starting import from_template, write_starter
+    from crossdock_services.cli.startviews import show_started, started
+
+    wants_draft = table is not None or bool(entity or key) or (url or "") != os.environ.get("ERP_URL", "")
+    template, folder = _template_and_folder(template, folder, wants_draft)
+    if template != "table":
+        starter, url = from_template(template), None
+    elif url and table:
+        starter = asyncio.run(draft_from_table(url, table, entity, key or ()))
+    else:
+        raise UsageError("A draft needs --table, and the database's address in --url or ERP_URL.")
+    (print_json if json else show_started)(started(starter, write_starter(starter, folder), url))
+
+
+def _template_and_folder(first: str | None, folder: Path | None, wants_draft: bool) -> tuple[str, Path]:
+    """A lone argument that cannot be meant as a template is the folder."""
+    if first and not folder and first != "table" and (wants_draft or "/" in first or first in (".", "..")):
+        folder, first = Path(first), None
+    template = first or ("table" if wants_draft else "items")
+    if template not in TEMPLATES:
+        hint = f"{suggest(template, TEMPLATES)} For a folder of that name, write ./{template}"
+        raise UsageError(f'There is no template "{template}". {hint}')
+    if wants_draft and template != "table":
+        raise UsageError(f'--url, --table, --entity and --key go with the template "table", not with "{template}".')
+    return template, folder or Path()
+
+
+@commands.command(rich_help_panel=PANEL)
+def preview(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A configuration file, or a folder of *.json.")],
+    mapping: Annotated[str, typer.Argument(metavar="MAPPING", help="The mapping's name.")],
+    sample: Annotated[Path | None, typer.Option(metavar="FILE", help="A JSON array of source records.")] = None,
+    job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="Read from this job's source.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help=f"At most N records. With --job, {LIVE_RECORDS} if not set.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Show what a mapping makes of records, stage by stage, and write nothing."""
+    import asyncio
+
+    from crossdock.authoring import live, samples, selection
+    from crossdock.authoring.tracing import trace_all
+    from crossdock.config.loading import load
+    from crossdock.settings import read_settings
+    from crossdock_services.cli.traceviews import show_traces
+
+    loaded = load([path], os.environ)
+    if sample is not None and job is None:
+        chosen = selection.for_sample(loaded, mapping)
+        records = [samples.as_source_record(raw, chosen.key) for raw in samples.read_sample(sample)[:limit]]
+    elif job is not None and sample is None:
+        chosen, source = selection.for_job(loaded, mapping, job)
+        records = asyncio.run(live.read_live(chosen, source, read_settings().secrets_dir, limit or LIVE_RECORDS))
+    else:
+        raise UsageError("Say where the records come from, with either --sample FILE or --job JOB.")
+    traces = list(trace_all(chosen.plan, chosen.key, records))
+    print_json([each.as_json() for each in traces]) if json else show_traces(traces)
+
+
+@commands.command("test", rich_help_panel=PANEL)
+def examples(paths: Paths, json: Json = False) -> None:
+    """Run the examples in mappings, and show where the result differs."""
+    from crossdock.authoring.examples import run_examples
+    from crossdock.authoring.selection import with_examples
+    from crossdock.config.loading import load
+    from crossdock_services.cli.exampleviews import show_verdicts
+
+    verdicts = [verdict for chosen in with_examples(load(paths, os.environ)) for verdict in run_examples(chosen)]
+    if not verdicts:
+        warn('No mapping has examples. Add some, as in "examples": [{"raw": {…}, "payload": {…}}].')
+    (print_json if json else show_verdicts)(verdicts)
+    if not all(verdict.passed for verdict in verdicts):
+        raise typer.Exit(1)
+
+
+@commands.command(rich_help_panel=PANEL)
+def schema(json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print the JSON Schema of configuration files, which gives editors completion and help."""
+    from crossdock.authoring.schema import configuration_schema
+
+    print_json(configuration_schema())

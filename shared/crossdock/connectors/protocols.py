@@ -101,11 +101,25 @@ class AppendTarget(Protocol):
         """Tells what became of an interrupted append, after cutting it off if it is torn."""
 
 
+ColumnKind = Literal["text", "integer", "decimal", "boolean", "date", "time", "other"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """What a source says of one of its tables, for drafting a mapping."""
+
+    columns: dict[str, ColumnKind]
+    key: list[str]
+    """The columns that it keeps unique. Empty where there are none, as in a view."""
+
+
 @dataclass(frozen=True)
 class Source:
     extraction: type[Extraction]
     open: Callable[[Any, Any, SourcePaths], AbstractAsyncContextManager[Reader]]
     """Takes the profile, the extraction and the paths that the mapping reads."""
+    describe: Callable[[Any, str], Awaitable[Table]] | None = None
+    """Takes the profile and a table's name."""
 
 
 @dataclass(frozen=True)

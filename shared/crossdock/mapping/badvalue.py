@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Self
 
+from crossdock.errors import PermanentError
+
 LONGEST_SHOWN = 60
 CLEAN_IT = "Clean it with a transformer, or correct it at the source."
 
@@ -38,6 +40,14 @@ class BadValue(ValueError):
 
 class Doubt(BadValue):
     """Text with two meanings, between which a setting must choose."""
+
+
+class FieldError(PermanentError):
+    """A record has failed in one of its fields."""
+
+    def __init__(self, bad: BadValue) -> None:
+        super().__init__(str(bad))
+        self.bad = bad
 
 
 def show(value: object) -> str:

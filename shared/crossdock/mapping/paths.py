@@ -1,7 +1,7 @@
 """Reading a dotted path from a record."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 _POSITION = re.compile(r"-?[0-9]{1,9}")
@@ -11,6 +11,10 @@ _DOT = re.compile(r"(?<!\\)\.")
 def split(path: str) -> list[str]:
     r"""`\.` is a dot within a name."""
     return [step.replace("\\.", ".") for step in _DOT.split(path)]
+
+
+def join(steps: Iterable[str | int]) -> str:
+    return ".".join(str(step).replace(".", "\\.") for step in steps)
 
 
 def is_position(step: str) -> bool:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from crossdock.entities import ENTITIES
-from crossdock.errors import ConfigurationError, PermanentError, suggest
+from crossdock.errors import ConfigurationError, suggest
 from crossdock.mapping import budget, paths, values
-from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.conventions import Conventions, zone
 from crossdock.mapping.kinds import Struct, struct_of
 from crossdock.mapping.requirements import check_has_rule, check_has_value
@@ -33,25 +33,25 @@ class Plan:
     _required: list[list[str]]
 
     def to_canonical(self, raw: Record) -> Record | None:
-        """None for a record that the filter leaves out. Raises PermanentError for a bad one."""
+        """None for a record that the filter leaves out. Raises FieldError for a bad one."""
         budget.renew()
         try:
             if self._filter and not self._filter(raw, None):
                 return None
             canonical: Record = self._normalize(raw, None)
         except BadValue as bad:
-            raise PermanentError(str(bad if bad.path else bad.under("normalization", "filter"))) from None
+            raise FieldError(bad if bad.path else bad.under("normalization", "filter")) from None
         return canonical
 
     def to_payload(self, canonical: Record) -> Record:
-        """Raises PermanentError for a bad record."""
+        """Raises FieldError for a bad record."""
         budget.renew()
         try:
             payload: Record = self._transform(canonical, None)
             for steps in self._required:
                 check_has_value(payload, steps)
         except BadValue as bad:
-            raise PermanentError(str(bad)) from None
+            raise FieldError(bad) from None
         return payload
 
 

@@ -1,0 +1,177 @@
+"""Drafts a mapping from a table's columns."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import count
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.authoring import matching
+from crossdock.authoring.live import first_records
+from crossdock.authoring.samples import as_source_record
+from crossdock.authoring.starting import Starter
+from crossdock.authoring.tracing import trace
+from crossdock.checking import parse
+from crossdock.config.models import Document
+from crossdock.connectors.protocols import ColumnKind, Table
+from crossdock.connectors.registry import find_connector
+from crossdock.entities import ENTITIES
+from crossdock.entities.fields import Field, paths_of
+from crossdock.errors import ConfigurationError, UsageError, suggest
+from crossdock.mapping import paths
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import coercer
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.plan import Record, compile_plan
+
+TRIED_ROWS = 200
+
+# The columns that may fill a field of each type. The first is the one that such a field suggests.
+FITTING: dict[type, tuple[ColumnKind, ...]] = {
+    str: ("text", "integer", "decimal", "other"),
+    Decimal: ("decimal", "integer", "text"),
+    int: ("integer", "decimal", "text"),
+    bool: ("boolean", "integer", "text"),
+    date: ("date", "time", "text"),
+    datetime: ("time", "date", "text"),
+}
+MADE_UP: dict[ColumnKind, Any] = {
+    "integer": 1,
+    "decimal": Decimal("12.00"),
+    "boolean": True,
+    "date": "2026-03-15",
+    "time": "2026-03-15T09:30:00",
+}
+
+
+async def draft_from_table(url: str, table_name: str, entity: str | None, key: Sequence[str]) -> Starter:
+    if entity and entity.lower() not in ENTITIES:
+        raise UsageError(f'--entity: there is no entity type "{entity}". {suggest(entity, ENTITIES)}')
+    connector = find_connector("sql")
+    source = connector.source
+    assert source
+    assert source.describe
+    try:
+        profile = parse(connector.profile, {"connector": "sql", "url": url})
+    except ConfigurationError as error:
+        raise UsageError(f"--url {error.problems[0].message}") from None
+    table = await source.describe(profile, table_name)
+    key = _key(table_name, table, key)
+    async with source.open(profile, parse(source.extraction, {"table": table_name, "key": key}), frozenset()) as reader:
+        rows = [exactjson.decode(each.body) for each in await first_records(reader, TRIED_ROWS) if not each.error]
+    return draft(table_name, Table(table.columns, key), rows, entity and entity.lower())
+
+
+def _key(name: str, table: Table, given: Sequence[str]) -> list[str]:
+    for column in given:
+        if column not in table.columns:
+            raise UsageError(f'--key: "{name}" has no column "{column}". {suggest(column, table.columns)}')
+    if key := list(given) or table.key or matching.likely_key(name, table.columns):
+        return key
+    raise UsageError(
+        f'"{name}" has no primary key. Name the columns that identify a row, each with --key. '
+        + suggest("", table.columns)
+    )
+
+
+def draft(name: str, table: Table, rows: list[Record], entity: str | None) -> Starter:
+    """The rows only settle which columns fit. The sample is made up, so that no real data lands in a file."""
+    chosen = entity or matching.likely_entity(name)
+    drafter = _Drafter(name, table, rows, chosen or "item")
+    if not chosen:
+        drafter.notes.append("The table's name suggests no entity type, so it is drafted as item. See --entity.")
+    mapping, raw = drafter.mapping(), drafter.made_up_row()
+    plan = compile_plan(drafter.entity, mapping["normalization"], None)
+    payload = trace(plan, table.key, as_source_record(raw, table.key)).payload
+    mapping["examples"] = [{"name": "a made-up row", "raw": raw, "payload": payload}]
+    short = re.sub("[^a-z0-9_]+", "-", name.lower())[:80].strip("-")
+    return Starter(short or "table", mapping, [raw], notes=drafter.notes)
+
+
+@dataclass
+class _Drafter:
+    name: str
+    table: Table
+    rows: list[Record]
+    entity: str
+    matched: dict[str, str] = field(default_factory=dict)
+    """The column for each path in the entity."""
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        every = paths_of(ENTITIES[self.entity])
+        self.fields = {path: each for path, each in every if each.holds in FITTING and not each.is_list}
+
+    def mapping(self) -> Document:
+        key, cursor = self.table.key, matching.likely_cursor(self.table.columns)
+        extraction = {"table": self.name, "key": key[0] if len(key) == 1 else key}
+        if cursor:
+            extraction["cursor"] = self.matched["updatedAt"] = cursor
+        else:
+            self.notes.append("No column looks like a time of change, so every run reads the whole table.")
+        return {"entityType": self.entity, "extraction": extraction, "normalization": {"fields": self._rules()}}
+
+    def _rules(self) -> Document:
+        self._match()
+        rules = {
+            path: _reading(self.matched[path]) if path in self.matched else self._stand_in(path, each)
+            for path, each in self.fields.items()
+            if path in self.matched or each.is_required
+        }
+        for column in self.table.columns:
+            if column not in self.matched.values():
+                rules[_unused(f"extra.{matching.camel_case(column)}", rules)] = _reading(column)
+        return rules
+
+    def _match(self) -> None:
+        """What the entity requires chooses first, and a field's own name goes before its other names."""
+        required = [path for path, each in self.fields.items() if each.is_required]
+        for some in (required, list(self.fields)):
+            for names in (matching.own_names, matching.other_names):
+                for path in some:
+                    self._take(path, matching.columns_called(names(path, self.name), self.table.columns))
+            if required[0] in ("code", "number") and len(self.table.key) == 1:
+                self._take(required[0], self.table.key)
+
+    def _take(self, path: str, candidates: Sequence[str]) -> None:
+        for column in candidates:
+            if path not in self.matched and column not in self.matched.values() and self._fits(column, path):
+                self.matched[path] = column
+
+    def _fits(self, column: str, path: str) -> bool:
+        holds, kind = self.fields[path].holds, self.table.columns[column]
+        if kind not in FITTING[holds] or (kind == "other" and not self.rows):
+            return False
+        coerce = coercer(holds, Conventions())
+        try:
+            coerced = [coerce(row[column]) for row in self.rows]
+        except BadValue:
+            return False
+        # An SKU that some rows lack cannot be the code, but the key can.
+        return path not in ("code", "number") or all(coerced) or not self.fields[path].is_required
+
+    def _stand_in(self, path: str, required: Field) -> object:
+        if required.holds is not str:
+            self.notes.append(f'No column looks like "{path}", which is required. Replace its made-up value.')
+            return {"value": MADE_UP[FITTING[required.holds][0]]}
+        if path not in ("code", "number"):
+            self.notes.append(f'No column looks like "{path}", which is required, so the key stands in for it.')
+        if len(self.table.key) == 1:
+            return _reading(self.table.key[0])
+        return {"concat": [*map(_reading, self.table.key)], "transform": "join", "options": {"separator": "-"}}
+
+    def made_up_row(self) -> Record:
+        fills = {column: FITTING[self.fields[path].holds][0] for path, column in self.matched.items()}
+        kinds = {name: fills.get(name, kind) if kind == "text" else kind for name, kind in self.table.columns.items()}
+        return {name: MADE_UP.get(kind, f"Some {name}") for name, kind in kinds.items()}
+
+
+def _reading(column: str) -> object:
+    return paths.join([column]) if column.strip() else {"expr": f"record[{column!r}]"}
+
+
+def _unused(path: str, rules: Document) -> str:
+    return path if path not in rules else next(each for number in count(2) if (each := f"{path}{number}") not in rules)

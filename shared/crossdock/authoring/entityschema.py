@@ -1,0 +1,94 @@
+"""The part of the JSON Schema that knows each entity's fields: as keys in normalization, as paths after it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from crossdock.entities import ENTITIES
+from crossdock.entities.fields import Field, fields_of, paths_of
+
+Schema = dict[str, Any]
+
+VARIABLE = r"\$\{[A-Za-z_][A-Za-z0-9_]*\}"
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def entity_definitions() -> dict[str, Schema]:
+    definitions: dict[str, Schema] = {}
+    for entity in ENTITIES.values():
+        name = entity.__name__
+        definitions |= {f"{name}.mapping": _mapping(name), f"{name}.fields": _fields(entity)}
+        definitions |= {f"{name}.reading": _reading(name), f"{name}.path": _path(entity)}
+        for part in _parts(entity):
+            definitions |= {f"{part.__name__}.fields": _fields(part), f"{part.__name__}.building": _building(part)}
+    return definitions
+
+
+def _parts(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    for field in fields_of(model).values():
+        if field.part:
+            yield field.part
+            yield from _parts(field.part)
+
+
+def _mapping(name: str) -> Schema:
+    return {
+        "properties": {
+            "normalization": {"properties": {"fields": ref(f"{name}.fields")}},
+            "transformation": {"properties": {"fields": {"additionalProperties": ref(f"{name}.reading")}}},
+        }
+    }
+
+
+def _fields(model: type[BaseModel]) -> Schema:
+    return {
+        "properties": {path: _rule_for(field) for path, field in paths_of(model)},
+        "patternProperties": {pattern: {} for pattern in _patterns(model)},
+        "additionalProperties": False,
+    }
+
+
+def _rule_for(field: Field) -> Schema:
+    return {"description": field.description} | (ref(f"{field.part.__name__}.building") if field.part else {})
+
+
+def _building(part: type[BaseModel]) -> Schema:
+    """A rule whose `fields` make this part. What a transformer or a further step is given may be anything."""
+    itself, fields = ref(f"{part.__name__}.building"), ref(f"{part.__name__}.fields")
+    joined = _unless(["where", "fields"], {"properties": {"concat": {"items": itself}}})
+    return {"items": itself, **_unless(["transform"], {"properties": {"fields": fields}, **joined})}
+
+
+def _unless(keys: list[str], schema: Schema) -> Schema:
+    return {"if": {"not": {"anyOf": [{"required": [key]} for key in keys]}}, "then": schema}
+
+
+def _reading(name: str) -> Schema:
+    """A rule over the entity itself."""
+    itself = ref(f"{name}.reading")
+    return {
+        "if": {"type": "string"},
+        "then": ref(f"{name}.path"),
+        "items": itself,
+        "properties": {"from": itself, "concat": {"items": itself}},
+    }
+
+
+def _path(entity: type[BaseModel]) -> Schema:
+    return {"anyOf": [{"enum": [path for path, _ in paths_of(entity)]}, {"pattern": "|".join(_patterns(entity))}]}
+
+
+def _patterns(model: type[BaseModel]) -> Iterator[str]:
+    """The paths that cannot be listed: into a free object, through a position, or with a variable."""
+    for path, field in paths_of(model):
+        if field.holds is dict:
+            yield rf"^{re.escape(path)}\."
+        elif field.is_list:
+            inner = "|".join(re.escape(each) for each, _ in paths_of(field.part)) if field.part else ""
+            yield rf"^{re.escape(path)}\.-?[0-9]+" + (rf"(\.({inner}))?$" if inner else "$")
+    yield VARIABLE

@@ -1,0 +1,67 @@
+"""Runs a mapping's examples, and finds where each differs from what the mapping gives."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from crossdock.authoring.samples import as_source_record, key_part
+from crossdock.authoring.selection import Chosen
+from crossdock.authoring.tracing import Trace, trace
+from crossdock.config.models import Example
+from crossdock.mapping import paths
+
+
+class Difference(msgspec.Struct, frozen=True):
+    """A side that lacks the field is UNSET, which JSON leaves out: null is a value."""
+
+    path: str
+    expected: Any = UNSET
+    actual: Any = UNSET
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    mapping: str
+    example: int
+    """Its position in `examples`, from 0."""
+    name: str | None
+    passed: bool
+    differences: list[Difference]
+
+
+def run_examples(chosen: Chosen) -> Iterator[Verdict]:
+    for position, example in enumerate(chosen.mapping.examples):
+        differences = list(_outcome_differences(example, _traced(chosen, example)))
+        yield Verdict(chosen.name, position, example.name, not differences, differences)
+
+
+def _traced(chosen: Chosen, example: Example) -> Trace:
+    """An example may leave out the key. One that it has is checked like any other."""
+    key = [field for field in chosen.key if field in example.raw or key_part(example.raw, field) is not None]
+    return trace(chosen.plan, key, as_source_record(example.raw, key))
+
+
+def _outcome_differences(example: Example, outcome: Trace) -> Iterator[Difference]:
+    if outcome.error:
+        if example.error is None or example.error not in outcome.error.message:
+            yield Difference("error", UNSET if example.error is None else example.error, outcome.error.message)
+    elif outcome.filtered != bool(example.filtered):
+        yield Difference("filtered", bool(example.filtered), outcome.filtered)
+    elif example.error is not None:
+        yield Difference("error", expected=example.error)
+        yield Difference("payload", actual=outcome.payload)
+    else:
+        yield from _differences(example.payload, outcome.payload, ("payload",))
+
+
+def _differences(expected: Any, actual: Any, route: tuple[str | int, ...]) -> Iterator[Difference]:
+    if type(expected) is type(actual) is list:
+        expected, actual = dict(enumerate(expected)), dict(enumerate(actual))
+    elif not type(expected) is type(actual) is dict:
+        # To Python, true equals 1.
+        if expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
+            yield Difference(paths.join(route), expected, actual)
+        return
+    for step in expected | actual:
+        yield from _differences(expected.get(step, UNSET), actual.get(step, UNSET), (*route, step))

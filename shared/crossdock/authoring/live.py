@@ -1,0 +1,43 @@
+"""Reads the first records of a source, as a first run would."""
+
+from contextlib import aclosing
+from pathlib import Path
+
+from crossdock.authoring.selection import Chosen
+from crossdock.checking import parse
+from crossdock.config.credentials import with_secrets
+from crossdock.config.models import Entry
+from crossdock.connectors.protocols import Floor, Reader, SourceRecord
+from crossdock.connectors.registry import find_connector
+from crossdock.errors import ConfigurationError, Problem, UsageError
+
+
+async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) -> list[SourceRecord]:
+    connector = find_connector(source.document["connector"])
+    assert connector.source
+    try:
+        profile = parse(connector.profile, with_secrets(source.document, secrets))
+    except ConfigurationError as error:
+        here = ("profiles", source.name)
+        raise ConfigurationError(Problem((*here, *it.path), it.message, source.file) for it in error.problems) from None
+    extraction = parse(connector.source.extraction, chosen.mapping.extraction)
+    async with connector.source.open(profile, extraction, chosen.plan.source_paths) as reader:
+        return await first_records(reader, limit, _floor(reader, extraction.since))
+
+
+async def first_records(reader: Reader, limit: int, floor: Floor | None = None) -> list[SourceRecord]:
+    records: list[SourceRecord] = []
+    async with aclosing(reader.scan(floor, None, limit)) as chunks:
+        async for chunk in chunks:
+            records += chunk.records
+            if len(records) >= limit:
+                break
+    return records[:limit]
+
+
+def _floor(reader: Reader, since: str | None) -> Floor | None:
+    if since is None or reader.scale is None:
+        return None
+    if (mark := reader.scale.parse(since)) is None:
+        raise UsageError(f'extraction.since is "{since}", which is not a value of the cursor\'s kind. Correct it.')
+    return Floor(reader.scale.spell(mark), inclusive=True)

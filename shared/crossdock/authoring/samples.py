@@ -1,0 +1,87 @@
+"""Turns records that a person wrote down into what a source would give."""
+
+import json
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from crossdock import exactjson, limits
+from crossdock.connectors.protocols import SourceRecord
+from crossdock.errors import ConfigurationError, Problem
+from crossdock.keys import join_key
+from crossdock.mapping import admission, paths
+from crossdock.mapping.badvalue import BadValue, show
+from crossdock.mapping.coercion import to_text
+from crossdock.mapping.plan import Record
+
+SAMPLE_BYTES = 64 * limits.MIB
+FORM = 'A sample is a JSON array of source records, such as [{"id": 1}, {"id": 2}].'
+
+
+def read_sample(path: Path) -> list[Record]:
+    """Less strict than the reader of configuration, so that a record past a limit costs only itself."""
+    try:
+        return _records(_parse(_read(path)))
+    except ValueError as error:
+        raise ConfigurationError([Problem((), str(error), str(path))]) from None
+
+
+def as_source_record(raw: Record, key: Sequence[str]) -> SourceRecord:
+    try:
+        return SourceRecord(_key(raw, key), exactjson.encode(raw))
+    except UnicodeError as error:
+        return SourceRecord(_key(raw, key), b"null", error=admission.not_json(error))
+
+
+def key_part(raw: Record, field: str) -> Any:
+    return raw[field] if field in raw else paths.follower(paths.split(field))(raw)
+
+
+def _key(raw: Record, fields: Sequence[str]) -> str | None:
+    try:
+        parts = [to_text(key_part(raw, field)) for field in fields]
+    except BadValue:
+        return None
+    return None if None in parts else join_key(parts)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(SAMPLE_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error.strerror}. Check the path.") from None
+    if len(data) > SAMPLE_BYTES:
+        raise ValueError(f"the file is larger than the limit of {SAMPLE_BYTES // limits.MIB} MiB. Keep fewer records.")
+    return data
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return json.loads(data, parse_float=Decimal, parse_int=_integer, parse_constant=_no_constant)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). {FORM}") from None
+    except UnicodeError:
+        raise ValueError("the file is not valid UTF-8 text. Save it as UTF-8.") from None
+    except ArithmeticError:
+        raise ValueError("the file holds a number with too large an exponent. Correct it.") from None
+    except RecursionError:
+        raise ValueError(f"the file is {limits.TOO_DEEP}. Flatten its records.") from None
+
+
+def _integer(digits: str) -> int | Decimal:
+    """Python refuses to make an int of thousands of digits."""
+    return int(digits) if len(digits) < 1000 else Decimal(digits)
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value. Write a number or null.")
+
+
+def _records(document: Any) -> list[Record]:
+    records = document if isinstance(document, list) else [document]
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise ValueError(f"record {number} is {show(record)}, which is not an object. {FORM}")
+    return records

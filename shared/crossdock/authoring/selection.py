@@ -1,0 +1,116 @@
+"""Takes from some files what one preview or test needs. A fault in the rest of them stops neither."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+from crossdock.checking import parse
+from crossdock.config.checks import check
+from crossdock.config.loading import Loaded, Route
+from crossdock.config.models import Entry, Kind, Mapping
+from crossdock.errors import ConfigurationError, Problem, suggest
+from crossdock.mapping.plan import Plan, compile_plan
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A mapping whose needed blocks have passed the checks of `validate`."""
+
+    name: str
+    mapping: Mapping
+    plan: Plan
+
+    @property
+    def key(self) -> list[str]:
+        key = self.mapping.extraction["key"]
+        return [key] if isinstance(key, str) else list(key)
+
+
+def for_sample(loaded: Loaded, name: str) -> Chosen:
+    entry = _find(loaded, "mapping", name)
+    return _checked(loaded, entry, {("execution",), ("examples",), *_connectors_keys(entry)})
+
+
+def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
+    """Also gives the job's source profile. The mapping need not be one of the job's yet."""
+    entry, job = _find(loaded, "mapping", name), _find(loaded, "job", job_name)
+    profile = _find(loaded, "profile", _source_of(loaded, job))
+    reading = replace(job, document={"source": profile.name, "target": "", "mappings": [name]})
+    chosen = _checked(loaded, entry, {("execution",), ("examples",)}, profile, reading)
+    return chosen, profile
+
+
+def with_examples(loaded: Loaded) -> list[Chosen]:
+    """A file that cannot be read is an error here, because it may hold examples."""
+    chosen, problems = [], [each for each in loaded.problems if _may_hide_a_mapping(each)]
+    for entry in filter(_has_examples, loaded.entries.values()):
+        try:
+            chosen.append(_checked(loaded, entry, {("execution",), *_connectors_keys(entry)}))
+        except ConfigurationError as error:
+            problems += error.problems
+    if problems:
+        raise ConfigurationError(dict.fromkeys(problems))
+    return chosen
+
+
+def _may_hide_a_mapping(problem: Problem) -> bool:
+    if problem.path[:1] == ("mappings",):
+        return len(problem.path) <= 2
+    return problem.path[:1] not in (("profiles",), ("jobs",), ("$schema",))
+
+
+def _has_examples(entry: Entry) -> bool:
+    """A misspelt "examples" counts, so that it is reported and not passed over."""
+    is_mapping = entry.kind == "mapping" and isinstance(entry.document, dict)
+    return is_mapping and bool(get_close_matches("examples", entry.document, cutoff=0.75))
+
+
+def _find(loaded: Loaded, kind: Kind, name: str) -> Entry:
+    if entry := loaded.entries.get((kind, name)):
+        return entry
+    if unread := [each for each in loaded.problems if len(each.path) < 2]:
+        raise ConfigurationError(unread)
+    hint = suggest(name, (other for each, other in loaded.entries if each == kind))
+    raise ConfigurationError([Problem((), f'there is no {kind} "{name}" in these files. {hint}')])
+
+
+def _source_of(loaded: Loaded, job: Entry) -> str:
+    here = ("jobs", job.name, "source")
+    if problems := [each for each in loaded.problems if each.path in (here, here[:2])]:
+        raise ConfigurationError(problems)
+    if not isinstance(source := _member(job.document, "source"), str):
+        raise ConfigurationError([Problem(here, "must name the profile to read from.", job.file)])
+    return source
+
+
+def _connectors_keys(entry: Entry) -> set[Route]:
+    extraction = _member(entry.document, "extraction")
+    return {("extraction", key) for key in extraction if key != "key"} if isinstance(extraction, dict) else set()
+
+
+def _member(document: Any, key: str) -> Any:
+    return document.get(key) if isinstance(document, dict) else None
+
+
+def _checked(loaded: Loaded, entry: Entry, unneeded: Collection[Route], *others: Entry) -> Chosen:
+    document = _without(entry.document, unneeded)
+    entries = {(each.kind, each.name): each for each in (replace(entry, document=document), *others)}
+    places = {(f"{kind}s", name) for kind, name in entries if kind != "job"}
+    known = [
+        each
+        for each in loaded.problems
+        if each.path[:2] in places and each.path[2:3] not in unneeded and each.path[2:4] not in unneeded
+    ]
+    if problems := check(entries, None, known).problems:
+        raise ConfigurationError(problems)
+    mapping = parse(Mapping, document)
+    return Chosen(entry.name, mapping, compile_plan(mapping.entity_type, mapping.normalization, mapping.transformation))
+
+
+def _without(value: Any, unneeded: Collection[Route], route: Route = ()) -> Any:
+    if not isinstance(value, dict) or len(route) == 2:
+        return value
+    return {
+        key: _without(each, unneeded, (*route, key)) for key, each in value.items() if (*route, key) not in unneeded
+    }

@@ -1,0 +1,108 @@
+"""Writes a starter: a configuration that runs, with its sample, its schema and its output folder."""
+
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from crossdock import exactjson
+from crossdock.authoring.schema import configuration_schema
+from crossdock.config.models import Document
+from crossdock.errors import UsageError
+from crossdock.mapping.plan import Record
+
+URL_VARIABLE = "ERP_URL"
+# Hidden, so that commands which are given the folder do not take it for configuration.
+SCHEMA_FILE = ".crossdock.schema.json"
+LINE_LENGTH = 100
+
+
+@dataclass(frozen=True)
+class Starter:
+    name: str
+    mapping: Document
+    sample: list[Record]
+    format: str = "csv"
+    notes: list[str] = field(default_factory=list)
+    """What its author should look at."""
+
+    @property
+    def job(self) -> str:
+        return f"{self.name}-to-drop"
+
+
+@dataclass(frozen=True)
+class Written:
+    configuration: Path
+    sample: Path
+    schema: Path
+    output: Path
+
+
+def from_template(name: str) -> Starter:
+    return Starter(name, **exactjson.decode((files(__package__) / "starters" / f"{name}.json").read_bytes()))
+
+
+def write_starter(starter: Starter, folder: Path) -> Written:
+    """Its names all start with the mapping's, so that several starters can share a folder and a deployment."""
+    file = f"{starter.name}.json"
+    written = Written(folder / file, folder / "samples" / file, folder / SCHEMA_FILE, folder / "output")
+    try:
+        _write(starter, written)
+    except OSError as error:
+        raise UsageError(f"{error.filename} cannot be written: {error.strerror}. Name another folder.") from None
+    return written
+
+
+def _write(starter: Starter, written: Written) -> None:
+    for path in (written.configuration, written.sample):
+        if path.exists() or path.is_symlink():
+            raise UsageError(f"{path} exists, and init never overwrites a file. Move it, or name another folder.")
+    for folder in (written.output, written.sample.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    _create(written.configuration, _configuration(starter, written.output.resolve()))
+    _create(written.sample, starter.sample)
+    if not written.schema.exists():
+        _create(written.schema, configuration_schema())
+
+
+def _create(path: Path, document: object) -> None:
+    with path.open("x", encoding="utf-8") as file:
+        file.write(_laid_out(document) + "\n")
+
+
+def _configuration(starter: Starter, output: Path) -> Document:
+    source, target = f"{starter.name}-source", f"{starter.name}-drop"
+    return {
+        "$schema": f"./{SCHEMA_FILE}",
+        "profiles": {
+            source: {"connector": "sql", "url": f"${{{URL_VARIABLE}}}"},
+            target: {"connector": "flatfile", "outputDirectory": _literal(str(output)), "format": starter.format},
+        },
+        "mappings": {starter.name: _literal(starter.mapping)},
+        "jobs": {starter.job: {"source": source, "target": target, "mappings": [starter.name]}},
+    }
+
+
+def _literal(value: Any) -> Any:
+    """Keeps what looks like a variable from being filled."""
+    if isinstance(value, dict):
+        return {_literal(key): _literal(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_literal, value)]
+    return value.replace("${", "$${") if isinstance(value, str) else value
+
+
+def _laid_out(value: Any, indent: str = "", label: str = "") -> str:
+    """JSON as a person would write it: what fits on a line stays on one."""
+    line = label + msgspec.json.format(exactjson.encode(value), indent=0).decode()
+    if len(indent + line) < LINE_LENGTH or not value or not isinstance(value, dict | list):
+        return indent + line
+    if isinstance(value, list):
+        members, brackets = [("", each) for each in value], "[]"
+    else:
+        members, brackets = [(f"{_laid_out(key)}: ", each) for key, each in value.items()], "{}"
+    inner = ",\n".join(_laid_out(each, f"{indent}  ", name) for name, each in members)
+    return f"{indent}{label}{brackets[0]}\n{inner}\n{indent}{brackets[1]}"

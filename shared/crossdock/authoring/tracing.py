@@ -1,0 +1,85 @@
+"""Takes records through ingest, normalize and transform as the workers do, and keeps each form."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from crossdock import exactjson, limits
+from crossdock.connectors.protocols import SourceRecord
+from crossdock.errors import PermanentError
+from crossdock.mapping import admission
+from crossdock.mapping.badvalue import BadValue, FieldError
+from crossdock.mapping.plan import Plan, Record
+from crossdock.stages import Stage
+
+
+@dataclass(frozen=True)
+class Fault:
+    stage: Stage
+    message: str
+    bad: BadValue | None = None
+    """The field that failed, where one did."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    key: str | None
+    raw: Record | None
+    canonical: Record | None = None
+    payload: Record | None = None
+    filtered: bool = False
+    error: Fault | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        error = self.error and {"stage": self.error.stage, "message": self.error.message}
+        return {**vars(self), "error": error}
+
+
+def trace_all(plan: Plan, key: Sequence[str], records: Iterable[SourceRecord]) -> Iterator[Trace]:
+    """They count as one read, in which a key stands once."""
+    firsts: dict[str, bytes] = {}
+    for record in records:
+        if not record.key or record.key not in firsts:
+            firsts[record.key or ""] = record.body
+            yield trace(plan, key, record)
+        elif firsts[record.key] != record.body:
+            repeat = Fault("ingest", admission.not_unique(record.key, key))
+            yield replace(_ingested(key, record), error=repeat)
+
+
+def trace(plan: Plan, key: Sequence[str], record: SourceRecord) -> Trace:
+    """Without key fields, the record needs no key."""
+    so_far = _ingested(key, record)
+    if so_far.error or so_far.raw is None:
+        return so_far
+    try:
+        if (canonical := plan.to_canonical(so_far.raw)) is None:
+            return replace(so_far, filtered=True)
+        so_far = replace(so_far, canonical=(canonical := _across_the_broker(canonical)))
+        return replace(so_far, payload=_across_the_broker(plan.to_payload(canonical)))
+    except PermanentError as error:
+        stage: Stage = "normalize" if so_far.canonical is None else "transform"
+        bad = error.bad if isinstance(error, FieldError) else None
+        return replace(so_far, error=Fault(stage, limits.trim_reason(str(error)), bad))
+
+
+def _ingested(key: Sequence[str], record: SourceRecord) -> Trace:
+    raw, error = _opened(record)
+    if key and (flaw := admission.key_flaw(record.key)):
+        error = f"The record's key ({', '.join(key)}) {flaw}. Correct it at the source, or change extraction.key."
+        return Trace(None, raw, error=Fault("ingest", error))
+    return Trace(record.key, raw, error=Fault("ingest", error) if error else None)
+
+
+def _opened(record: SourceRecord) -> tuple[Record | None, str | None]:
+    if error := record.error or admission.body_flaw(record.body):
+        return None, error
+    try:
+        return exactjson.decode(record.body), None
+    except (ValueError, ArithmeticError) as unreadable:
+        return None, admission.not_json(unreadable)
+
+
+def _across_the_broker(record: Record) -> Record:
+    arrived: Record = exactjson.decode(limits.check_record(exactjson.encode(record)))
+    return arrived

@@ -1,0 +1,41 @@
+"""Why a source record is turned away before any rule sees it."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from crossdock import limits
+from crossdock.errors import PermanentError
+
+_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+def body_flaw(body: bytes) -> str | None:
+    try:
+        _check_syntax(limits.check_record(body))
+    except PermanentError as error:
+        return str(error)
+    except (ValueError, ArithmeticError) as error:
+        return not_json(error)
+    return None
+
+
+def not_json(error: Exception) -> str:
+    return f"The record holds text or a number that JSON cannot carry ({error}). Correct it at the source."
+
+
+def key_flaw(key: str | None) -> str | None:
+    """Continues a sentence that starts with the key."""
+    if not key:
+        return "is null or empty"
+    if len(key.encode()) > limits.KEY_BYTES:
+        return f"is longer than the limit of {limits.KEY_BYTES} bytes"
+    return "holds a NUL character" if "\0" in key else None
+
+
+def not_unique(key: str, fields: Sequence[str]) -> str:
+    return (
+        f"The key {key} ({', '.join(fields)}) is not unique: one read returned it twice with "
+        "different values. The first row went on, and this is the other. Correct the query, or add the "
+        "column that tells them apart to extraction.key."
+    )
