@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 
-.PHONY: help install demo test lint format bench lock clean
+.PHONY: help install demo test lint format docs bench lock clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -25,6 +25,9 @@ lint: install ## Check style, types and the direction of imports
 format: install ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: install ## Make the reference pages again from the models
+	$(BIN)/python tests/docs/reference.py
 
 bench: install ## Race dlt over 200,000 rows
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench

@@ -15,9 +15,9 @@ from crossdock.mapping.values import checked, checked_decimal, checked_int, chec
 
 Convert = Callable[[Any], Any]
 
-_YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "sì", "sim")
-_NO = ("false", "f", "no", "n", "0", "off", "tno", "nein", "non", "nee", "não")
-_ANSWERS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "sì", "sim")
+NO = ("false", "f", "no", "n", "0", "off", "tno", "nein", "non", "nee", "não")
+_ANSWERS = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
 _BY_CONVENTION: dict[type, Callable[[Any, Conventions], Any]] = {
     Decimal: to_decimal,
     int: to_int,

@@ -1,0 +1,81 @@
+"""The manual's code blocks, and a reader who tries them.
+
+A block with title="NAME" is a file for the console blocks of its page. In those, a last line of … stands
+for the rest of the output. A configuration marked `fails` has an example that is meant to fail.
+"""
+
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+from support.deployment import OUTSIDE
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
+SECTIONS = {"profiles", "mappings", "jobs"}
+
+
+@dataclass(frozen=True)
+class Block:
+    page: str
+    line: int
+    words: list[str]
+    text: str
+
+    def __str__(self):
+        return f"{self.page}:{self.line}"
+
+    @property
+    def language(self):
+        return self.words[0] if self.words else ""
+
+    @property
+    def title(self):
+        return next((word.removeprefix("title=") for word in self.words if word.startswith("title=")), None)
+
+    @property
+    def is_configuration(self):
+        document = json.loads(self.text) if self.language == "json" else None
+        return isinstance(document, dict) and bool(document) and document.keys() <= SECTIONS | {"$schema"}
+
+    @property
+    def environment(self):
+        names = re.findall(r"\$\{(\w+)\}", self.text)
+        return OUTSIDE | {name: "postgresql://erp/erp" if "URL" in name else "/srv/files" for name in names}
+
+    def commands(self):
+        """The words of each command in a console block, and the lines that it prints."""
+        for command in re.split(r"^\$ crossdock ", self.text, flags=re.MULTILINE)[1:]:
+            line, *output = command.splitlines()
+            yield shlex.split(line), output
+
+
+def tokens(page):
+    return MarkdownIt().enable("table").parse((ROOT / page).read_text(encoding="utf-8"))
+
+
+def blocks(page):
+    fences = (token for token in tokens(page) if token.type == "fence")
+    return [Block(page, each.map[0] + 1, shlex.split(each.info), each.content) for each in fences]
+
+
+def save_files(page, folder):
+    for block in blocks(page):
+        if block.title:
+            (folder / block.title).parent.mkdir(exist_ok=True)
+            (folder / block.title).write_text(block.text, encoding="utf-8")
+
+
+def check_transcripts(page, run):
+    """`run` takes a command's words, and gives what it printed."""
+    transcripts = [each for block in blocks(page) if block.language == "console" for each in block.commands()]
+    assert transcripts
+    for words, expected in transcripts:
+        printed = [line.rstrip() for line in run(words).splitlines()]
+        if expected[-1] == "…":
+            printed[len(expected) - 1 :] = ["…"]
+        assert printed == expected, "\n".join(printed)

@@ -1,0 +1,63 @@
+"""The package that docs/plugins.md shows, really built and installed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from docs.pages import check_transcripts, save_files
+from support.deployment import COMMAND, OUTSIDE, crossdock
+from support.systems import goods, written
+
+PAGE = "docs/plugins.md"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plugin")
+    save_files(PAGE, folder)
+    install = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
+    subprocess.run([*install, "--target", folder / "site", folder / "gtin-transformers"], check=True)
+    return folder
+
+
+@pytest.fixture
+def run(folder):
+    def run(words):
+        variables = OUTSIDE | {"PYTHONPATH": str(folder / "site")}
+        done = subprocess.run([*COMMAND, *words], cwd=folder, env=variables, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_the_pages_commands_print_what_it_shows(run):
+    check_transcripts(PAGE, run)
+
+
+def test_the_mapping_is_valid_only_where_the_package_is_installed(folder, run):
+    assert "No problems" in run(["validate", "barcodes.json"])
+    assert 'unknown transformer "checkDigit"' in crossdock("validate", folder / "barcodes.json", status=2).err
+
+
+def test_the_schema_has_the_plug_in_and_its_options(folder, run):
+    schema = Draft202012Validator(json.loads(run(["schema"])))
+    document = json.loads((folder / "barcodes.json").read_text())
+    rule = document["mappings"]["items"]["normalization"]["fields"]["barcode"]
+    rule["options"] = {"padTo": 14}
+    assert schema.is_valid(document)
+    rule["options"] = {"padding": 14}
+    assert not schema.is_valid(document)
+
+
+def test_workers_use_the_plug_in(folder, own, erp, drop, tmp_path, monkeypatch):
+    own.environment["PYTHONPATH"] = str(folder / "site")
+    monkeypatch.syspath_prepend(folder / "site")
+    own.start_all()
+    erp.stock(1)
+    mapping = goods() | {"transformation": {"fields": {"ean": {"from": "code", "transform": "checkDigit"}}}}
+    own.run(own.job(erp.profile, drop, mapping))
+    assert written(tmp_path) == [{"ean": "17"}]
