@@ -106,7 +106,10 @@ def test_a_file_that_cannot_be_read_says_why(problems, content, words):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_is_read_however_windows_saved_it(problems, encoding):
-    document = {"$schema": "schema.json", **whole(erp={"url": "secret:erp", "connector": "SQL"}, drop={"format": " XML"})}
+    document = {
+        "$schema": "schema.json",
+        **whole(erp={"url": "secret:erp", "connector": "SQL"}, drop={"format": " XML"}),
+    }
     assert problems(json.dumps(document, indent=2).replace("\n", "\r\n").encode(encoding)) == {}
 
 

@@ -64,6 +64,8 @@ def _syntax(error: json.JSONDecodeError) -> str:
     rest = error.doc[error.pos :].lstrip(", \t\r\n")
     if rest.startswith(("//", "/*", "#")):
         fix = "JSON has no comments: remove this one."
+    elif rest.startswith("```"):
+        fix = "Remove the ``` lines around the JSON."
     elif rest.startswith(("}", "]")) and error.doc[: error.pos + 1].rstrip("}] \t\r\n").endswith(","):
         fix = "Remove the comma before the closing bracket."
     elif rest.startswith(("'", "\u201c", "\u201d", "\u2018", "\u2019")):

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from crossdock import exactjson, limits
-from crossdock.broker.messages import Failure
+from crossdock import exactjson
+from crossdock.authoring.tracing import Fault, trace
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
-from crossdock.connectors.protocols import Chunk, Reader
-from crossdock.errors import AwayError, CrossdockError, PermanentError
+from crossdock.connectors.protocols import Chunk, Reader, SourceRecord
+from crossdock.errors import AwayError, CrossdockError
 from crossdock.runs import deciding, starting, systems
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
 from crossdock.runs.sifting import Sieve, Sifted
@@ -135,24 +135,16 @@ class Rehearsal:
 
     def _payload_hash(self, record: Sifted) -> int | None:
         """None for a record that is filtered or fails, which is counted here."""
-        stage, body, plan = "ingest", record.body, self.step.plan
-        try:
-            if record.error:
-                raise PermanentError(record.error)
-            for stage, change in (("normalize", plan.to_canonical), ("transform", plan.to_payload)):  # noqa: B007
-                if (changed := change(exactjson.decode(body))) is None:
-                    self.counts["filtered"] += 1
-                    return None
-                body = limits.check_record(exactjson.encode(changed))
-        except Exception as error:
-            self._fail(record, stage, Failure.of(error))
-            return None
-        return ledger.content_hash(body)
+        traced = trace(self.step.plan, (), SourceRecord(record.key, record.body, error=record.error))
+        if traced.error:
+            self._fail(record.key, traced.error)
+        self.counts["filtered"] += traced.filtered
+        return None if traced.payload is None else ledger.content_hash(exactjson.encode(traced.payload))
 
-    def _fail(self, record: Sifted, stage: str, failure: Failure) -> None:
+    def _fail(self, key: str | None, fault: Fault) -> None:
         self.counts["failed"] += 1
         if len(self.failures) < LISTED_FAILURES:
-            about = self.step.job_name, self.name, self.step.entity_type, record.key
+            about = self.step.job_name, self.name, self.step.entity_type, key
             self.failures.append(
-                LetterReport(None, *about, None, stage, failure.category, failure.error, 0, None, None)
+                LetterReport(None, *about, None, fault.stage, "permanent", fault.message, 0, None, None)
             )

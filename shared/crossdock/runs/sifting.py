@@ -5,17 +5,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from crossdock import limits
 from crossdock.connectors.protocols import SourceRecord
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
-from crossdock.errors import PermanentError
+from crossdock.mapping.admission import body_flaw, key_flaw, not_unique
 from crossdock.runs.step import Step
 from crossdock.runs.watch import Watch
 from crossdock.store import ledger, letters, seen
 from crossdock.store.database import Db
-
-_check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class Sifted(msgspec.Struct, gc=False):
@@ -52,10 +49,10 @@ class Sieve:
 
     def _examined(self, index: int, record: SourceRecord) -> Sifted:
         key, body = record.key, record.body
-        sifted = Sifted(index, key, ledger.content_hash(body), body, record.error or _flaw(body))
+        sifted = Sifted(index, key, ledger.content_hash(body), body, record.error or body_flaw(body))
         if sifted.error:  # It must not spoil its page.
             sifted.body = b"null"
-        if flaw := _key_flaw(key):
+        if flaw := key_flaw(key):
             sifted.key = None
             sifted.error = (
                 f"The record's key ({', '.join(self.extraction.key)}) {flaw}. Correct it at the source, "
@@ -74,7 +71,7 @@ class Sieve:
                 if source_hash == each.source_hash:
                     continue
                 if snapshot == self.snapshot or not self._may_have_changed(marks[each.index]):
-                    each.duplicate, each.error = True, self._not_unique(each.key)
+                    each.duplicate, each.error = True, not_unique(each.key, self.extraction.key)
             if each.key is not None and not each.duplicate:
                 earlier[each.key] = each.source_hash, self.snapshot
             kept.append(each)
@@ -82,13 +79,6 @@ class Sieve:
 
     def _may_have_changed(self, mark: Mark | None) -> bool:
         return not self.watch or self.watch.may_have_changed_meanwhile(mark)
-
-    def _not_unique(self, key: str) -> str:
-        return (
-            f"The key {key} ({', '.join(self.extraction.key)}) is not unique: one read returned it twice with "
-            "different values. The first row went on, and this is the other. Correct the query, or add the "
-            "column that tells them apart to extraction.key."
-        )
 
     async def _known(self, db: Db, doubtful: list[Sifted]) -> set[int]:
         """Those that an earlier run has dealt with just as they are now."""
@@ -109,21 +99,3 @@ class Sieve:
 def _is_stray(record: Sifted) -> bool:
     """It has no entry of its own in the ledger."""
     return record.duplicate or record.key is None
-
-
-def _flaw(body: bytes) -> str | None:
-    try:
-        _check_syntax(limits.check_record(body))
-    except PermanentError as error:
-        return str(error)
-    except (ValueError, ArithmeticError) as error:
-        return f"The record holds text or a number that JSON cannot carry ({error}). Correct it at the source."
-    return None
-
-
-def _key_flaw(key: str | None) -> str | None:
-    if not key:
-        return "is null or empty"
-    if len(key.encode()) > limits.KEY_BYTES:
-        return f"is longer than the limit of {limits.KEY_BYTES} bytes"
-    return "holds a NUL character" if "\0" in key else None
