@@ -1,10 +1,17 @@
 """A key is text. A composite key is a JSON array of texts, always spelled one way."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from crossdock import exactjson
+
+
+def key_fields(extraction: Mapping[str, Any]) -> list[str]:
+    """Of an extraction block that has been checked."""
+    fields = extraction["key"]
+    return fields if isinstance(fields, list) else [fields]
 
 
 def join_key(parts: Sequence[str]) -> str:

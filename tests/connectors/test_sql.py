@@ -136,7 +136,18 @@ def test_a_wrong_extraction_is_refused_with_its_cause(erp, extraction, message):
 
 
 def test_a_refused_login_is_permanent_and_a_closed_port_transient(erp, closed_port):
-    with pytest.raises(PermanentError, match="refused the login"):
+    with pytest.raises(PermanentError, match="password authentication failed"):
         scan(erp.url.replace("@", "x@"), table="goods")
+    with pytest.raises(PermanentError, match=r"channel_binding.*profile's url"):
+        scan(erp.url.partition("?")[0] + "?channel_binding=require", table="goods")
     with pytest.raises(TransientError, match="cannot be reached"):
         scan(f"postgresql://a:b@127.0.0.1:{closed_port}/c", table="goods")
+
+
+def test_large_records_and_large_children_come_whole_in_small_chunks(erp):
+    query = "select n as id, repeat('é', case when n > 40 then n * 5000 end) as text from generate_series(1, 50) n"
+    chunks = scan(erp.url, query=query, children={"same": {"query": query, "on": {"id": "id"}}})
+    found = [json.loads(record.body) for chunk in chunks for record in chunk.records]
+    assert [len(it["same"][0]["text"] or "") for it in found] == [n * 5000 * (n > 40) for n in range(1, 51)]
+    assert all(it["text"] == it["same"][0]["text"] for it in found)
+    assert max(sum(len(record.body) for record in chunk.records) for chunk in chunks) < 2 * 2**20

@@ -66,16 +66,24 @@ def test_a_full_disk_leaves_no_torn_row_and_the_retry_delivers(without, erp, dro
     assert "No space left" in worker.log.read_text()
 
 
-def test_records_whose_file_vanished_before_its_repair_are_parked_as_unknown(without, erp, drop, tmp_path):
+def test_records_whose_file_vanished_before_its_repair_are_sent_again_only_on_a_persons_word(
+    without, erp, drop, tmp_path
+):
     deployment = without("execute")
     doomed = deployment.start_rigged("execute", f"after 1 {APPEND}")
-    job, run = begin(deployment, erp, drop)
+    job, run = begin(deployment, erp, drop, goods())
     doomed.popen.wait(60)
     next(tmp_path.iterdir()).unlink()
     deployment.start("execute")
     assert tally(deployment.finished(run)) == {"read": COUNT, "created": 40, "failed": 10}
-    assert {(it["category"], it["stage"]) for it in deployment.letters(job)} == {("unknown", "execute")}
-    assert skus(tmp_path) == list(range(11, COUNT + 1))
+    assert tally(deployment.run(job, "--mode", "reconcile", status=3))["failed"] == 10
+    assert tally(deployment.replay(job, status=1)) == {"read": 10, "failed": 10}
+    letters = {letter["key"]: letter for letter in deployment.letters(job)}
+    assert {(it["category"], it["stage"], it["retries"]) for it in letters.values()} == {("unknown", "execute", 0)}
+    deployment.replay(job, "--id", letters["1"]["id"])
+    deployment.call("dlq", "discard", job)
+    assert tally(deployment.run(job, "--mode", "reconcile")) == {"read": COUNT, "unchanged": COUNT}
+    assert skus(tmp_path) == [1, *range(11, COUNT + 1)]
 
 
 def test_a_read_resumes_after_its_last_page_though_rows_changed_meanwhile(without, erp, drop, tmp_path):
@@ -93,12 +101,12 @@ def test_a_read_resumes_after_its_last_page_though_rows_changed_meanwhile(withou
 def test_an_older_version_that_arrives_late_does_not_follow_a_newer_one(without, erp, drop, tmp_path):
     deployment = without("transform")
     slow = deployment.start_rigged("transform", f"hold 1 {SEND}")
-    job, older = begin(deployment, erp, drop, batchSize=100, mapping=goods(cursor=None, table="goods"))
+    job, older = begin(deployment, erp, drop, batchSize=100)
     slow.wait_for("holding")
     erp.execute("update goods set name = 'Newer' where id = 1")
-    assert tally(deployment.run(job, "--key", "1")) == {"read": 1, "created": 1}
+    assert tally(deployment.run(job, "--key", "1", "--key", "2")) == {"read": 2, "created": 2}
     slow.popen.send_signal(signal.SIGUSR1)
-    assert tally(deployment.finished(older)) == {"read": COUNT, "created": COUNT - 1, "unchanged": 1}
+    assert tally(deployment.finished(older)) == {"read": COUNT, "created": COUNT - 2, "updated": 1, "unchanged": 1}
     assert [row["title"] for row in written(tmp_path) if row["sku"] == "1"] == ["Newer"]
 
 
@@ -127,3 +135,38 @@ def test_many_writers_and_jobs_share_one_file(without, erp, drop, tmp_path):
     jobs = [deployment.job(erp.profile, {**drop, "filenamePattern": "all"}, goods(), batchSize=10) for _ in range(3)]
     assert [deployment.finished(run)["status"] for run in list(map(deployment.begin, jobs))] == ["success"] * 3
     assert skus(tmp_path) == sorted([*range(1, 601)] * 3)
+
+
+def test_a_claim_whose_file_stays_out_of_reach_is_given_up_and_its_run_ends(own, erp, tmp_path):
+    own.environment["CROSSDOCK_OVERDUE_SECONDS"] = "0.5"
+    own.start_all(but=["execute"])
+    doomed = own.start_rigged("execute", f"after 1 {APPEND}")
+    (folder := tmp_path / "out").mkdir()
+    job, run = begin(own, erp, {"connector": "flatfile", "outputDirectory": str(folder)}, batchSize=COUNT)
+    doomed.popen.wait(60)
+    folder.rename(tmp_path / "elsewhere")
+    folder.touch()
+    own.start("execute")
+    assert tally(own.finished(run)) == {"read": COUNT, "failed": COUNT}
+    assert {(letter["category"], letter["job"]) for letter in own.letters()} == {("unknown", job)}
+
+
+def test_a_target_that_stays_away_breaks_the_run_off_and_leaves_the_rest_to_the_next(without, erp, tmp_path):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 2 crossdock.connectors.flatfile.target:OpenFile.draft")
+    (folder := tmp_path / "out").mkdir()
+    job, run = begin(deployment, erp, {"connector": "flatfile", "outputDirectory": str(folder)}, goods())
+    worker.wait_for("holding")
+    folder.rename(tmp_path / "away")
+    worker.popen.send_signal(signal.SIGUSR1)
+    report, [letter] = deployment.finished(run), deployment.letters(job)
+    assert (report["status"], tally(report), deployment.cursor(job)) == ("partial", {"read": 10, "created": 10}, None)
+    assert (letter["key"], letter["stage"], letter["retries"], letter["error"] in report["error"]) == (
+        None,
+        "execute",
+        5,
+        True,
+    )
+    (tmp_path / "away").rename(folder)
+    deployment.run(job)
+    assert (skus(folder), deployment.letters(job)) == (list(range(1, COUNT + 1)), [])

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from support.systems import goods, skus, tally
+from support.systems import Erp, goods, skus, tally
 
 NOON = "timestamptz '2026-01-05 12:00:00Z'"
 
@@ -155,3 +155,12 @@ def test_a_read_that_breaks_off_keeps_what_it_read_and_never_passes_an_unread_ro
     erp.execute("delete from fuse")
     cd.run(job)
     assert (skus(tmp_path), cd.letters(job)) == (list(range(1, 101)), [])
+
+
+def test_a_cursor_from_one_database_is_not_applied_to_another(cd, servers, erp, drop):
+    erp.stock(1)
+    (other := Erp(servers.new_database())).stock(3, NOON)
+    job = cd.job(erp.profile, drop, goods())
+    cd.run(job)
+    cd.job(other.profile, drop, goods(), name=job)
+    assert (tally(cd.run(job)), cd.cursor(job)) == ({"read": 3, "created": 2, "unchanged": 1}, "2026-01-05T12:00:00Z")

@@ -91,6 +91,9 @@ def test_letters_can_be_chosen_edited_and_discarded(cd, erp, drop, tmp_path):
     assert cd.replay(job, "--stage", "transform", "--match", "good 4", status=1)["failures"][0]["key"] == "4"
     cd.replay(job, "--id", ids["1"], "--raw", cd.file({"id": 1, "name": "Own", "price": 1}))
     assert written(tmp_path) == [{"sku": "1", "title": "Own", "price": "1"}]
+    assert "--match is empty" in cd.call("dlq", "discard", job, "--match", "", status=2).err
+    assert cd.replay(job, "--match", "no such text")["mappings"] == []
+    assert tally(cd.run(job, "--mode", "replay", "--limit", 2, status=1)) == {"read": 2, "failed": 2}
     assert "exactly one --id" in cd.call("dlq", "replay", job, "--raw", cd.file({}), status=2).err
     assert "Say which" in cd.call("dlq", "discard", status=2).err
     assert cd.json("dlq", "discard", "--id", ids["2"]) == {"discarded": 1}
@@ -112,17 +115,41 @@ def test_a_later_success_or_filtering_resolves_a_letter(cd, erp, drop, change, o
 @pytest.mark.parametrize("batch_size", [1, 100])
 def test_a_key_that_comes_twice_with_other_values_is_a_letter_until_it_is_unique(cd, erp, drop, tmp_path, batch_size):
     erp.stock(3)
-    erp.execute("create table tags as select * from (values (1, 1), (1, 1), (2, 1), (2, 2), (3, 1)) t(id, price)")
+    erp.execute("create table tags (id int, price int)")
+    erp.execute("insert into tags values (1, 1), (1, 1), (2, 1), (2, 2), (2, 3), (3, 1)")
     job = cd.job(erp.profile, drop, JOINED, batchSize=batch_size)
-    assert tally(cd.run(job, status=3)) == {"read": 4, "created": 3, "failed": 1}
+    assert tally(cd.run(job, status=3)) == {"read": 5, "created": 3, "failed": 2}
     assert tally(cd.run(job)) == {}
     cd.replay(job, status=3)
     [letter] = cd.letters(job)
     assert (letter["key"], "not unique" in letter["error"], skus(tmp_path)) == ("2", True, [1, 2, 3])
-    assert {cd.json("dlq", "show", letter["id"])["raw"]["price"], int(written(tmp_path)[1]["price"])} == {1, 2}
-    erp.execute("delete from tags where price = 2")
+    assert cd.json("dlq", "show", letter["id"])["raw"]["price"] != int(written(tmp_path)[1]["price"])
+    erp.execute("delete from tags where price > 1")
     cd.replay(job)
     assert cd.letters(job) == []
+
+
+def test_after_a_change_of_key_apply_warns_and_a_replay_finds_the_record_by_its_new_one(cd, erp, drop):
+    erp.stock(1)
+    erp.execute("create table tags as select 1 as id, generate_series(1, 2) as price")
+    job = cd.job(erp.profile, drop, JOINED)
+    [letter] = cd.run(job, status=3)["failures"]
+    rekeyed = {**JOINED, "extraction": {**JOINED["extraction"], "key": ["id", "price"]}}
+    assert "sent again" in cd.call("apply", cd.file({"mappings": {f"{job}-1": rekeyed}})).err
+    assert tally(cd.replay(job)) == {"read": 1, "created": 1}
+    assert cd.json("dlq", "show", letter["id"])["status"] == "resolved"
+
+
+@pytest.mark.parametrize("column", ["name", "id"])
+def test_an_edited_record_is_not_parked_again_while_its_source_row_stays_as_it_was(cd, erp, drop, tmp_path, column):
+    erp.stock(2)
+    erp.execute("alter table goods drop constraint goods_pkey, alter id drop not null")
+    erp.execute(f"update goods set {column} = null where id = 2")
+    job = cd.job(erp.profile, drop, goods())
+    [letter] = cd.run(job, status=3)["failures"]
+    cd.replay(job, "--id", letter["id"], "--raw", cd.file({"id": 2, "name": "Edited", "price": 1}))
+    assert (cd.letters(job), skus(tmp_path)) == ([], [1, 2])
+    assert tally(cd.run(job)) == {}
 
 
 def test_records_that_cannot_travel_cost_only_themselves(cd, erp, drop, tmp_path):

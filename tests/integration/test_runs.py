@@ -210,3 +210,21 @@ def test_names_that_are_not_there_are_refused_with_the_nearest(cd, erp, drop):
     assert "no run" in cd.call("runs", "show", "zzz", status=2).err
     assert "no dead letter" in cd.call("dlq", "replay", job, "--id", "999999", status=2).err
     assert cd.json("runs", "list", job) == []
+
+
+def test_a_dry_run_foresees_what_the_file_would_refuse(cd, erp, drop, tmp_path):
+    erp.stock(2)
+    erp.execute("update goods set name = 'Café' where id = 1")
+    job = cd.job(erp.profile, {**drop, "encoding": "ascii", "filenamePattern": "all"}, goods())
+    assert tally(cd.run(job, "--dry-run")) == {"read": 2, "created": 1, "failed": 1}
+    (tmp_path / "all.csv").write_text("sku,title\n")
+    assert ["no column 'price'" in it["error"] for it in cd.run(job, "--dry-run")["failures"]] == [True, True]
+
+
+def test_keyed_runs_that_wait_for_each_other_on_a_slow_query_both_end(cd, erp, drop):
+    erp.stock(6)
+    erp.execute("update goods set name = repeat('x', 600000)")
+    slow = goods(table=None, query="with z as materialized (select pg_sleep(2.2)::text) select goods.* from goods, z")
+    job = cd.job(erp.profile, drop, slow)
+    runs = [cd.begin(job, *(f"--key={n}" for n in range(1, 7))) for _ in range(2)]
+    assert [tally(cd.finished(run, 60))["read"] for run in runs] == [6, 6]

@@ -141,6 +141,16 @@ def test_workers_outlast_the_loss_of_their_connections(without, erp, drop, tmp_p
     assert skus(tmp_path) == list(range(1, 51))
 
 
+def test_each_of_two_triggers_with_one_id_gets_its_reply(without, erp, drop):
+    deployment = without("execute")
+    erp.stock(1)
+    job, inboxes = deployment.job(erp.profile, drop, goods()), [deployment.amqp.tap(), deployment.amqp.tap()]
+    for inbox in inboxes:
+        deployment.amqp.publish({"job": job, "correlationId": job}, reply_to=inbox)
+    deployment.start("execute")
+    assert [len(eventually(lambda inbox=inbox: deployment.amqp.take(inbox))) for inbox in inboxes] == [1, 1]
+
+
 def test_the_sweep_sends_lost_work_again_and_prunes_old_history(own, erp, drop, tmp_path):
     own.environment["CROSSDOCK_OVERDUE_SECONDS"] = "0.5"
     erp.stock(5)

@@ -122,6 +122,8 @@ def discard(
     from crossdock.store.letterbox import Search
     from crossdock_services.cli.session import connected
 
+    if match is not None and not match.strip():
+        raise UsageError("--match is empty, which would discard them all. Give it text, or leave it out.")
     if job is None and not (ids or everything):
         raise UsageError("Say which dead letters to discard: a job's, some by --id, or --all.")
     count = connected(lambda site: deadletters.discard(site, job, Search(ids=ids or None, stage=stage, match=match)))

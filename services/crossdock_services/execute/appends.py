@@ -10,7 +10,7 @@ from crossdock.broker.messages import Batch, Failure, Leftover
 from crossdock.connectors.protocols import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
-from crossdock.runs.deciding import skips_unchanged
+from crossdock.runs.deciding import Policy
 from crossdock.runs.settling import settle, settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -21,23 +21,26 @@ from crossdock.store.database import Db
 from crossdock_services.execute import claiming
 
 FILE_WAIT_SECONDS = 2
+MOST_REPAIRS = 3
 
 
 async def append(site: Site, db: Db, step: Step, writing: Writing, batch: Batch) -> Leftover:
-    target, skip = writing.target, skips_unchanged(step, writing.execution)
+    target = writing.target
     await take_file(site, db, target, target.file)
-    round = await claiming.claim(db, step, batch, target.file, skip, site.overdue)
-    if not round.claim:
-        return Leftover(put_off=round.put_off)
+    claim, leftover = await claiming.claim(
+        db, step, batch, target.file, Policy.of(step, writing.execution), site.overdue
+    )
+    if not claim:
+        return leftover
     try:
-        claim, failures = await _write(db, target, round.claim, batch)
+        claim, failures = await _write(db, target, claim, batch)
     except CrossdockError as error:
         if not isinstance(error, InDoubtError | AwayError):
-            await claims.remove(db, round.claim)
+            await claims.remove(db, claim)
         raise
     await _settle_whole(db, step, claim, target.file)
     log.info("batch done", page=batch.page, delivered=len(claim.deliveries), failed=len(failures), file=target.file)
-    return Leftover(failures, round.put_off)
+    return Leftover(leftover.failures + failures, leftover.put_off)
 
 
 async def _write(db: Db, target: AppendTarget, claim: Claim, batch: Batch) -> tuple[Claim, list[Failure]]:
@@ -53,10 +56,23 @@ async def _write(db: Db, target: AppendTarget, claim: Claim, batch: Batch) -> tu
     return claim, failures
 
 
-async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
-    """The lock lasts as long as the connection is held."""
+async def _lock_file(db: Db, file: str) -> None:
+    """For as long as the connection is held."""
     if not await locks.acquire(db, locks.Lock.FILE, file, seconds=FILE_WAIT_SECONDS):
         raise ThrottledError(f"Another worker is writing {file}.")
+
+
+async def give_up_repairs(site: Site, db: Db, file: str) -> None:
+    """A file that stays out of reach must not hold its run, and the job's later runs, for ever."""
+    await _lock_file(db, file)
+    for claim in await claims.on_file(db, file):
+        if claim.missed >= MOST_REPAIRS:
+            step = await site.step(db, claim.step)
+            await _park_in_doubt(site, db, step, claim, file) if claim.intent else await claims.remove(db, claim)
+
+
+async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
+    await _lock_file(db, file)
     for claim in await claims.on_file(db, file):
         step = await site.step(db, claim.step)
         found = await target.repair(file, claim.intent) if claim.intent else "absent"
@@ -79,11 +95,7 @@ async def _settle_whole(db: Db, step: Step, claim: Claim, file: str) -> None:
 
 async def _park_in_doubt(site: Site, db: Db, step: Step, claim: Claim, file: str) -> None:
     """Filed here, with the claim's removal: while they waited in the queue, a retry could write them again."""
-    reason = (
-        f"A worker stopped while it appended this record to {file}, and the file has since been moved or "
-        "replaced, so the record may or may not be in it. Ask the receiver, then replay or discard this."
-    )
-    failures = [Failure("unknown", reason, each.position) for each in claim.deliveries]
+    failures = [claiming.in_doubt(each.position, each.payload_hash, file) for each in claim.deliveries]
     failed = step.batch(claim.page, [], []).failed(failures, retries=0, stage="execute")
     async with db.transaction():
         if page := await pages.lock(db, step.id, claim.page):

@@ -1,11 +1,11 @@
 """Finalize files dead letters, closes steps, saves cursors, announces runs and sweeps."""
 
 from crossdock.broker import topology
-from crossdock.broker.messages import Advance, FailedMessage, FailedRead, FailedRecords
+from crossdock.broker.messages import Advance, FailedMessage, FailedRecords, FailedStep
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
 from crossdock.runs.sweeping import sweep
-from crossdock_services.finalize.filing import file_message, file_read, file_records
+from crossdock_services.finalize.filing import file_message, file_records, file_step
 from crossdock_services.worker import Worker
 
 
@@ -16,7 +16,7 @@ async def finalize(site: Site, message: Advance) -> None:
 
 worker = Worker(
     "finalize",
-    {Advance: finalize, FailedRecords: file_records, FailedRead: file_read, FailedMessage: file_message},
+    {Advance: finalize, FailedRecords: file_records, FailedStep: file_step, FailedMessage: file_message},
     at_once=4,
     other_queues=[topology.DEAD_QUEUE],
     chore=sweep,

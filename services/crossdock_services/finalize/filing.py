@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from crossdock import exactjson, limits
-from crossdock.broker.messages import FailedMessage, FailedRead, FailedRecords
+from crossdock.broker.messages import FailedMessage, FailedRecords, FailedStep
 from crossdock.errors import ThrottledError, UsageError
 from crossdock.runs.advancing import advance
 from crossdock.runs.reports import RunReport
@@ -36,20 +36,23 @@ async def file_records(site: Site, failed: FailedRecords) -> None:
         await advance(site, db, step.run_id)
 
 
-async def file_read(site: Site, failed: FailedRead) -> None:
+async def file_step(site: Site, failed: FailedStep) -> None:
+    """What was read before a source failed is still delivered. What a target did not take is left out."""
     step, error = await site.step_of(failed), limits.trim_reason(failed.failure.error)
-    origin = Origin("read", step.job_id, step.lane_id, step.entity_type, step.run_id, "ingest", failed.retries)
+    origin = Origin("read", step.job_id, step.lane_id, step.entity_type, step.run_id, failed.stage, failed.retries)
+    abandon = failed.stage != "ingest"
     async with site.store.connection() as db:
         async with db.transaction():
-            if not (state := await steps.state(db, step.id, lock=True)).read_ended:
-                # The records that a replay did not get to have their letters already.
-                unread = [scope for scope in step.scopes[Progress.of(state).scope :] if scope.mode != "replay"]
+            state = await steps.state(db, step.id, lock=True)
+            if not state.read_ended or (abandon and state.open and not state.abandoned):
+                undone = step.scopes if abandon else step.scopes[Progress.of(state).scope :]
                 parked = [
-                    Letter(failed.failure.category, error, fingerprint=it.fingerprint(step.job_id), raw=_json(it))
-                    for it in unread
+                    Letter(failed.failure.category, error, fingerprint=scope.fingerprint(step.job_id), raw=_json(scope))
+                    for scope in undone
+                    if scope.mode != "replay"  # Those records have their letters already.
                 ]
                 await steps.add_counts(db, step.id, Counter(), letters=await letters.file(db, origin, parked))
-                await steps.end_read(db, step.id, error)
+                await steps.break_off(db, step.id, error, abandon=abandon)
         await advance(site, db, step.run_id)
 
 

@@ -26,8 +26,9 @@ from crossdock.store.locks import Lock
 from crossdock.store.pages import Rejection
 from crossdock_services.ingest import lookups
 
-LONGEST_SECONDS = 120
+USUAL_SECONDS = 120
 SHORTEST_SECONDS = 2
+LONGEST_SECONDS = 900  # With the wait for its first row, well within the broker's half hour for an ack.
 LANE_WAIT_SECONDS = 5
 
 
@@ -61,6 +62,7 @@ class Slice:
     step: Step
     progress: Progress
     began: float = field(default_factory=time.monotonic)
+    first_row: float | None = None
 
     async def read(self) -> bool:
         """Whether the step's read has ended."""
@@ -92,7 +94,7 @@ class Slice:
                 await sending.send_pages(self.site, self.db, self.step)
                 if self.progress.counted == scope.limit:
                     break
-                if await self._should_hand_over():
+                if await self._should_hand_over(chunk):
                     return False
         scope.check_found(extraction, self.progress.counted)
         await self._end_scope(scope, watch)
@@ -112,7 +114,7 @@ class Slice:
             kept, marks = await sieve.sift(self.db, chunk.records, scope.room(progress.counted))
             for part in limits.batches([len(each.body) for each in kept]):
                 await self._add_page(kept[part])
-            progress.position, progress.counted = chunk.position, progress.counted + len(kept)
+            progress.position, progress.counted = chunk.position or progress.position, progress.counted + len(kept)
             progress.highest = watch.highest(progress.highest, marks) if watch else None
             await self._commit(len(kept))
 
@@ -138,8 +140,12 @@ class Slice:
         if not await steps.save_progress(self.db, self.step.id, self.progress, read, ended, self.site.overdue):
             raise ReadWasEnded
 
-    async def _should_hand_over(self) -> bool:
-        took = time.monotonic() - self.began
-        if self.site.stopping.is_set() or took > LONGEST_SECONDS:
+    async def _should_hand_over(self, chunk: Chunk) -> bool:
+        """The next slice waits as long for its first row as this one did, so a slow query earns a longer turn."""
+        self.first_row = self.first_row or time.monotonic()
+        took, earned = time.monotonic() - self.first_row, 4 * (self.first_row - self.began)
+        if self.site.stopping.is_set():
             return True
-        return took > SHORTEST_SECONDS and await locks.is_awaited(self.db, Lock.READ, self.step.lane_id)
+        if chunk.position is None or took < min(max(SHORTEST_SECONDS, earned), LONGEST_SECONDS):
+            return False
+        return took > USUAL_SECONDS or await locks.is_awaited(self.db, Lock.READ, self.step.lane_id)

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from crossdock.authoring.samples import as_source_record, key_part
+from crossdock.authoring.samples import as_source_record
 from crossdock.authoring.selection import Chosen
 from crossdock.authoring.tracing import Trace, trace
 from crossdock.config.models import Example
 from crossdock.mapping import paths
+from crossdock.mapping.admission import key_part
 
 
 class Difference(msgspec.Struct, frozen=True):

@@ -9,10 +9,8 @@ from typing import Any
 from crossdock import exactjson, limits
 from crossdock.connectors.protocols import SourceRecord
 from crossdock.errors import ConfigurationError, Problem
-from crossdock.keys import join_key
-from crossdock.mapping import admission, paths
-from crossdock.mapping.badvalue import BadValue, show
-from crossdock.mapping.coercion import to_text
+from crossdock.mapping import admission
+from crossdock.mapping.badvalue import show
 from crossdock.mapping.plan import Record
 
 SAMPLE_BYTES = 64 * limits.MIB
@@ -29,21 +27,9 @@ def read_sample(path: Path) -> list[Record]:
 
 def as_source_record(raw: Record, key: Sequence[str]) -> SourceRecord:
     try:
-        return SourceRecord(_key(raw, key), exactjson.encode(raw))
+        return SourceRecord(admission.key_of(raw, key), exactjson.encode(raw))
     except UnicodeError as error:
-        return SourceRecord(_key(raw, key), b"null", error=admission.not_json(error))
-
-
-def key_part(raw: Record, field: str) -> Any:
-    return raw[field] if field in raw else paths.follower(paths.split(field))(raw)
-
-
-def _key(raw: Record, fields: Sequence[str]) -> str | None:
-    try:
-        parts = [to_text(key_part(raw, field)) for field in fields]
-    except BadValue:
-        return None
-    return None if None in parts else join_key(parts)
+        return SourceRecord(admission.key_of(raw, key), b"null", error=admission.not_json(error))
 
 
 def _read(path: Path) -> bytes:

@@ -16,7 +16,7 @@ from crossdock.broker.messages import (
     Batch,
     Failed,
     FailedMessage,
-    FailedRead,
+    FailedStep,
     Failure,
     Internal,
     Read,
@@ -75,13 +75,18 @@ class Envelope:
         return message
 
     def failed(self, message: object, failure: Failure) -> Failed:
-        if isinstance(message, Batch):
+        # A transient failure of a whole batch is no fault of its records, and the next batch would fare no better.
+        if isinstance(message, Batch) and failure.category != "transient":
             failures = [Failure(failure.category, failure.error, position) for position in message.positions]
             return message.failed(failures, self.retries)
-        if isinstance(message, Read):
-            run = message.correlation_id
-            return FailedRead(
-                correlation_id=run, job=message.job, step=message.step, retries=self.retries, failure=failure
+        if isinstance(message, Batch | Read):
+            return FailedStep(
+                correlation_id=message.correlation_id,
+                job=message.job,
+                step=message.step,
+                stage=self.stage,
+                retries=self.retries,
+                failure=failure,
             )
         body = self.body[:KEPT_BYTES].decode(errors="replace")
         return FailedMessage(

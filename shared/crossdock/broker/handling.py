@@ -80,7 +80,9 @@ class Handling:
 
     async def _follow_up(self, envelope: Envelope, batch: Batch, leftover: Leftover) -> None:
         spent = envelope.retries
-        again = {each.position: each for each in leftover.failures if batch.retry.allows(each.category, spent)}
+        again = {
+            it.position: it for it in leftover.failures if it.doubt is None and batch.retry.allows(it.category, spent)
+        }
         if leftover.put_off:
             await self._again(batch.only(set(leftover.put_off)), spent, topology.PUT_OFF_SECONDS)
         if again:

@@ -40,6 +40,8 @@ class Failure(msgspec.Struct, frozen=True, omit_defaults=True):
     error: str
     position: Count = 0
     duplicate: bool = False
+    doubt: int | None = None
+    """The hash of a payload that may have been delivered. No retry could tell, so there is none."""
 
     @classmethod
     def of(cls, error: Exception, position: int = 0) -> Self:
@@ -129,7 +131,10 @@ class FailedRecords(StepMessage, frozen=True, kw_only=True):
             yield replace(self, failures=self.failures[part])
 
 
-class FailedRead(StepMessage, frozen=True, kw_only=True):
+class FailedStep(StepMessage, frozen=True, kw_only=True):
+    """The source could not be read, or the target stayed out of reach."""
+
+    stage: Stage
     retries: Count
     failure: Failure
 
@@ -157,5 +162,5 @@ class Leftover:
     put_off: list[int] = field(default_factory=list)
 
 
-Failed = FailedRecords | FailedRead | FailedMessage
+Failed = FailedRecords | FailedStep | FailedMessage
 Internal = Advance | Read | Repair | Batch | Failed

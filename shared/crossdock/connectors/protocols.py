@@ -22,13 +22,15 @@ class SourceRecord(msgspec.Struct, gc=False):
     cursor: str | None = None
     error: str | None = None
     """Why the record cannot go on, where the source can tell."""
+    stands_for: int | None = None
+    """For a record that a user has edited, the hash of the source's own."""
 
 
 @dataclass(frozen=True)
 class Chunk:
     records: list[SourceRecord]
     position: Any = None
-    """JSON from which a later scan goes on after these records."""
+    """JSON from which a later read goes on after these records. None where it cannot go on from here."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class AppendTarget(Protocol):
 
     async def check(self) -> None:
         """Raises where a run could not deliver."""
+
+    async def refusals(self, payloads: Sequence[dict[str, Any]]) -> Mapping[int, str]:
+        """What an append would refuse. It changes nothing."""
 
     def open(self) -> AbstractAsyncContextManager[Appender]: ...
 

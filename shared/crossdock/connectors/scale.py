@@ -1,8 +1,7 @@
 """Cursor values travel as text, and are compared as the times or numbers that they are."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import MINYEAR, UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
@@ -19,6 +18,8 @@ class Scale:
     kind: Kind
     now: str | None = None
     """The source's clock, where the cursor is a time."""
+    origin: str | None = None
+    """Names the system itself, at whatever address. A cursor saved from another one is not applied."""
 
     def parse(self, text: str | None) -> Mark | None:
         """None for null, and for what has no place on the scale, such as infinity."""
@@ -43,7 +44,7 @@ class Scale:
 
     def _time(self, text: str) -> datetime:
         time = datetime.fromisoformat(text)
-        if time.year == MINYEAR:  # It stands for "never", and nothing can be subtracted from it.
+        if time.year in (MINYEAR, MAXYEAR):  # They stand for "never", and leave no room to calculate.
             raise ValueError
         if self.kind == "instant":
             return time if time.tzinfo else time.replace(tzinfo=UTC)
@@ -53,7 +54,7 @@ class Scale:
 def kind_of(text: str) -> Kind | None:
     if Scale("number").parse(text) is not None:
         return "number"
-    with suppress(ValueError):
+    if Scale("local").parse(text) is not None:
         return "instant" if datetime.fromisoformat(text).tzinfo else "local"
     return None
 

@@ -1,5 +1,6 @@
 """The configuration keys that every connector takes. Its own models add to these."""
 
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated
 
@@ -29,7 +30,7 @@ class Profile(Model):
     connector: str
     """The kind of system."""
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> Iterable[str]:
         return []
 
 

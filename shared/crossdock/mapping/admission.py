@@ -1,11 +1,16 @@
 """Why a source record is turned away before any rule sees it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
 from crossdock import limits
 from crossdock.errors import PermanentError
+from crossdock.keys import join_key
+from crossdock.mapping import paths
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import to_text
 
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -22,6 +27,19 @@ def body_flaw(body: bytes) -> str | None:
 
 def not_json(error: Exception) -> str:
     return f"The record holds text or a number that JSON cannot carry ({error}). Correct it at the source."
+
+
+def key_part(raw: dict[str, Any], field: str) -> Any:
+    return raw[field] if field in raw else paths.follower(paths.split(field))(raw)
+
+
+def key_of(raw: dict[str, Any], fields: Sequence[str]) -> str | None:
+    """For a record that no source has just given a key."""
+    try:
+        parts = [to_text(key_part(raw, field)) for field in fields]
+    except BadValue:
+        return None
+    return None if None in parts else join_key(parts)
 
 
 def key_flaw(key: str | None) -> str | None:

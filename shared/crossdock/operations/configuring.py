@@ -9,10 +9,12 @@ from crossdock.config.credentials import split_credentials
 from crossdock.config.loading import Loaded
 from crossdock.config.models import KINDS, Document, Entry, Kind
 from crossdock.errors import ConfigurationError, PermanentError, Problem
+from crossdock.keys import key_fields
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
-from crossdock.store import configuration, locks
+from crossdock.store import configuration, ledger, locks
 from crossdock.store.configuration import Stored
+from crossdock.store.database import Db
 
 HIDDEN = "***"
 
@@ -44,9 +46,26 @@ async def apply(site: Site, loaded: Loaded, *, dry_run: bool) -> tuple[list[Chan
                 split_credentials(entry.document) if entry.kind == "profile" else (entry.document, {})
             )
             changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
+            if old := stored.get((entry.kind, entry.name)):
+                findings.warnings += await _consequences(db, entry, old)
             if changes[-1].change != "unchanged" and not dry_run:
                 await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
     return changes, findings.warnings
+
+
+async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
+    """What a change to a mapping that has run means for the records that it has already met."""
+    if entry.kind != "mapping" or not await ledger.knows_mapping(db, stored.id):
+        return []
+    old, new, warnings = stored.document["extraction"], entry.document["extraction"], {}
+    if key_fields(old) != key_fields(new):
+        warnings["key"] = (
+            "the ledger knows the records by their old keys, so each will be sent again, as a new one, when it is "
+            "next read. Tell the receiver, or change the key back before the next run."
+        )
+    if new.get("cursor") and old.get("query") and new.get("query") not in (None, old["query"]):
+        warnings["query"] = "the cursor stays. If the query now returns older rows too, use `crossdock cursor reset`."
+    return [Problem(("mappings", entry.name, "extraction", key), text, entry.file) for key, text in warnings.items()]
 
 
 def _change(site: Site, entry: Entry, document: Document, credentials: Document, stored: Stored | None) -> Change:

@@ -7,24 +7,26 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-import msgspec
-
 from crossdock import exactjson
 from crossdock.authoring.tracing import Fault, trace
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
 from crossdock.connectors.protocols import Chunk, Reader, SourceRecord
-from crossdock.errors import AwayError, CrossdockError
-from crossdock.runs import deciding, starting, systems
+from crossdock.errors import AwayError, CrossdockError, PermanentError
+from crossdock.mapping.plan import Record
+from crossdock.runs import starting, systems
+from crossdock.runs.deciding import IN_DOUBT, Policy
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
 from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
 from crossdock.runs.step import Outset, Scope, Step
+from crossdock.runs.systems import Writing
 from crossdock.runs.watch import Watch
 from crossdock.store import configuration, cursors, ledger, letterbox
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db, clock
+from crossdock.store.ledger import Outcome
 from crossdock.store.letterbox import Search
 from crossdock.store.steps import COUNTS, LISTED_FAILURES
 
@@ -63,7 +65,7 @@ async def _step(db: Db, job: Stored, name: str, trigger: Trigger) -> Step:
     scopes = [Scope(trigger.mode, keys, trigger.limit)]
     if trigger.mode == "replay":
         keys, failed_reads = await letterbox.peek(db, Search(job.id, keys=keys), mapping.id)
-        scopes = [Scope("replay", keys, trigger.limit), *(msgspec.json.decode(it, type=Scope) for it in failed_reads)]
+        scopes = [Scope("replay", keys, trigger.limit), *starting.reads_again(failed_reads, trigger.limit)]
     source, target = [await configuration.find(db, "profile", job.document[role]) for role in ("source", "target")]
     return Step(
         id=-secrets.randbits(62),
@@ -96,7 +98,7 @@ class Rehearsal:
             writing = await systems.writing(self.site, self.db, self.step)
             await writing.target.check()
             for snapshot, scope in enumerate(self.step.scopes):
-                await self._read(scope, snapshot, deciding.skips_unchanged(self.step, writing.execution))
+                await self._read(scope, snapshot, writing)
         except AwayError:
             raise
         except CrossdockError as failure:
@@ -104,7 +106,7 @@ class Rehearsal:
         counts = {name: self.counts[name] for name in COUNTS}
         return MappingReport(self.name, self.step.entity_type, verdict(counts, error), counts, [], error)
 
-    async def _read(self, scope: Scope, snapshot: int, skip_unchanged: bool) -> None:
+    async def _read(self, scope: Scope, snapshot: int, writing: Writing) -> None:
         step, counted = self.step, 0
         reading = await systems.reading(self.site, self.db, step)
         async with reading.reader as reader:
@@ -116,7 +118,7 @@ class Rehearsal:
             async with aclosing(self._chunks(scope, reader, watch)) as chunks:
                 async for chunk in chunks:
                     kept, _ = await sieve.sift(self.db, chunk.records, scope.room(counted))
-                    await self._judge(kept, skip_unchanged)
+                    await self._judge(kept, writing)
                     if (counted := counted + len(kept)) == scope.limit:
                         break
         scope.check_found(reading.extraction, counted)
@@ -126,20 +128,31 @@ class Rehearsal:
             return reader.fetch(scope.keys, self.step.job.batch_size)
         return reader.scan(watch.floor() if watch else None, None, self.step.job.batch_size)
 
-    async def _judge(self, records: list[Sifted], skip_unchanged: bool) -> None:
+    async def _judge(self, records: list[Sifted], writing: Writing) -> None:
         self.counts["read"] += len(records)
-        hashes = {each.key: hashed for each in records if (hashed := self._payload_hash(each)) and each.key}
-        entries = await ledger.look_up(self.db, self.step.lane_id, list(hashes))
-        for key, hashed in hashes.items():
-            self.counts[deciding.decide(entries.get(key), math.inf, hashed, skip_unchanged).word] += 1
+        payloads = {it.key: payload for it in records if (payload := self._payload(it)) is not None and it.key}
+        entries, policy = (
+            await ledger.look_up(self.db, self.step.lane_id, list(payloads)),
+            Policy.of(self.step, writing.execution),
+        )
+        outcomes = {
+            key: policy.decide(entries.get(key), math.inf, ledger.content_hash(exactjson.encode(payload)))
+            for key, payload in payloads.items()
+        }
+        refused = {key: IN_DOUBT.format(file="a file") for key, it in outcomes.items() if it is Outcome.FAILED}
+        due = {key: payloads[key] for key, it in outcomes.items() if it in (Outcome.CREATED, Outcome.UPDATED)}
+        refused |= await _refusals(writing, due)
+        self.counts.update(outcome.word for key, outcome in outcomes.items() if key not in refused)
+        for key, reason in refused.items():
+            self._fail(key, Fault("execute", reason))
 
-    def _payload_hash(self, record: Sifted) -> int | None:
+    def _payload(self, record: Sifted) -> Record | None:
         """None for a record that is filtered or fails, which is counted here."""
         traced = trace(self.step.plan, (), SourceRecord(record.key, record.body, error=record.error))
         if traced.error:
             self._fail(record.key, traced.error)
         self.counts["filtered"] += traced.filtered
-        return None if traced.payload is None else ledger.content_hash(exactjson.encode(traced.payload))
+        return traced.payload
 
     def _fail(self, key: str | None, fault: Fault) -> None:
         self.counts["failed"] += 1
@@ -148,3 +161,12 @@ class Rehearsal:
             self.failures.append(
                 LetterReport(None, *about, None, fault.stage, "permanent", fault.message, 0, None, None)
             )
+
+
+async def _refusals(writing: Writing, payloads: dict[str, Record]) -> dict[str, str]:
+    keys = list(payloads)
+    try:
+        refused = await writing.target.refusals(list(payloads.values())) if keys else {}
+    except PermanentError as error:
+        return dict.fromkeys(keys, str(error))
+    return {keys[index]: reason for index, reason in refused.items()}

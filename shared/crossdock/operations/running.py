@@ -12,7 +12,8 @@ from crossdock.runs import advancing, reports, starting
 from crossdock.runs.reports import RunReport
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES, Stage
-from crossdock.store import configuration, letterbox, locks, pages, runs
+from crossdock.store import configuration, letterbox, locks, pages, runs, steps
+from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
 
@@ -32,15 +33,20 @@ async def check(site: Site, trigger: Trigger) -> None:
         job = await configuration.find(db, "job", trigger.job)
         starting.chosen_mappings(job, trigger.mappings)
         for id in trigger.dead_letters or ():
-            await _check_replayable(db, job.name, id)
+            await _check_replayable(db, job, id)
 
 
-async def _check_replayable(db: Db, job: str, id: int) -> None:
+async def _check_replayable(db: Db, stored: Stored, id: int) -> None:
+    job = stored.name
     found = await letterbox.search(db, Search(status=None, ids=[id]), 0, 1)
     if not found or found[0]["job"] != job:
         raise UsageError(f'The job "{job}" has no dead letter {id}. See `crossdock dlq list {job}`.')
     if found[0]["kind"] == "message":
         raise UsageError(f"Dead letter {id} is a message that could not be understood. Send it again, corrected.")
+    if (mapping := found[0]["mapping"]) not in stored.document["mappings"]:
+        raise UsageError(
+            f'Dead letter {id} is of "{mapping}", which the job no longer has. Put it back, or discard it.'
+        )
     if found[0]["status"] in ("resolved", "discarded"):
         raise UsageError(f"Dead letter {id} is {found[0]['status']}. Run its record with `crossdock run --key`.")
 
@@ -89,5 +95,6 @@ async def cancel(site: Site, correlation_id: str) -> str:
         async with db.transaction():
             await locks.until_commit(db, locks.Lock.JOB, run.job_id)
             await runs.ask_to_cancel(db, run.id)
+            await steps.abandon_all(db, run.id)
         await advancing.advance(site, db, run.id)
     return run.id

@@ -81,6 +81,8 @@ async def delete(site: Site, kind: Kind, name: str) -> None:
             raise UsageError(f"{subject} is used by a run. Wait for it, or use `crossdock runs cancel {run}`.")
         if kind == "job" and await letterbox.count(db, Search(stored.id)):
             raise UsageError(f"{subject} has dead letters. Replay them, or use `crossdock dlq discard {name}`.")
+        if kind == "mapping" and await letterbox.pending_of_mapping(db, stored.id):
+            raise UsageError(f"{subject} has dead letters. Replay or discard them: see `crossdock dlq list`.")
         await configuration.delete(db, kind, stored.id)
 
 

@@ -17,13 +17,13 @@ async def advance(site: Site, db: Db, run_id: str) -> None:
     """When the run has finished, the job's next waiting run is advanced too."""
     following: str | None = run_id
     while following and (run := await runs.get(db, following)):
-        if run.cancelled and not run.finished_at:
-            await _drop_unfinished(site, db, run)
         async with db.transaction():
             await locks.until_commit(db, locks.Lock.JOB, run.job_id)
             current = await _move(site, db, run.id)
+        if current and current.abandoned and await _drop_unfinished(site, db, current):
+            continue
         if current:
-            return await _send_work(site, db, current)
+            return None if current.abandoned else await _send_work(site, db, current)
         following = await runs.whose_turn(db, run.job_id) if await _announce(site, db, run.id) else None
     return None
 
@@ -58,8 +58,8 @@ async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
     await seen.forget(db, step.id)
     if cancelled or state.error:
         return
-    if step.scopes[0].mode == "replay" and not step.scopes[0].limit:
-        await letterbox.resolve_moved(db, step.run_id, step.mapping_id, step.lane_id)
+    if step.scopes[0].mode == "replay":
+        await letterbox.resolve_superseded(db, step.run_id, step.mapping_id)
     if (cursor := progress.next_cursor) and progress.outset and status != "failed":
         # A cursor that someone has set or reset since the read began stays as they left it.
         saved = await cursors.load(db, step.job_id, step.lane_id, cursor.basis)
@@ -75,15 +75,14 @@ async def _send_work(site: Site, db: Db, state: StepState) -> None:
         await sending.send_pages(site, db, step)
 
 
-async def _drop_unfinished(site: Site, db: Db, run: runs.Run) -> None:
-    """A delivery that is under way is left to end, so that what reached the target is counted."""
-    await steps.end_reads(db, run.id)
-    for state in await steps.of_runs(db, [run.id]):
-        for id in await pages.open_ids(db, state.id):
-            async with db.transaction():
-                if page := await pages.lock(db, state.id, id):
-                    unclaimed = set(range(len(page.keys))) - await claims.claimed_positions(db, id)
-                    await settling.drop(db, await site.step(db, state.id), page, unclaimed)
+async def _drop_unfinished(site: Site, db: Db, state: StepState) -> bool:
+    """Whether none is left. A delivery that is under way ends first, so that what reached the target is counted."""
+    for id in await pages.open_ids(db, state.id):
+        async with db.transaction():
+            if page := await pages.lock(db, state.id, id):
+                unclaimed = set(range(len(page.keys))) - await claims.claimed_positions(db, id)
+                await settling.drop(db, await site.step(db, state.id), page, unclaimed)
+    return not (await steps.state(db, state.id)).open
 
 
 async def _announce(site: Site, db: Db, run_id: str) -> bool:
@@ -95,8 +94,8 @@ async def _announce(site: Site, db: Db, run_id: str) -> bool:
         if not run.announced:
             [report] = await reports.of_runs(db, [run])
             await site.broker.announce(f"run.{run.status}.{run.job_name}", exactjson.encode(report))
-            if run.reply:
-                await site.broker.reply(msgspec.convert(run.reply, Reply), exactjson.encode(report))
+            for reply in msgspec.convert(run.replies, list[Reply]):
+                await site.broker.reply(reply, exactjson.encode(report))
             await runs.mark_announced(db, run.id)
             log.info("run finished", job=run.job_name, correlationId=run.id, status=run.status, **report.counts)
     return True
@@ -107,5 +106,5 @@ async def reply_when_finished(site: Site, db: Db, run_id: str, reply: Reply) -> 
         await locks.until_commit(db, locks.Lock.ANNOUNCING, run_id)
         if (run := await runs.get(db, run_id)) and run.announced:
             await site.broker.reply(reply, exactjson.encode((await reports.of_runs(db, [run]))[0]))
-        else:
-            await runs.owe_reply(db, run_id, reply)
+        elif run and msgspec.to_builtins(reply) not in run.replies:
+            await runs.save_replies(db, run_id, [*run.replies, reply])

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from crossdock import exactjson, limits
 from crossdock.broker.messages import Batch, Failure, Leftover
-from crossdock.errors import CrossdockError
+from crossdock.errors import CrossdockError, PermanentError
 from crossdock.logs import log
+from crossdock.mapping.admission import not_json
 from crossdock.runs.settling import settle
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -32,6 +33,8 @@ async def pass_on(
             else:
                 records.append(msgspec.Raw(limits.check_record(exactjson.encode(changed))))
                 positions.append(position)
+        except msgspec.MsgspecError as error:
+            leftover.failures.append(Failure.of(PermanentError(not_json(error)), position))
         except Exception as error:
             if not isinstance(error, CrossdockError) and not leftover.failures:
                 log.exception("unexpected error")

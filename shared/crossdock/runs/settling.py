@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from crossdock import exactjson, limits
 from crossdock.broker.messages import FailedRecords, Failure
+from crossdock.keys import key_fields
 from crossdock.runs.step import Step
 from crossdock.store import ledger, letters, pages, steps
 from crossdock.store.database import Db
@@ -32,7 +33,9 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
     if not (fresh := {each.position: each for each in failed.failures if page.is_open(each.position)}):
         return
     # The ledger's entry for a key that came twice belongs to the first of its rows.
-    own = [Result(position, Outcome.FAILED) for position, failure in fresh.items() if not failure.duplicate]
+    own = [
+        Result(position, Outcome.FAILED, failure.doubt) for position, failure in fresh.items() if not failure.duplicate
+    ]
     entries = await ledger.look_up(db, step.lane_id, await _write_ledger(db, step, page, own))
     newer = {key for key, it in entries.items() if it["version"] > page.id and it["outcome"] != Outcome.FAILED}
     overtaken = {each.position for each in own if page.keys[each.position] in newer}
@@ -42,16 +45,8 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
         for position, failure in fresh.items()
         if position not in overtaken
     ]
-    origin = Origin(
-        "record",
-        step.job_id,
-        step.lane_id,
-        step.entity_type,
-        step.run_id,
-        failed.stage,
-        failed.retries,
-        page.id,
-    )
+    about = step.job_id, step.lane_id, step.entity_type, step.run_id
+    origin = Origin("record", *about, failed.stage, failed.retries, page.id, key_fields(step.mapping.extraction))
     filed = await letters.file(db, origin, parked)
     results = [Result(at, Outcome.UNCHANGED if at in overtaken else Outcome.FAILED) for at in fresh]
     await _close(db, step, page, results, filed=filed)

@@ -49,7 +49,9 @@ class Sieve:
 
     def _examined(self, index: int, record: SourceRecord) -> Sifted:
         key, body = record.key, record.body
-        sifted = Sifted(index, key, ledger.content_hash(body), body, record.error or body_flaw(body))
+        sifted = Sifted(
+            index, key, record.stands_for or ledger.content_hash(body), body, record.error or body_flaw(body)
+        )
         if sifted.error:  # It must not spoil its page.
             sifted.body = b"null"
         if flaw := key_flaw(key):
@@ -84,18 +86,14 @@ class Sieve:
         """Those that an earlier run has dealt with just as they are now."""
         lane = self.step.lane_id
         entries = await ledger.look_up(db, lane, [it.key for it in doubtful if it.key and not it.duplicate])
-        rejected = await letters.hashes_rejected(db, lane, [it.source_hash for it in doubtful if _is_stray(it)])
-        return {
-            each.index
-            for each in doubtful
-            if (
-                each.source_hash in rejected
-                if _is_stray(each)
-                else each.key in entries and entries[each.key]["source_hash"] == each.source_hash
-            )
-        }
+        duplicates = await letters.known_duplicates(db, lane, [it.key for it in doubtful if it.key and it.duplicate])
+        keyless = await letters.known_keyless(db, lane, [it.source_hash for it in doubtful if not it.key])
 
+        def is_known(record: Sifted) -> bool:
+            if not record.key:
+                return record.source_hash in keyless
+            if record.duplicate:
+                return record.key in duplicates
+            return record.key in entries and entries[record.key]["source_hash"] == record.source_hash
 
-def _is_stray(record: Sifted) -> bool:
-    """It has no entry of its own in the ledger."""
-    return record.duplicate or record.key is None
+        return {each.index for each in doubtful if is_known(each)}

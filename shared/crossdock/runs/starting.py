@@ -1,12 +1,13 @@
 """From a trigger to a queued run, and from there to its steps."""
 
 import msgspec
+from msgspec.structs import replace
 
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Document
 from crossdock.errors import UsageError, suggest
-from crossdock.keys import respell_key
+from crossdock.keys import key_fields, respell_key
 from crossdock.runs.step import Scope
 from crossdock.store import configuration, letterbox, locks, runs, steps
 from crossdock.store.configuration import Stored
@@ -47,8 +48,7 @@ async def start(db: Db, run: runs.Run) -> None:
 
 def spelled_keys(mapping: Document, keys: list[str]) -> list[str]:
     """Those that can be keys of this mapping, as its source would give them."""
-    columns = mapping.get("extraction", {}).get("key")
-    width = len(columns) if isinstance(columns, list) else 1
+    width = len(key_fields(mapping["extraction"]))
     return list(dict.fromkeys(spelled for key in keys if (spelled := respell_key(key, width))))
 
 
@@ -57,8 +57,13 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
     if trigger.mode != "replay":
         return [Scope(trigger.mode, keys, trigger.limit)]
     search = Search(run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys)
-    has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id)
+    has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
+    own = [Scope("replay", chosen=bool(trigger.dead_letters or trigger.match))] if has_records else []
+    return own + reads_again(failed_reads, trigger.limit)
+
+
+def reads_again(failed_reads: list[str], limit: int | None) -> list[Scope]:
+    """A step has one cursor, and so one scan, which comes last."""
     reads = [msgspec.json.decode(scope, type=Scope) for scope in failed_reads]
-    scans = [scope for scope in reads if scope.is_scan]
-    own = [Scope("replay", limit=trigger.limit)] if has_records else []
-    return [*own, *(scope for scope in reads if not scope.is_scan), *scans[:1]]
+    scans = [replace(scope, limit=limit or scope.limit) for scope in reads if scope.is_scan]
+    return [*(scope for scope in reads if not scope.is_scan), *scans[:1]]

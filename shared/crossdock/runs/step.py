@@ -28,6 +28,8 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     mode: Mode
     keys: list[str] | None = None
     limit: int | None = None
+    chosen: bool = False
+    """A user picked the letters of this replay, and so vouches that those in doubt did not arrive."""
 
     @property
     def is_scan(self) -> bool:

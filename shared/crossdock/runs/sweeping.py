@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from crossdock.broker import topology
 from crossdock.broker.messages import Batch, Internal, Read, Repair
+from crossdock.errors import AwayError
 from crossdock.logs import log
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
@@ -32,7 +33,12 @@ async def sweep(site: Site) -> None:
         if unfinished := await runs.unannounced(db, site.overdue):
             await _recover(site, db)
         for run in unfinished:
-            await advance(site, db, run)
+            try:
+                await advance(site, db, run)
+            except Exception as error:
+                if isinstance(error, AwayError) or db.is_closed():
+                    raise
+                log.exception("unexpected error", correlationId=run)
         history = timedelta(days=site.settings.history_days)
         await runs.prune(db, history)
         await letters.prune(db, history)

@@ -18,6 +18,8 @@ class Watch:
     def __init__(self, extraction: Extraction, outset: Outset, mode: Mode) -> None:
         self._extraction, self._outset, self._incremental = extraction, outset, mode == "incremental"
         self._scale, self._saved = outset.scale, outset.saved.cursor
+        if self._saved and self._saved.origin not in (None, self._scale.origin):
+            self._saved = None
         self._lookback = timedelta(seconds=extraction.lookback)
         self._now = self._scale.parse(self._scale.now)
         self._since = self._given(extraction.since, "extraction.since", "Correct it.")
@@ -69,13 +71,13 @@ class Watch:
         return self._scale.spell(max(past)) if past else None
 
     def next_cursor(self, highest: str | None, complete: bool, at: datetime) -> Cursor:
-        cursor = self._saved or Cursor(self._extraction.cursor_basis, None, at)
+        cursor = replace(self._saved or Cursor(self._extraction.cursor_basis, None, at), origin=self._scale.origin)
         if complete and cursor.noted and self._outset.at >= cursor.noted[1] + self._lookback:
             cursor = replace(cursor, earlier=cursor.noted[0], noted=None)
         if highest is not None and (self._value is None or self._scale.parse(highest) > self._value):
             earlier = cursor.value if cursor.settled else cursor.earlier
             noted = (cursor.noted or (highest, at)) if self._scale.kind == "number" else None
-            return Cursor(cursor.basis, highest, at, earlier, noted)
+            return Cursor(cursor.basis, highest, at, earlier, noted, cursor.origin)
         looked_back = complete and self._outset.at >= cursor.moved_at + self._lookback
         return replace(cursor, settled=True, noted=None) if looked_back and self._ties_are_over() else cursor
 

@@ -19,6 +19,7 @@ class Claim:
     page: int
     deliveries: list[Result]
     intent: Any = None
+    missed: int = 0
 
 
 async def add(db: Db, lane: int, step: int, page: int, file: str, by_key: dict[str, Result], due: timedelta) -> Claim:
@@ -56,11 +57,11 @@ async def claimed_positions(db: Db, page: int) -> set[int]:
 
 
 async def on_file(db: Db, file: str) -> list[Claim]:
-    rows = await db.fetch("select id, step_id, page_id, deliveries, intent from claims where file = $1", file)
-    return [Claim(row[0], row[1], row[2], _decode(row[3]), row[4]) for row in rows]
+    rows = await db.fetch("select id, step_id, page_id, deliveries, intent, missed from claims where file = $1", file)
+    return [Claim(row[0], row[1], row[2], _decode(row[3]), row[4], row[5]) for row in rows]
 
 
 async def extend_overdue(db: Db, due: timedelta) -> list[tuple[int, str]]:
     """The step and the file of each claim that has passed its deadline."""
-    sql = "update claims set deadline = now() + $1 where deadline < now() returning step_id, file"
+    sql = "update claims set deadline = now() + $1, missed = missed + 1 where deadline < now() returning step_id, file"
     return [(row[0], row[1]) for row in await db.fetch(sql, due)]

@@ -17,6 +17,8 @@ class Cursor(msgspec.Struct, frozen=True):
     """For a number, which has no seconds to go back by: a value that it had at least a lookback ago."""
     noted: tuple[str, datetime] | None = None
     """The value that is to become `earlier`, and when the cursor had it."""
+    origin: str | None = None
+    """The system that it was read from. None for a value that a user set."""
     settled: bool = False
     """Whether the lookback has been read in full since it passed, so that no run need look back again."""
 

@@ -24,7 +24,8 @@ STATEMENT_SECONDS = 600
 
 # SQLSTATEs: connection, deadlock, resources, shutdown, system error, and a primary that became a standby.
 PASSING = ("08", "40", "53", "57", "58", "25006")
-REFUSED = ("28", "3D", "42501")
+# Login, no such database, no permission, and an option in the URL that the server does not know.
+REFUSED = ("28", "3D", "42501", "42704")
 
 
 class Store:

@@ -21,7 +21,7 @@ class Outcome(IntEnum):
     FILTERED = 5
     FAILED = 6
     DROPPED = 7
-    """Left for the next run by one that was cancelled, and not counted."""
+    """Left for the next run by one that was cancelled or broken off, and not counted."""
 
     @property
     def word(self) -> str:
@@ -29,7 +29,7 @@ class Outcome(IntEnum):
 
 
 class Result(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """What became of a position on a page. Only a delivery has a payload hash."""
+    """What became of a position. The hash is of a payload that was delivered or, for a failure, may have been."""
 
     position: int
     outcome: Outcome
@@ -41,18 +41,21 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 
 # Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
 LOOK_UP = """
-    select key, version, source_hash, payload_hash, outcome
+    select key, version, source_hash, payload_hash, doubt_hash, outcome
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
 # A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
-WRITE = """
-    insert into ledger as old (lane_id, run_id, version, at, key, outcome, source_hash, payload_hash)
-    select $1, $2, $3, now(), *
-    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[]) as new(key)
+WRITE = f"""
+    insert into ledger as old (lane_id, run_id, version, at, key, outcome, source_hash, payload_hash, doubt_hash)
+    select $1, $2, $3, now(), key, outcome, source_hash,
+           case when outcome <> {Outcome.FAILED} then hash end, case when outcome = {Outcome.FAILED} then hash end
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[])
+         as new(key, outcome, source_hash, hash)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
+        doubt_hash = case when excluded.payload_hash is null then coalesce(excluded.doubt_hash, old.doubt_hash) end,
         version = greatest(excluded.version, old.version),
         run_id = case when excluded.version < old.version then old.run_id else excluded.run_id end,
         at = case when excluded.version < old.version then old.at else excluded.at end,
@@ -69,10 +72,17 @@ async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.R
 
 
 async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[tuple[str, int, int, int | None]]) -> None:
-    """Each row is a key, its outcome, its source hash and, for a delivery, its payload hash."""
+    """Each row is a key, its outcome, its source hash and its result's payload hash."""
     if rows:
         await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:
     return await db.fetchrow("select * from ledger where lane_id = $1 and key = $2", lane, key)
+
+
+async def knows_mapping(db: Db, mapping: int) -> bool:
+    sql = """
+        select true from lanes, lateral (select from ledger where lane_id = lanes.id limit 1) as entry
+        where mapping_id = $1 limit 1"""
+    return bool(await db.fetchval(sql, mapping))

@@ -49,8 +49,15 @@ async def whole(db: Db, id: int) -> asyncpg.Record | None:
 
 
 async def discard(db: Db, search: Search) -> int:
-    sql = f"update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES}"
-    return int((await db.execute(sql, *astuple(search))).split()[-1])
+    """Giving up a delivery that is in doubt is the user's word that it arrived."""
+    sql = f"""
+        with gone as (
+            update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES} returning lane_id, key
+        ), arrived as (
+            update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
+            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null)
+        select count(*) from gone"""
+    return int(await db.fetchval(sql, *astuple(search)))
 
 
 async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
@@ -60,17 +67,20 @@ async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
     await db.execute(sql, ids, reason)
 
 
-async def take(db: Db, search: Search, mapping: int, run: str) -> tuple[bool, list[str]]:
+async def take(db: Db, search: Search, mapping: int, run: str, most: int | None) -> tuple[bool, list[str]]:
     """Reserves letters for a replay. Tells whether any is a record's, and gives each failed read's scope."""
     rows = await db.fetch(
         f"""with taken as (
-                update dead_letters d set status = 'replaying', replay_id = $8
-                where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)
+                update dead_letters set status = 'replaying', replay_id = $8 where id in (
+                    select id from dead_letters d
+                    where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)
+                    order by id limit $9 for no key update)
                 returning case when kind = 'read' then raw end as scope)
             select distinct scope from taken""",
         *astuple(search),
         mapping,
         run,
+        most,
     )
     scopes = [row[0] for row in rows]
     return None in scopes, [scope for scope in scopes if scope]
@@ -89,17 +99,36 @@ async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[st
 
 async def taken(db: Db, run: str, mapping: int, after: int, most: int) -> list[asyncpg.Record]:
     sql = f"""
-        select id, key, case when key is null then raw end as raw from dead_letters
+        select id, lane_id, key, key_fields, source_hash from dead_letters
         where {OF_MAPPING} and kind = 'record' and id > $3 order by id limit $4"""
     return await db.fetch(sql, run, mapping, after, most)
 
 
-async def resolve_moved(db: Db, run: str, mapping: int, lane: int) -> None:
-    """Letters from when the job had other profiles: their records now have outcomes in today's lane."""
-    sql = f"update dead_letters set status = 'resolved', closed_at = now() where {OF_MAPPING} and lane_id <> $3"
-    await db.execute(f"{sql} and key is not null", run, mapping, lane)
+async def raw(db: Db, id: int) -> str | None:
+    found: str | None = await db.fetchval("select raw from dead_letters where id = $1", id)
+    return found
+
+
+async def supersede(db: Db, ids: Sequence[int]) -> None:
+    await db.execute("update dead_letters set superseded = true where id = any($1) and status = 'replaying'", ids)
+
+
+async def resolve_superseded(db: Db, run: str, mapping: int) -> None:
+    """By now each of their records has an outcome, and a letter of its own if it failed."""
+    sql = f"update dead_letters set status = 'resolved', closed_at = now() where {OF_MAPPING} and superseded"
+    await db.execute(sql, run, mapping)
+
+
+async def pending_of_mapping(db: Db, mapping: int) -> int:
+    sql = (
+        "select count(*) from dead_letters join lanes on lanes.id = lane_id where mapping_id = $1 and closed_at is null"
+    )
+    return int(await db.fetchval(sql, mapping))
 
 
 async def give_back(db: Db, run: str) -> None:
-    sql = "update dead_letters set status = 'pending', replay_id = null where replay_id = $1 and status = 'replaying'"
-    await db.execute(sql, run)
+    await db.execute(
+        """update dead_letters set status = 'pending', replay_id = null, superseded = false
+           where replay_id = $1 and status = 'replaying'""",
+        run,
+    )

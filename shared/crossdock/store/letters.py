@@ -19,6 +19,7 @@ class Origin:
     stage: str
     retries: int
     version: int | None = None
+    key_fields: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ class Letter:
 
 INSERT = """
     insert into dead_letters as old (
-        kind, job_id, lane_id, entity_type, run_id, stage, retries, version,
+        kind, job_id, lane_id, entity_type, run_id, stage, retries, version, key_fields,
         category, error, key, fingerprint, source_hash, duplicate, raw, canonical, payload)
-    select $1, $2, $3, $4, $5, $6, $7, $8, * from unnest(
-        $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::boolean[],
-        $15::text[], $16::text[], $17::text[])"""
+    select $1, $2, $3, $4, $5, $6, $7, $8, $9, * from unnest(
+        $10::text[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::boolean[],
+        $16::text[], $17::text[], $18::text[])"""
 
-RENEWED = "job_id entity_type run_id stage retries version category error source_hash duplicate raw canonical payload"
+RENEWED = """
+    job_id entity_type run_id stage retries version key_fields superseded
+    category error source_hash duplicate raw canonical payload"""
 
 # An open letter takes the news, unless that is of an older version or would hide that the key came twice.
 RENEW = f"""
@@ -94,11 +97,13 @@ async def resolve_read(db: Db, lane: int, fingerprint: str) -> None:
     await db.execute(sql, lane, fingerprint)
 
 
-async def hashes_rejected(db: Db, lane: int, source_hashes: Sequence[int]) -> set[int]:
-    """Of rows that have no key, or another row's."""
-    sql = """
-        select source_hash from dead_letters
-        where lane_id = $1 and source_hash = any($2) and (duplicate or key is null) and status <> 'resolved'"""
+async def known_duplicates(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
+    sql = "select key from dead_letters where lane_id = $1 and key = any($2) and duplicate and status <> 'resolved'"
+    return {row[0] for row in await db.fetch(sql, lane, keys)} if keys else set()
+
+
+async def known_keyless(db: Db, lane: int, source_hashes: Sequence[int]) -> set[int]:
+    sql = "select source_hash from dead_letters where lane_id = $1 and source_hash = any($2) and key is null"
     return {row[0] for row in await db.fetch(sql, lane, source_hashes)} if source_hashes else set()
 
 

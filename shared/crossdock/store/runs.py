@@ -1,5 +1,6 @@
 """The table runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -21,7 +22,7 @@ class Run:
     status: str
     error: str | None
     cancelled: bool
-    reply: Document | None
+    replies: list[Document]
     announced: bool
     created_at: datetime
     started_at: datetime | None
@@ -34,8 +35,8 @@ async def add(db: Db, id: str, job: int, request: Document, exclusive: bool) -> 
     await db.execute(sql, id, job, request, exclusive)
 
 
-async def owe_reply(db: Db, id: str, reply: object) -> None:
-    await db.execute("update runs set reply = $2 where id = $1", id, reply)
+async def save_replies(db: Db, id: str, replies: Sequence[object]) -> None:
+    await db.execute("update runs set replies = $2 where id = $1", id, replies)
 
 
 async def get(db: Db, id: str) -> Run | None:

@@ -27,6 +27,7 @@ class StepState:
     progress: Any
     read_requested: bool
     read_ended: bool
+    abandoned: bool
     error: str | None
     counts: dict[str, int]
     files: list[str]
@@ -39,7 +40,7 @@ class StepState:
 
 STATE = f"""
     select steps.id, run_id, lane_id, name, entity_type, status, progress, read_requested,
-           read_ended, error, array[{", ".join(COUNTS)}] as counts, files, letters
+           read_ended, abandoned, error, array[{", ".join(COUNTS)}] as counts, files, letters
     from steps join lanes on lanes.id = lane_id join mappings on mappings.id = mapping_id"""
 
 ADD_COUNTS = f"""
@@ -96,12 +97,14 @@ async def save_progress(db: Db, step: int, progress: object, read: int, ended: b
     return bool(await db.fetchval(sql, step, progress, read, ended, due))
 
 
-async def end_read(db: Db, step: int, error: str) -> None:
-    await db.execute("update steps set read_ended = true, error = $2 where id = $1", step, error)
+async def break_off(db: Db, step: int, error: str, *, abandon: bool) -> None:
+    sql = "update steps set read_ended = true, error = $2, abandoned = $3 where id = $1"
+    await db.execute(sql, step, error, abandon)
 
 
-async def end_reads(db: Db, run: str) -> None:
-    await db.execute("update steps set read_ended = true where run_id = $1 and not read_ended", run)
+async def abandon_all(db: Db, run: str) -> None:
+    sql = "update steps set read_ended = true, abandoned = true where run_id = $1 and status in ('queued', 'running')"
+    await db.execute(sql, run)
 
 
 async def expect_read(db: Db, step: int, due: timedelta) -> None:

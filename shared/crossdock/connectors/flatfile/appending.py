@@ -39,31 +39,15 @@ def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-class Existing:
-    """An open file, locked against a writer that has lost its claim and does not know yet."""
+class Readable:
+    """An open file, as large as it was when it was opened."""
 
-    def __init__(self, path: Path, *, create: bool) -> None:
-        self.path = path
-        self._created = create and not path.exists()
-        self._descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            os.close(self._descriptor)
-            if isinstance(error, BlockingIOError):
-                raise ThrottledError(f"Another process has locked {path}.") from None
-            raise
-        status = os.fstat(self._descriptor)
-        self.size, self._inode = status.st_size, status.st_ino
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self.path, self._descriptor = path, descriptor
+        self.size = os.fstat(descriptor).st_size
 
     def close(self) -> None:
-        """A file that was created for nothing is removed."""
-        try:
-            status = os.fstat(self._descriptor)
-            if self._created and not status.st_size and self.path.exists() and self._is_in_place():
-                self.path.unlink()
-        finally:
-            os.close(self._descriptor)
+        os.close(self._descriptor)
 
     def start(self, length: int) -> bytes:
         return self._read(0, length)
@@ -71,13 +55,41 @@ class Existing:
     def end(self, length: int) -> bytes:
         return self._read(max(0, self.size - length), length)
 
+    def _read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._descriptor, length, offset)
+
+
+class Existing(Readable):
+    """It is locked against a writer that has lost its claim and does not know yet."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self._created = create and not path.exists()
+        descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(descriptor)
+            if isinstance(error, BlockingIOError):
+                raise ThrottledError(f"Another process has locked {path}.") from None
+            raise
+        super().__init__(path, descriptor)
+        self._inode = os.fstat(descriptor).st_ino
+
+    def close(self) -> None:
+        """A file that was created for nothing is removed."""
+        try:
+            if self._created and not os.fstat(self._descriptor).st_size and self._is_in_place():
+                self.path.unlink()
+        finally:
+            super().close()
+
     def intend(self, addition: Addition) -> Intent:
         offset, data = addition.offset, addition.data
         replaced = self._read(offset, self.size - offset)
         return Intent(offset, len(data), _hash(data), self._inode, self._before(offset), data[:SAMPLE], replaced)
 
     def write(self, intent: Intent, data: bytes) -> None:
-        if not self.path.exists() or not self._is_in_place() or os.fstat(self._descriptor).st_size != self.size:
+        if not self._is_in_place() or os.fstat(self._descriptor).st_size != self.size:
             raise ThrottledError(f"{self.path} was moved or changed by another program.", seconds=0)
         try:
             self._write(intent.offset, data)
@@ -99,13 +111,10 @@ class Existing:
         return "absent"
 
     def _is_in_place(self) -> bool:
-        return self.path.stat().st_ino == self._inode
+        return self.path.exists() and self.path.stat().st_ino == self._inode
 
     def _before(self, offset: int) -> str:
         return _hash(self._read(max(0, offset - SAMPLE), min(offset, SAMPLE)))
-
-    def _read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, offset)
 
     def _write(self, offset: int, data: bytes) -> None:
         done = 0

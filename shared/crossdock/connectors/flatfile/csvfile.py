@@ -9,7 +9,7 @@ from io import StringIO
 from types import SimpleNamespace
 from typing import Any
 
-from crossdock.connectors.flatfile.appending import Addition, Existing
+from crossdock.connectors.flatfile.appending import Addition, Readable
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.shapes import Route, cells
 from crossdock.connectors.flatfile.texts import as_text
@@ -49,7 +49,7 @@ class CsvFile:
         # A writer returns what its file's `write` returns, which here is the line itself.
         self._line = csv.writer(SimpleNamespace(write=str), delimiter=profile.delimiter).writerow
 
-    def addition(self, existing: Existing, payloads: Sequence[Payload]) -> Addition:
+    def addition(self, existing: Readable, payloads: Sequence[Payload]) -> Addition:
         layout = self._layout(existing)
         encoder = codecs.getincrementalencoder(self._profile.encoding)()
         mark = encoder.encode("")
@@ -90,7 +90,7 @@ class CsvFile:
                 'Replace the character, or change the profile\'s "encoding".'
             ) from None
 
-    def _layout(self, existing: Existing) -> Layout:
+    def _layout(self, existing: Readable) -> Layout:
         start = existing.start(LONGEST_HEADER).decode(self._profile.encoding, "replace").lstrip("\ufeff")
         own: list[Route | None] = list(self._columns.values())
         if not start.strip():
@@ -100,7 +100,7 @@ class CsvFile:
         opening = "" if existing.end(4).decode(self._profile.encoding, "replace")[-1:] in CRLF else newline
         return Layout(self._matched(existing, start) if self._profile.header else own, opening, newline)
 
-    def _matched(self, existing: Existing, start: str) -> list[Route | None]:
+    def _matched(self, existing: Readable, start: str) -> list[Route | None]:
         rows = csv.reader(StringIO(start, newline=""), delimiter=self._profile.delimiter)
         header = next((row for row in rows if any(cell.strip() for cell in row)), [])
         routes: list[Route | None] = [None] * len(header)

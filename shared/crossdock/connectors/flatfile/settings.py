@@ -1,5 +1,6 @@
 """The configuration keys of the flatfile connector."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from typing import Annotated, Literal
@@ -67,10 +68,11 @@ class FlatFileProfile(Profile):
             raise ValueError("is not a known encoding. Try utf-8, utf-8-sig, utf-16 or cp1252.") from None
         return encoding
 
-    def warnings(self) -> list[str]:
-        if "{correlationId}" in self.filename_pattern:
-            return []
-        return ["filenamePattern has no {correlationId}, so runs will share a file and append to it."]
+    def warnings(self) -> Iterator[str]:
+        if "{correlationId}" not in self.filename_pattern:
+            yield "filenamePattern has no {correlationId}, so runs will share a file and append to it."
+        if self.format == "xml" and codecs.lookup(self.encoding).name != "utf-8":
+            yield "encoding is for CSV files. XML is always written in UTF-8, and its declaration says so."
 
 
 class XmlLayout(Model):

@@ -3,14 +3,14 @@
 import asyncio
 import errno
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from crossdock.connectors.flatfile.appending import Existing, Intent
+from crossdock.connectors.flatfile.appending import Existing, Intent, Readable
 from crossdock.connectors.flatfile.csvfile import CsvFile
 from crossdock.connectors.flatfile.filenames import filename
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
@@ -34,6 +34,14 @@ class FlatFileTarget:
 
     async def check(self) -> None:
         await _check(self._directory)
+
+    async def refusals(self, payloads: Sequence[dict[str, Any]]) -> Mapping[int, str]:
+        def refusals() -> Mapping[int, str]:
+            descriptor = os.open(self._path if self._path.exists() else os.devnull, os.O_RDONLY)
+            with closing(Readable(self._path, descriptor)) as file:
+                return self._format.addition(file, payloads).refused
+
+        return await _blocking(self._path, refusals)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["OpenFile"]:

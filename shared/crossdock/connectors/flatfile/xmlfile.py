@@ -6,7 +6,7 @@ from typing import Any
 
 from lxml import etree
 
-from crossdock.connectors.flatfile.appending import Addition, Existing
+from crossdock.connectors.flatfile.appending import Addition, Readable
 from crossdock.connectors.flatfile.settings import XmlLayout
 from crossdock.connectors.flatfile.texts import as_text
 from crossdock.connectors.flatfile.xmlnames import xml_name
@@ -23,7 +23,7 @@ class XmlFile:
     def __init__(self, layout: XmlLayout) -> None:
         self._layout, self._attributes = layout, frozenset(layout.attributes)
 
-    def addition(self, existing: Existing, payloads: Sequence[dict[str, Any]]) -> Addition:
+    def addition(self, existing: Readable, payloads: Sequence[dict[str, Any]]) -> Addition:
         offset, opening, closing = self._frame(existing)
         records, refused = [], {}
         for index, payload in enumerate(payloads):
@@ -49,7 +49,7 @@ class XmlFile:
         elif value is not None:
             element.text = _text(value)
 
-    def _frame(self, existing: Existing) -> tuple[int, bytes, bytes]:
+    def _frame(self, existing: Readable) -> tuple[int, bytes, bytes]:
         """Where to write, and what goes before and after the records."""
         root, start, end = self._layout.root.encode(), existing.start(EDGE), existing.end(EDGE)
         closing = b"</%s>\n" % root

@@ -74,6 +74,17 @@ async def describe(connection: Connection, rows: Rows, owner: str = "") -> Relat
     return Relation(title, sql, by_name, repeated, is_table=bool(rows.table))
 
 
+async def identify(connection: Connection) -> str:
+    """The same for a database's standbys. Where the server keeps its identifier to itself, the name must do."""
+    name: str = await connection.fetchval("select current_database()")
+    await connection.execute("savepoint identifying")
+    try:
+        return f"{await connection.fetchval('select system_identifier from pg_control_system()')}/{name}"
+    except (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError):
+        await connection.execute("rollback to savepoint identifying")
+        return name
+
+
 async def is_unique(connection: Connection, relation: Relation, columns: Sequence[str]) -> bool:
     return relation.is_table and bool(await connection.fetchval(HAS_UNIQUE_INDEX, relation.sql, columns))
 

@@ -6,7 +6,7 @@ from itertools import accumulate
 from crossdock import exactjson
 from crossdock.connectors.protocols import SourcePaths
 from crossdock.connectors.scale import Kind, Scale, kind_of
-from crossdock.connectors.sql.catalog import Connection, Relation, describe, is_unique
+from crossdock.connectors.sql.catalog import Connection, Relation, describe, identify, is_unique
 from crossdock.connectors.sql.settings import SqlExtraction
 from crossdock.connectors.sql.statements import Selection, Term, children_sql, term
 from crossdock.errors import PermanentError
@@ -81,4 +81,4 @@ async def _find_cursor(
             f'The cursor column "{name}" is of type {cursor.type}, and holds neither ISO times nor numbers. '
             'Choose another column, or convert it in a "query".'
         )
-    return cursor, Scale(kind, await connection.fetchval(f"select {CLOCKS[kind]}::text"))
+    return cursor, Scale(kind, await connection.fetchval(f"select {CLOCKS[kind]}::text"), await identify(connection))

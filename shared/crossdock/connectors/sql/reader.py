@@ -1,26 +1,26 @@
 """Streams a table or a query in chunks, each with its children."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from typing import Any
 
 import asyncpg
-from asyncpg.cursor import Cursor
 
 from crossdock.connectors.protocols import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.sql.catalog import Connection
 from crossdock.connectors.sql.layout import Children, Layout, find_layout
 from crossdock.connectors.sql.session import snapshot, translated
 from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
-from crossdock.connectors.sql.statements import Statement
+from crossdock.connectors.sql.statements import PIECE, Statement
 from crossdock.keys import join_key, split_key
 from crossdock.limits import BATCH_BYTES, RECORD_BYTES, too_large
 
 SIZE, BODY, CURSOR, KEYS = range(4)
 
-# Rows come from the server by count, not by bytes, so the sizes of the last ones say how many to ask for.
-LARGEST_FETCH = 250
-FIRST_PARENTS = 32
+ROWS_PER_FETCH = 250
+
+# The record, of which only the start has come if it is past the limit; its whole size; and its row.
+Whole = tuple[bytes, int, asyncpg.Record]
 
 
 @asynccontextmanager
@@ -39,7 +39,6 @@ class SqlReader:
         self._selection, self._children = layout.selection, layout.children
         self._first_of_order = CURSOR if self._selection.cursor else KEYS
         self._first_link = self._first_of_order + len(self._selection.order)
-        self._fetch, self._parents = 2, FIRST_PARENTS
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
         return self._chunks(self._selection.scan(floor, position), size)
@@ -67,48 +66,63 @@ class SqlReader:
 
     async def _chunks(self, statement: Statement, size: int) -> AsyncGenerator[Chunk]:
         with translated(self._url):
-            cursor = await self._connection.cursor(statement.sql, *statement.arguments)
-            while rows := await self._next_rows(cursor, min(size, self._parents) if self._children else size):
-                records = await self._records(rows)
-                self._parents = max(1, BATCH_BYTES * len(records) // sum(len(each.body) for each in records))
-                yield Chunk(records, list(rows[-1])[self._first_of_order : self._first_link])
+            async with aclosing(self._wholes(statement.sql, statement.arguments)) as stream:
+                while parents := await _some(stream, size):
+                    if not self._children:
+                        yield self._chunk(parents)
+                        continue
+                    async with aclosing(self._with_children(parents)) as families:
+                        while some := await _some(families, size):
+                            yield self._chunk(some)
 
-    async def _next_rows(self, cursor: "Cursor[asyncpg.Record]", count: int) -> list[asyncpg.Record]:
-        rows: list[asyncpg.Record] = []
-        weight = 0
-        while len(rows) < count and weight < BATCH_BYTES:
-            if not (more := await cursor.fetch(min(count - len(rows), self._fetch))):
-                break
-            sizes = [row[SIZE] for row in more]
-            self._fetch = max(1, min(self._fetch * 4, BATCH_BYTES // max(sizes), LARGEST_FETCH))
-            rows += more
-            weight += sum(sizes)
-        return rows
+    async def _wholes(self, sql: str, arguments: Sequence[object]) -> AsyncGenerator[Whole]:
+        pieces: list[bytes] = []
+        async for row in self._connection.cursor(sql, *arguments, prefetch=ROWS_PER_FETCH):
+            if not PIECE < (size := row[SIZE]) <= RECORD_BYTES:
+                yield row[BODY], size, row
+                continue
+            pieces.append(row[BODY])
+            if len(pieces) * PIECE >= size:
+                yield b"".join(pieces), size, row
+                pieces.clear()
 
-    async def _records(self, rows: list[asyncpg.Record]) -> list[SourceRecord]:
-        sizes, bodies = [row[SIZE] for row in rows], [row[BODY] for row in rows]
-        for children in self._children:
-            await self._attach(children, rows, sizes, bodies)
-        return [
+    async def _with_children(self, parents: list[Whole]) -> AsyncGenerator[Whole]:
+        async with AsyncExitStack() as stack:
+            streams = [await stack.enter_async_context(aclosing(self._lists(it, parents))) for it in self._children]
+            for body, size, row in parents:
+                for children, stream in zip(self._children, streams, strict=True):
+                    rows, more, _ = await anext(stream)
+                    body, size = b"".join((body[:-1], children.label, rows, b"}")), size + len(children.label) + more
+                yield body, size, row
+            for stream in streams:  # Only a cursor that is read to its end is closed on the server.
+                await anext(stream, None)
+
+    def _lists(self, children: Children, parents: list[Whole]) -> AsyncGenerator[Whole]:
+        links = [[row[self._first_link + link] for _, _, row in parents] for link in children.links]
+        return self._wholes(children.sql, links)
+
+    def _chunk(self, wholes: list[Whole]) -> Chunk:
+        records = [
             SourceRecord(key, body, row[CURSOR])
             if size <= RECORD_BYTES
-            else SourceRecord(key, b'{"bytes":%d}' % size, row[CURSOR], too_large(size))
-            for row, key, size, body in zip(rows, self._keys(rows), sizes, bodies, strict=True)
+            else SourceRecord(key, b"%d %b" % (size, body[:PIECE]), row[CURSOR], too_large(size))
+            for key, (body, size, row) in zip(self._keys(wholes), wholes, strict=True)
         ]
+        return Chunk(records, list(wholes[-1][2])[self._first_of_order : self._first_link])
 
-    def _keys(self, rows: list[asyncpg.Record]) -> list[str | None]:
+    def _keys(self, wholes: list[Whole]) -> list[str | None]:
         if (width := len(self._selection.keys)) == 1:
-            return [row[KEYS] for row in rows]
-        composites = (row[KEYS : KEYS + width] for row in rows)
+            return [row[KEYS] for _, _, row in wholes]
+        composites = (row[KEYS : KEYS + width] for _, _, row in wholes)
         return [None if None in parts else join_key(parts) for parts in composites]
 
-    async def _attach(
-        self, children: Children, rows: list[asyncpg.Record], sizes: list[int], bodies: list[bytes]
-    ) -> None:
-        links = [[row[self._first_link + link] for row in rows] for link in children.links]
-        found = {n: (size, body) for n, size, body in await self._connection.fetch(children.sql, *links)}
-        for index in range(len(rows)):
-            size, body = found.pop(index + 1, (2, b"[]"))
-            sizes[index] += len(children.label) + size
-            if sizes[index] <= RECORD_BYTES:
-                bodies[index] = b"".join((bodies[index][:-1], children.label, body, b"}"))
+
+async def _some(stream: AsyncIterator[Whole], most: int) -> list[Whole]:
+    """As many as fit a chunk."""
+    taken, weight = [], 0
+    async for whole in stream:
+        taken.append(whole)
+        weight += len(whole[0])
+        if len(taken) == most or weight >= BATCH_BYTES:
+            break
+    return taken

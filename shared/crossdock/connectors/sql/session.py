@@ -26,18 +26,27 @@ BEGIN = """
 @asynccontextmanager
 async def snapshot(url: str) -> AsyncIterator[Connection]:
     with translated(url):
-        connection = await asyncpg.connect(
-            url,
-            timeout=CONNECT_SECONDS,
-            command_timeout=STATEMENT_SECONDS,
-            server_settings={"application_name": "crossdock source"},
-        )
+        connection = await _connect(url)
     try:
         with translated(url):
             await connection.execute(BEGIN)
         yield connection
     finally:
         connection.terminate()
+
+
+async def _connect(url: str) -> Connection:
+    settings = {"application_name": "crossdock source"}
+    try:
+        return await asyncpg.connect(
+            url, timeout=CONNECT_SECONDS, command_timeout=STATEMENT_SECONDS, server_settings=settings
+        )
+    except (asyncpg.PostgresError, ValueError, FileNotFoundError) as error:
+        if isinstance(error, asyncpg.PostgresError) and (error.sqlstate or "").startswith(PASSING):
+            raise
+        raise PermanentError(
+            f"The database at {urls.place(url)} cannot be used: {error}. Correct the profile's url."
+        ) from None
 
 
 async def probe(profile: SqlProfile) -> str:
@@ -52,8 +61,6 @@ def translated(url: str) -> Iterator[None]:
         yield
     except asyncpg.PostgresError as error:
         raise _refusal(urls.place(url), error) from error
-    except asyncpg.ClientConfigurationError as error:
-        raise PermanentError(f"The profile's url cannot be used: {error}") from None
     except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
         cause = str(error) or "no answer in time"
         raise TransientError(
@@ -66,8 +73,6 @@ def _refusal(place: str, error: asyncpg.PostgresError) -> CrossdockError:
     fields = error.as_dict()
     state, reason = error.sqlstate or "", fields.get("message") or str(error)
     if state.startswith(PASSING):
-        return TransientError(f"The database at {place} broke off the read: {reason}.")
-    if state.startswith(("28", "3D")):
-        return PermanentError(f"The database at {place} refused the login: {reason}. Correct the profile's url.")
+        return TransientError(f"The database at {place} is not available: {reason}.")
     fix = fields.get("hint") or "Correct the mapping's extraction."
     return PermanentError(f"The database at {place} refused the query: {reason}. {fix}")

@@ -9,6 +9,13 @@ from crossdock.connectors.sql.catalog import Relation
 from crossdock.connectors.sql.settings import Child
 from crossdock.limits import RECORD_BYTES
 
+# A server sends rows by count, not by bytes. A record that comes in pieces keeps any fetch small.
+PIECE = 32 * 1024
+SIZE_AND_PIECE = f"""
+    octet_length(body),
+    substr(body, generate_series(1, case when octet_length(body) > {RECORD_BYTES} then 1 else octet_length(body) end,
+                                 {PIECE}), {PIECE})"""
+
 
 @dataclass(frozen=True)
 class Term:
@@ -36,14 +43,9 @@ class Statement:
         return f"${len(self.arguments)}::text[]"
 
 
-def _capped(json: str) -> str:
-    """The size and, unless it is past the limit, the bytes."""
-    return f"octet_length({json}), case when octet_length({json}) <= {RECORD_BYTES} then {json} end"
-
-
 @dataclass(frozen=True)
 class Selection:
-    """Selects size, record, cursor and keys, then a tie-breaker where keys may repeat, then the links."""
+    """Selects size, piece, cursor and keys, then a tie-breaker where keys may repeat, then the links."""
 
     relation: Relation
     cursor: Term | None
@@ -82,7 +84,7 @@ class Selection:
         order = ", ".join(f"s.c{index}" for index in range(len(self.order)))
         # OFFSET 0 keeps the planner from building the JSON once for each use of it.
         statement.sql = f"""
-            select {_capped("body")}, {"" if self.cursor else "null::text, "}{texts}
+            select {SIZE_AND_PIECE}, {"" if self.cursor else "null::text, "}{texts}
             from (select convert_to(row_to_json(t.*)::text, 'UTF8') as body, {inner}
                   from {self.relation.sql} as t where {condition}
                   order by {", ".join(f"c{index}" for index in range(len(self.order)))} offset 0) as s
@@ -103,7 +105,7 @@ def _after(statement: Statement, order: Sequence[Term], position: Sequence[str |
 
 
 def children_sql(relation: Relation, name: str, child: Child, links: Sequence[Term]) -> str:
-    """Takes one array per link, and gives each parent's number and its rows as a JSON array."""
+    """Takes one array per link, and gives each parent's rows as a JSON array, in the parents' order."""
     used_by = f"extraction.children.{name}"
     arrays = ", ".join(f"${index + 1}::text[]" for index in range(len(links)))
     names = [f"k{index}" for index in range(len(links))]
@@ -114,13 +116,14 @@ def children_sql(relation: Relation, name: str, child: Child, links: Sequence[Te
         *(_sorting(relation, each, f"{used_by}.orderBy") for each in child.order_by),
         "row_to_json(t.*)::text",
     ]
-    rows = f"'[' || string_agg(row_to_json(t.*)::text, ',' order by {', '.join(order)}) || ']'"
+    rows = f"string_agg(row_to_json(t.*)::text, ',' order by {', '.join(order)})"
     return f"""
-        select n, {_capped("body")}
-        from (select p.n, convert_to({rows}, 'UTF8') as body
+        select {SIZE_AND_PIECE}
+        from (select p.n, convert_to(concat('[', {rows}, ']'), 'UTF8') as body
               from unnest({arrays}) with ordinality p({", ".join(names)}, n)
-              join {relation.sql} as t on {on}
-              group by p.n offset 0) as s"""
+              left join {relation.sql} as t on {on}
+              group by p.n offset 0) as s
+        order by n"""
 
 
 def _sorting(relation: Relation, text: str, used_by: str) -> str:

@@ -44,7 +44,7 @@ create table runs (
     status text not null default 'queued',
     error text,
     cancelled boolean not null default false,
-    reply json,
+    replies json not null default '[]',
     announced boolean not null default false,
     created_at timestamptz not null default now(),
     started_at timestamptz,
@@ -68,6 +68,7 @@ create table steps (
     read_requested boolean not null default false,
     read_ended boolean not null default false,
     read_due timestamptz,
+    abandoned boolean not null default false,  -- its open records are left to the next run
     error text,
     read bigint not null default 0,
     created bigint not null default 0,
@@ -116,6 +117,7 @@ create table ledger (
     version bigint not null,
     source_hash bigint not null,
     payload_hash bigint,         -- null until something has been delivered
+    doubt_hash bigint,           -- of a payload that may or may not have been delivered since
     at timestamptz not null,
     lane_id integer not null,
     outcome smallint not null,
@@ -134,7 +136,8 @@ create table claims (
     keys text[] not null,
     deliveries bytea not null,
     intent json,
-    deadline timestamptz not null
+    deadline timestamptz not null,
+    missed integer not null default 0  -- deadlines that have passed
 );
 alter table claims alter keys set storage external, alter deliveries set storage external;
 
@@ -145,6 +148,7 @@ create table dead_letters (
     lane_id integer references lanes on delete cascade,
     entity_type text,
     key text collate "C",
+    key_fields text[],
     fingerprint text,            -- stands for the key where there is none
     version bigint,
     source_hash bigint,
@@ -159,6 +163,7 @@ create table dead_letters (
     payload text,
     status text not null default 'pending',
     replay_id text,
+    superseded boolean not null default false,  -- its replay has sent the record on under another lane or key
     created_at timestamptz not null default now(),
     closed_at timestamptz
 );
@@ -169,5 +174,6 @@ create unique index dead_letters_one_per_fingerprint on dead_letters (lane_id, f
 create unique index dead_letters_one_per_message on dead_letters (fingerprint) where kind = 'message';
 create index on dead_letters (job_id, status, id);
 create index on dead_letters (replay_id, id) where status = 'replaying';
-create index on dead_letters (lane_id, source_hash) where duplicate or key is null;
+create index on dead_letters (lane_id, key) where duplicate;
+create index on dead_letters (lane_id, source_hash) where key is null;
 create index on dead_letters (closed_at) where closed_at is not null;
