@@ -47,7 +47,7 @@ class CsvFile:
             named = execution.columns.items()
             self._columns = {name: cells(shape, execution.row_per, path)[path] for name, path in named}
         # A writer returns what its file's `write` returns, which here is the line itself.
-        self._line = csv.writer(SimpleNamespace(write=str), delimiter=profile.delimiter).writerow
+        self._quoted = csv.writer(SimpleNamespace(write=str), delimiter=profile.delimiter).writerow
 
     def addition(self, existing: Readable, payloads: Sequence[Payload]) -> Addition:
         layout = self._layout(existing)
@@ -68,10 +68,16 @@ class CsvFile:
     def _rendered(self, payloads: Sequence[Payload], layout: Layout, encoder: codecs.IncrementalEncoder) -> bytes:
         rows = [row for payload in payloads for row in _spread(payload, self._row_per)] if self._row_per else payloads
         columns = [self._column(rows, route) if route else [""] * len(rows) for route in layout.routes]
-        lines: Iterator[str] = map(self._line, zip(*columns, strict=True))
-        if layout.newline != CRLF:
-            lines = (line.removesuffix(CRLF) + layout.newline for line in lines)
-        return self._encoded(encoder, "".join(lines))
+        lines = [*map(self._line, zip(*columns, strict=True)), ""]
+        return self._encoded(encoder, layout.newline.join(lines))
+
+    def _line(self, cells: Sequence[str]) -> str:
+        """Most rows need no quotes, and joining them takes a fifth of the writer's time."""
+        delimiter = self._profile.delimiter
+        line = delimiter.join(cells)
+        if line and line.count(delimiter) < len(cells) and '"' not in line and "\n" not in line and "\r" not in line:
+            return line
+        return str(self._quoted(cells)).removesuffix(CRLF)
 
     def _column(self, values: Sequence[Any], route: Route) -> list[str]:
         for step in route:
@@ -94,7 +100,7 @@ class CsvFile:
         start = existing.start(LONGEST_HEADER).decode(self._profile.encoding, "replace").lstrip("\ufeff")
         own: list[Route | None] = list(self._columns.values())
         if not start.strip():
-            return Layout(own, self._line(map(self._guard, self._columns)) if self._profile.header else "")
+            return Layout(own, self._quoted(map(self._guard, self._columns)) if self._profile.header else "")
         ending = re.search("\r\n|\n", start)
         newline = ending[0] if ending else CRLF
         opening = "" if existing.end(4).decode(self._profile.encoding, "replace")[-1:] in CRLF else newline
