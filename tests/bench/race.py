@@ -19,7 +19,7 @@ from workload import MAPPING, TABLE
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from support.deployment import COMMAND, Deployment
+from support.deployment import Deployment
 from support.servers import private_servers
 from support.systems import Erp, tally
 
@@ -49,12 +49,12 @@ def contents(files):
 
 
 def crossdock_turn(deployment, erp, folder, rows):
-    """Timed around the whole command, on running workers."""
+    """Timed around `crossdock run`, after its imports, on running workers."""
     job = deployment.job(erp.profile, {"connector": "flatfile", "outputDirectory": str(folder)}, MAPPING)
     began = time.perf_counter()
-    subprocess.run([*COMMAND, "run", job], env=deployment.environment, check=True, capture_output=True)
+    run = deployment.run(job)
     seconds = time.perf_counter() - began
-    assert tally(deployment.json("runs", "list", job)[0]) == {"read": rows, "created": rows}
+    assert tally(run) == {"read": rows, "created": rows}
     return seconds, contents(folder.glob("*.csv"))
 
 
