@@ -1,7 +1,10 @@
 import json
 from decimal import Decimal
+from unittest import mock
 
+import pytest
 from lxml import etree
+from pamqp import encode
 
 from support.systems import eventually, goods, skus, tally, written
 
@@ -156,6 +159,19 @@ def test_a_plain_trigger_gets_a_reply_and_an_event_and_its_id_starts_one_run(cd,
     assert (event.routing_key, replies[0].correlation_id) == (f"run.success.{job}", "mine")
     assert [json.loads(each.body, parse_float=Decimal) for each in (event, *replies)] == [cd.show(job)] * 3
     assert skus(tmp_path) == [1, 2]
+
+
+@pytest.mark.parametrize("odd", [{"correlation_id": "binary"}, {"timestamp": 1}])
+def test_a_trigger_with_properties_that_cannot_be_decoded_still_starts_its_run(cd, erp, drop, tmp_path, odd):
+    erp.stock(1)
+    job, short = cd.job(erp.profile, drop, goods()), encode.METHODS["shortstr"]
+    another_client = {
+        "shortstr": lambda text: b"\x02\xff\xfe" if text == "binary" else short(text),
+        "timestamp": lambda _: (1_766_000_000 * 10**9).to_bytes(8),
+    }
+    with mock.patch.dict(encode.METHODS, another_client):
+        cd.amqp.publish({"job": job}, **odd)
+    assert eventually(lambda: skus(tmp_path)) == [1]
 
 
 def test_messages_between_stages_are_persistent_json_without_credentials(cd, erp, drop):

@@ -43,8 +43,8 @@ async def start_and_watch(site: Site, trigger: Trigger, wait: bool) -> RunReport
 def _start_advice(idle: list[Stage]) -> str:
     if len(idle) == len(STAGES):
         return "No workers are running. Start them with `crossdock up --detach`, or each with `crossdock worker STAGE`."
-    commands = " and ".join(f"`crossdock worker {stage}`" for stage in idle)
-    return f"No worker is running for {', '.join(idle)}. Start {commands}."
+    commands = ", ".join(f"`crossdock worker {stage}`" for stage in idle)
+    return f"Not every stage has a worker. Start {commands}."
 
 
 async def watch(site: Site, correlation_id: str, idle: list[Stage]) -> RunReport:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crossdock import exactjson, limits
+from crossdock.config.files import no_constant, read_bytes
 from crossdock.connectors.protocols import SourceRecord
 from crossdock.errors import ConfigurationError, Problem
 from crossdock.mapping import admission
@@ -20,7 +21,7 @@ FORM = 'A sample is a JSON array of source records, such as [{"id": 1}, {"id": 2
 def read_sample(path: Path) -> list[Record]:
     """Less strict than the reader of configuration, so that a record past a limit costs only itself."""
     try:
-        return _records(_parse(_read(path)))
+        return _records(_parse(read_bytes(path, SAMPLE_BYTES)))
     except ValueError as error:
         raise ConfigurationError([Problem((), str(error), str(path))]) from None
 
@@ -32,20 +33,9 @@ def as_source_record(raw: Record, key: Sequence[str]) -> SourceRecord:
         return SourceRecord(admission.key_of(raw, key), b"null", error=admission.not_json(error))
 
 
-def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(SAMPLE_BYTES + 1)
-    except OSError as error:
-        raise ValueError(f"cannot be read: {error.strerror}. Check the path.") from None
-    if len(data) > SAMPLE_BYTES:
-        raise ValueError(f"the file is larger than the limit of {SAMPLE_BYTES // limits.MIB} MiB. Keep fewer records.")
-    return data
-
-
 def _parse(data: bytes) -> Any:
     try:
-        return json.loads(data, parse_float=Decimal, parse_int=_integer, parse_constant=_no_constant)
+        return json.loads(data, parse_float=Decimal, parse_int=_integer, parse_constant=no_constant)
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). {FORM}") from None
     except UnicodeError:
@@ -59,10 +49,6 @@ def _parse(data: bytes) -> Any:
 def _integer(digits: str) -> int | Decimal:
     """Python refuses to make an int of thousands of digits."""
     return int(digits) if len(digits) < 1000 else Decimal(digits)
-
-
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value. Write a number or null.")
 
 
 def _records(document: Any) -> list[Record]:

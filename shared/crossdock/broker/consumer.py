@@ -16,6 +16,7 @@ from crossdock.broker import topology
 from crossdock.broker.connection import close, connect, translated
 from crossdock.broker.envelopes import Envelope
 from crossdock.broker.handling import Handling
+from crossdock.broker.properties import tolerate_bad_properties
 from crossdock.errors import AwayError, UnreachableError
 from crossdock.logs import log
 from crossdock.stages import Stage
@@ -56,6 +57,7 @@ class Consumer:
     """The messages in hand, and whether another worker has had each before."""
 
     async def run(self) -> None:
+        tolerate_bad_properties()
         while not self.stopping.is_set():
             try:
                 await self._session()

@@ -23,12 +23,12 @@ def json_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def read_json(path: Path, limit: int = limits.CONFIGURATION_BYTES) -> Any:
     try:
-        return _parse(_read(path, limit))
+        return _parse(read_bytes(path, limit))
     except ValueError as error:
         raise ConfigurationError([Problem((), str(error), str(path))]) from None
 
 
-def _read(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -43,7 +43,7 @@ def _read(path: Path, limit: int) -> bytes:
 
 def _parse(data: bytes) -> Any:
     try:
-        value = json.loads(data, parse_float=Decimal, parse_constant=_no_constant, object_pairs_hook=_object)
+        value = json.loads(data, parse_float=Decimal, parse_constant=no_constant, object_pairs_hook=_object)
         if limits.is_too_deep(value):
             raise RecursionError
         exactjson.encode(value)
@@ -77,7 +77,7 @@ def _syntax(error: json.JSONDecodeError) -> str:
     return f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). {fix}"
 
 
-def _no_constant(name: str) -> None:
+def no_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value. Write a number or null.")
 
 
