@@ -159,7 +159,7 @@ GIVEN = {
     "connectors": {name: find_connector(name) for name in sorted(installed())},
     "answers": {True: coercion.YES, False: coercion.NO},
     "aliases": calls.ALIASES,
-    "methods": terms.METHODS,
+    "methods": sorted(terms.METHODS),
     "tests": comparisons.TESTS,
     "longest_expression": syntax.MAX_LENGTH,
 }

@@ -126,3 +126,14 @@ def test_a_folder_is_one_configuration_in_which_a_name_stands_once(tmp_path):
     (tmp_path / "more.JSON").write_text(json.dumps({"jobs": {"sync": JOB}}))
     assert "jobs.json has this name too" in crossdock("validate", tmp_path, status=2).err
     assert "No such file" in crossdock("validate", tmp_path / "absent", status=2).err
+
+
+def test_one_mistake_in_a_mapping_hides_no_other(problems):
+    rules = {"fields": {"sku": {"from": "code", "transform": "trimm"}}}
+    items = {"entityType": None, "transformation": rules, "execution": {"rowPer": "lines", "columns": {"A": "zz"}}}
+    assert sorted(path.split(".")[-1] for path in problems(whole(items=items))) == [
+        "A",
+        "entityType",
+        "rowPer",
+        "transform",
+    ]

@@ -91,7 +91,7 @@ def facts(pairs: Iterable[tuple[str, object]]) -> Table:
 
 
 def pretty(value: object) -> str:
-    return msgspec.json.format(exactjson.encode(value), indent=2).decode()
+    return msgspec.json.format(exactjson.spell(value), indent=2).decode()
 
 
 def print_json(value: object) -> None:
@@ -103,7 +103,7 @@ async def print_json_list(stretches: AsyncIterator[Sequence[object]]) -> None:
     opening = b"["
     async for stretch in stretches:
         if stretch:
-            _write(opening + b"\n" + b",\n".join(map(exactjson.encode, stretch)))
+            _write(opening + b"\n" + b",\n".join(map(exactjson.spell, stretch)))
             opening = b","
     _write(b"[]\n" if opening == b"[" else b"\n]\n")
 

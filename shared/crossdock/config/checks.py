@@ -12,7 +12,8 @@ from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
 from crossdock.connectors.settings import Execution, Extraction
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
-from crossdock.mapping.plan import Plan, compile_plan
+from crossdock.mapping.plan import FaultyMapping, compile_plan
+from crossdock.mapping.shape import Shape
 from crossdock.models import Model
 
 M = TypeVar("M", bound=Model)
@@ -63,7 +64,7 @@ class _Checker:
     def __init__(self, entries: Configuration, is_all: bool) -> None:
         self.entries, self.findings, self._is_all = entries, Findings(), is_all
         self.used: set[str] = set()
-        self._plans: dict[str, Plan | None] = {}
+        self._shapes: dict[str, dict[str, Shape] | None] = {}
 
     @staticmethod
     def _located(entry: Entry, problem: Problem, *path: str | int) -> Problem:
@@ -131,22 +132,27 @@ class _Checker:
             parse(Mapping, entry.document)
         if not isinstance(entry.document, dict):
             return
-        plan = self._plan(entry)
+        shape = self._shape(entry)
         reading = source.source.extraction if source and source.source else None
         if extraction := self._block(entry, "extraction", reading, Extraction):
             self._report(entry, extraction.problems(), "extraction")
         writing = target.target.execution if target and target.target else None
-        if (execution := self._block(entry, "execution", writing, Execution)) and plan:
-            self._report(entry, execution.problems(plan.payload_shape), "execution")
+        if (execution := self._block(entry, "execution", writing, Execution)) and shape:
+            self._report(entry, execution.problems(shape), "execution")
 
-    def _plan(self, entry: Entry) -> Plan | None:
-        if entry.name not in self._plans:
-            self._plans[entry.name], blocks = None, entry.document
-            with self._reporting(entry):
-                if isinstance(entity_type := blocks.get("entityType"), str):
-                    plan = compile_plan(entity_type, blocks.get("normalization"), blocks.get("transformation"))
-                    self._plans[entry.name] = plan
-        return self._plans[entry.name]
+    def _shape(self, entry: Entry) -> dict[str, Shape] | None:
+        if entry.name not in self._shapes:
+            blocks, named = entry.document, entry.document.get("entityType")
+            try:
+                plan = compile_plan(str(named), blocks.get("normalization"), blocks.get("transformation"))
+                self._shapes[entry.name] = plan.payload_shape
+            except FaultyMapping as fault:
+                self._shapes[entry.name] = fault.payload_shape
+                # An entityType that is missing, or not text, has been reported as such.
+                self._report(
+                    entry, (it for it in fault.problems if isinstance(named, str) or it.path != ("entityType",))
+                )
+        return self._shapes[entry.name]
 
     def _block(self, entry: Entry, name: str, model: type[M] | None, base: type[M]) -> M | None:
         block = entry.document.get(name, {})

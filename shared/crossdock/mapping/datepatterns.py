@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
+from itertools import pairwise
 from operator import attrgetter
 
 _PIECE = re.compile(r"(?P<field>([A-SU-Za-z])\2*)|'(?P<quoted>(?:[^']|'')+)'|''|.", re.DOTALL)
@@ -10,6 +11,13 @@ _FIELD = re.compile(
     r"[yYQqMLEecZxX]{1,4}|[yZxX]{5}|[dwhHKkms]{1,2}|D|DDD|S{1,6}|[aGz]{1,4}|[WF]",
 )
 _MISTAKES = {"DD": "dd", "YY": "yy", "YYYY": "yyyy", "A": "a", "tt": "a", "fff": "SSS"}
+# Over the first letters of a pattern's fields, in their order.
+_SLIPS = {
+    r"^(?=.*[yd])[^HhKkM]*m[^HhKkM]*$|^[^M]*(ymd|dmy|mdy)[^M]*$": '"mm" is the minute. Write "MM" for the month.',
+    r"^[^m]*[Hh]M[^m]*$": '"MM" is the month. Write "mm" for the minute.',
+    r"^[^s]*mS": '"SS" is a fraction of a second. Write "ss" for the second.',
+    r"^[^a]*h[^a]*$": '"hh" counts to 12. Write "HH", or add "a" for AM and PM.',
+}
 _EXAMPLE = 'Write a pattern such as "dd.MM.yyyy HH:mm", with other words in single quotes.'
 
 _NUMBERS = {"yyyy": "year", "MM": "month", "M": "month", "dd": "day", "d": "day"}
@@ -55,9 +63,21 @@ def parser(pattern: str) -> Callable[[str], date]:
     directives = [_directive(field) if field else text.replace("%", "%%") for field, text in pieces]
     _check_readable([each for each in directives if each in _DIRECTIVES.values()])
     template = "".join(directives)
-    if "%H" in directives or "%I" in directives:
-        return lambda text: datetime.strptime(text, template)
-    return lambda text: datetime.strptime(text, template).date()
+    has_time, digits = "%H" in directives or "%I" in directives, _digits_needed(pieces)
+
+    def parse(text: str) -> date:
+        if digits and sum(map(str.isdigit, text)) < digits:
+            raise ValueError(text)
+        moment = datetime.strptime(text, template)
+        return moment if has_time else moment.date()
+
+    return parse
+
+
+def _digits_needed(pieces: list[Piece]) -> int:
+    """Where numbers touch, as in ddMMyy, a missing digit would shift the others. Elsewhere it does not matter."""
+    widths = [len(field) if field in (*_NUMBERS, "yy", "hh") else 0 for field, _ in pieces]
+    return sum(widths) if any(first and second for first, second in pairwise(widths)) else 0
 
 
 def _pieces(pattern: str) -> list[Piece]:
@@ -81,8 +101,10 @@ def _check_fields(fields: list[str]) -> None:
             raise ValueError(f'"{field}" does not mean what it seems to. Write "{_MISTAKES[field]}".')
         if not _FIELD.fullmatch(field):
             raise ValueError(f'"{field}" is no part of a date. {_EXAMPLE}')
-    if "m" in letters and letters & set("yd") and not letters & set("HhKkM"):
-        raise ValueError('"mm" is the minute. Write "MM" for the month.')
+    order = "".join(field[0] for field in fields)
+    for slip, advice in _SLIPS.items():
+        if re.search(slip, order):
+            raise ValueError(advice)
 
 
 def _babel_formatter(pieces: list[Piece]) -> Callable[[datetime], str]:
@@ -114,5 +136,3 @@ def _check_readable(directives: list[str]) -> None:
         raise ValueError("this pattern has the same part twice. Remove one.")
     if "%Y" not in directives and "%y" not in directives:
         raise ValueError('a date cannot be read without its year. Add "yyyy".')
-    if "%I" in directives and "%p" not in directives:
-        raise ValueError('"hh" counts to 12. Write "HH", or add "a" for AM and PM.')

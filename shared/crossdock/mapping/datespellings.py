@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from decimal import Decimal
 from functools import cache
 
 from crossdock.mapping.badvalue import BadValue, Doubt
@@ -17,18 +18,20 @@ _CLOCK = re.compile(
     re.ASCII,
 )
 _COMPACT = re.compile(r"((?:19|2[01])\d\d)(\d\d)(\d\d)(?:t?(\d\d)(\d\d)(\d\d)(z?))?", re.ASCII)
+_ZONED_DAY = re.compile(r"^(\d{4}-\d\d-\d\d)(?:z|[-+]\d\d:\d\d)$", re.ASCII)
 _NUMERIC = re.compile(r"(\d{1,4})([-./ ]) ?(\d\d?)\2 ?(\d{1,4})\.?", re.ASCII)
 _WORDS = re.compile(r"[0-9]+|[^\s0-9,./-]+")
 _FILLERS = frozenset(("st", "nd", "rd", "th", "of", "at", "de", "er"))
 
 
 def read_spelling(value: object, order: DateOrder | None) -> date:
-    if type(value) is int and 0 < value < 10**14:
-        text = str(value)
+    if isinstance(value, int | Decimal) and Decimal(value).is_finite() and 1 < value < 10**14 and value == int(value):
+        text = str(int(value))
     else:
         text = " ".join(value.casefold().split()) if isinstance(value, str) and len(value) < 100 else ""
     if compact := _COMPACT.fullmatch(text):
         text = compact.expand(r"\1-\2-\3 \4:\5:\6\7" if compact[4] else r"\1-\2-\3")
+    text = _ZONED_DAY.sub(r"\1", text)
     clock = _CLOCK.fullmatch(text)
     day = _only_day(value, clock["day"] if clock else text, order)
     try:
@@ -57,7 +60,7 @@ def _day_in_order(value: object, first: str, second: str, year: str, order: Date
     if order:
         fix = "Correct it at the source, or change normalization.dateOrder."
         raise BadValue(value, f"is not a date in the order {order}", fix)
-    if len(days) == 1 and len(year) == 4:
+    if len(days) == 1 and (len(year) == 4 or not _day(first, second, year)):
         return days[0]
     doubt = f"could be {days[0]} or {days[1]}" if days[1:] else "does not show which number is the year"
     raise Doubt(value, doubt, 'Set normalization.dateOrder to "DMY" or "MDY".')

@@ -12,6 +12,7 @@ ROUNDING = Context(prec=LONGEST_NUMBER, rounding=ROUND_HALF_UP)
 
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailing>.+)-|-(?P<leading>.+)|\+?(?P<positive>.+)")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])(?:--?|[\u2013\u2014])$")  # 12,- is a price tag's 12.00
 _GAPS = re.compile(r"[\s'\u2019]+")
 
 
@@ -88,7 +89,8 @@ def _only_meaning(text: str, separator: str | None) -> str:
 
 def _meanings(text: str) -> dict[str, str]:
     """The number in Python's spelling, under each decimal separator that makes sense of it."""
-    signed = _SIGNED.fullmatch(_GAPS.sub(" ", text.strip()).replace("\N{MINUS SIGN}", "-"))
+    text = _GAPS.sub(" ", text.strip()).replace("\N{MINUS SIGN}", "-")
+    signed = _SIGNED.fullmatch(_NO_CENTS.sub(r"\g<1>00", text))
     if not signed or not signed.lastgroup:
         return {}
     sign, digits = "" if signed["positive"] else "-", signed[signed.lastgroup].strip()

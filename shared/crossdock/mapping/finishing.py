@@ -1,12 +1,16 @@
 """What a rule does to its value once it has one: default, transformers, type, length, required."""
 
+from dataclasses import replace
+from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 from crossdock.errors import ConfigurationError
 from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue
-from crossdock.mapping.coercion import Convert, to_text
+from crossdock.mapping.coercion import Convert, coercer, to_text
 from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.kinds import Kind
 from crossdock.mapping.site import Site
 from crossdock.mapping.spec import Rule, Step
 from crossdock.mapping.transformers import Transformer, registry
@@ -52,8 +56,18 @@ def _configured(name: str, options: object, name_site: Site, options_site: Site)
     return None
 
 
-def transforming(chain: list[Transformer], conventions: Conventions) -> list[Convert]:
-    return [registry.converter(transformer, conventions) for transformer in chain]
+def converting(chain: list[Transformer], kind: Kind, conventions: Conventions) -> list[Convert]:
+    """Through the transformers, and into the field's type."""
+    steps = [*(registry.converter(transformer, conventions) for transformer in chain), coercer(kind, conventions)]
+    if not chain or conventions.decimal_separator != ",":
+        return steps
+    # A number that a transformer spells out has a point, whatever the source's own text has.
+    for_numbers = converting(chain, kind, replace(conventions, decimal_separator=None))
+    return [lambda value: reduce(_applied, for_numbers if type(value) is Decimal else steps, value)]
+
+
+def _applied(value: Any, step: Convert) -> Any:
+    return step(value)
 
 
 def limits(rule: Rule, site: Site, is_required: bool) -> list[Convert]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from crossdock.entities import ENTITIES
-from crossdock.errors import ConfigurationError, suggest
+from crossdock.errors import ConfigurationError, Problem, suggest
 from crossdock.mapping import budget, paths, values
 from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.conventions import Conventions, zone
@@ -19,6 +19,14 @@ from crossdock.mapping.spec import Normalization, Transformation
 
 Record = dict[str, Any]
 Block = TypeVar("Block", Normalization, Transformation)
+
+
+class FaultyMapping(ConfigurationError):
+    """It has the payload's shape where that can be told, so that what depends on it can be checked too."""
+
+    def __init__(self, problems: list[Problem], payload_shape: dict[str, Shape] | None) -> None:
+        super().__init__(problems)
+        self.payload_shape = payload_shape
 
 
 @dataclass(frozen=True)
@@ -71,9 +79,10 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
     second = _block(Transformation, transformation, here)
     payload = _payload(second, Scope(Known(entity, canonical.known.shape, ()), conventions, "field"), here)
 
-    if site.problems:
-        raise ConfigurationError(site.problems)
     assert isinstance(payload.known.shape, dict)
+    if site.problems:
+        is_known = _has_fields(here) and _has_fields(site.at("normalization")) and (entity or second.fields)
+        raise FaultyMapping(site.problems, payload.known.shape if is_known else None)
     required = [paths.split(path) for path in second.required]
     reads = _longest(source.reads)
     return Plan(entity_type.lower(), payload.known.shape, reads, keep, canonical.read, payload.read, required)

@@ -5,7 +5,7 @@ from typing import Any
 
 from crossdock.mapping import budget, finishing, lists, values
 from crossdock.mapping.badvalue import ABSENT, BadValue
-from crossdock.mapping.coercion import Convert, coercer
+from crossdock.mapping.coercion import Convert
 from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
 from crossdock.mapping.objects import compile_object
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope, one_of
@@ -153,12 +153,11 @@ def _refusing_lists(source: Read) -> Read:
 
 def _finished(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind, is_required: bool) -> Compiled:
     chain = finishing.transformers(rule, site)
-    steps = [] if rule.default is None else [finishing.defaulting(rule.default)]
-    steps += finishing.transforming(chain, scope.conventions)
     # A single value of the entity, which normalize has checked, needs nothing more to be copied.
     is_copy = kind is None and rule.from_ is not None and is_single(source.known.kind)
-    if steps or not (is_copy or _builds_in_place(rule)):
-        steps.append(coercer(kind, scope.conventions))
+    steps = [] if rule.default is None else [finishing.defaulting(rule.default)]
+    if chain or steps or not (is_copy or _builds_in_place(rule)):
+        steps += finishing.converting(chain, kind, scope.conventions)
     steps += finishing.limits(rule, site, is_required)
     read = source.read if is_copy and not steps else _through(source.read, steps, _source_name(rule, scope))
     if "value" in rule.model_fields_set and rule.fields is None and rule.where is None and site.is_sound():

@@ -121,7 +121,7 @@ def test_normalization_is_checked_against_the_entity(fields, message):
         (["price", "price.amount"], 'price.amount: clashes with "price"'),
         (["price.amount", "price"], 'price: clashes with "price.amount"'),
         (["tags.0", "tags.name"], "both a list and an object"),
-        (["tags.0", "tags.999999999"], "without gaps"),
+        (["tags.0", "tags.99"], "without gaps"),
         (["a..b"], "Fill in the empty name"),
         ([".".join("a" * 2000)], "at most 64 steps"),
     ],

@@ -98,12 +98,13 @@ class FlatFileExecution(Execution):
         return [*self._csv_problems(shape), *self._xml_problems(shape)]
 
     def _csv_problems(self, shape: dict[str, Shape]) -> Iterator[Problem]:
+        spread = [self.row_per]
         if self.row_per and self.row_per not in (known := lists(shape, nested=False)):
+            spread += known  # Whichever was meant, its columns are no further mistake.
             hint = suggest(self.row_per, known)
             yield Problem(("rowPer",), f'the payload has no list "{self.row_per}". {hint}')
-            return
         for header, path in (self.columns or {}).items():
-            if not cells(shape, self.row_per, path):
+            if not any(cells(shape, row_per, path) for row_per in spread):
                 hint = suggest(path, cells(shape, self.row_per))
                 yield Problem(("columns", header), f'the payload has no field "{path}". {hint}')
 

@@ -14,7 +14,7 @@ def as_text(value: object) -> str:
         return _without_exponent(value) if "E" in text else text
     if isinstance(value, str):
         return value
-    return "" if value is None else exactjson.encode(value).decode()
+    return "" if value is None else exactjson.spell(value).decode()
 
 
 def _without_exponent(number: Decimal) -> str:

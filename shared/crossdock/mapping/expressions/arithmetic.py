@@ -1,7 +1,9 @@
 """Exact arithmetic. Text is read as a number, and null makes the result null, as in SQL."""
 
+import operator as op
 from collections.abc import Callable
 from decimal import Context, Decimal, DecimalException, DivisionByZero, Inexact, InvalidOperation, Overflow
+from fractions import Fraction
 from typing import Any
 
 from crossdock.mapping import budget
@@ -11,6 +13,8 @@ from crossdock.mapping.decimals import ROUNDING, to_decimal
 from crossdock.mapping.values import LONGEST_NUMBER, checked_decimal
 
 MAX_EXPONENT = 1000
+_FRACTION_BITS = 1024
+_ON_FRACTIONS = {"+": op.add, "-": op.sub, "*": op.mul, "/": op.truediv, "//": op.floordiv, "%": op.mod}
 
 _TRAPS = [InvalidOperation, DivisionByZero, Overflow]
 _EXACT = Context(prec=LONGEST_NUMBER, traps=[*_TRAPS, Inexact])
@@ -19,13 +23,36 @@ _NEAREST = Context(prec=34, rounding=ROUNDING.rounding, traps=[*_TRAPS])
 
 
 def calculate(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | None:
-    first, second = number(left, conventions), number(right, conventions)
+    result: Decimal | None = as_decimal(step(operator, left, right, conventions))
+    return result
+
+
+def step(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | Fraction | None:
+    """Within one calculation a quotient that never ends stays a Fraction, so that 1 / 3 * 3 is 1."""
+    first, second = (each if type(each) is Fraction else number(each, conventions) for each in (left, right))
     if first is None or second is None:
         return None
     if not second and operator in ("/", "//", "%"):
-        raise BadValue(left, "cannot be divided by 0", 'Guard the division with "if" or "when".')
+        raise BadValue(as_decimal(left), "cannot be divided by 0", 'Guard the division with "if" or "when".')
+    has_fraction = Fraction in (type(first), type(second))
+    if operator == "/" or (has_fraction and operator != "**"):
+        exact = Fraction(_ON_FRACTIONS[operator](Fraction(first), Fraction(second)))
+        is_small = max(exact.numerator.bit_length(), exact.denominator.bit_length()) < _FRACTION_BITS
+        never_ends = pow(10, _FRACTION_BITS, exact.denominator) != 0
+        if is_small and (has_fraction or never_ends):
+            return exact
+    return _on_decimals(operator, as_decimal(first), as_decimal(second))
+
+
+def as_decimal(value: Any) -> Any:
+    if type(value) is not Fraction:
+        return value
+    return _on_decimals("/", Decimal(value.numerator), Decimal(value.denominator))
+
+
+def _on_decimals(operator: str, left: Decimal, right: Decimal) -> Decimal:
     try:
-        result = checked_decimal(_OPERATIONS[operator](first, second))
+        result = checked_decimal(_OPERATIONS[operator](left, right))
     except DecimalException:
         cause = f"{operator} {show(right)} has no result that can be written out"
         raise BadValue(left, cause, "Correct the expression, or the value at the source.") from None
@@ -42,7 +69,7 @@ def add(left: Any, right: Any, conventions: Conventions) -> Any:
         budget.spend((len(left) + len(right)) * budget.PER_ELEMENT, left)
         return left + right
     try:
-        return calculate("+", left, right, conventions)
+        return step("+", left, right, conventions)
     except BadValue as bad:
         if type(left) is str and type(right) is str:
             bad.fix += " To join text, write ~ instead of +."

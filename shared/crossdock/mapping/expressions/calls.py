@@ -59,6 +59,10 @@ class Call:
 
 def compile_filter(call: Call) -> Applied:
     call = replace(call, name=ALIASES.get(call.name, call.name))
+    if call.name == "trim" and call.args:
+        call = replace(call, name="strip")
+    if call.name == "format":
+        return call.refuse("format would take numbers through a float. Use formatDecimal, zfill and ~ instead.")
     if call.name in PER_ELEMENT:
         return PER_ELEMENT[call.name](call)
     if call.name in FILTERS:
@@ -104,8 +108,8 @@ def _function(function: Callable[..., Any], call: Call) -> Applied:
 
 
 def _attribute(term: Term, call: Call) -> tuple[Getter, Known]:
-    if type(term.constant) not in (str, int):
-        call.refuse(f"{call.name}: name the elements' field in quotes, such as 'total'.")
+    if type(term.constant) not in (str, int) or (call.name == "sort" and "," in str(term.constant)):
+        call.refuse(f"{call.name}: name one field of the elements in quotes, such as 'total'.")
         return itself, Known()
     steps = paths.split(str(term.constant))
     return paths.follower(steps), call.scope.follow(call.subject.element, steps, call.site)

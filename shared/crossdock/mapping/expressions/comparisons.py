@@ -1,7 +1,9 @@
 """Comparisons and `is` tests. A file gives every value as text, so "0" equals 0 and "10" is above "9"."""
 
 import operator
+import re
 from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -9,11 +11,13 @@ from crossdock.mapping import budget
 from crossdock.mapping.badvalue import BadValue, Doubt, show
 from crossdock.mapping.coercion import to_bool, to_text
 from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.dates import to_time
 from crossdock.mapping.decimals import to_decimal
 from crossdock.mapping.expressions.arithmetic import calculate, number
 from crossdock.mapping.values import checked
 
 _NUMBERS = (int, Decimal)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def equal(conventions: Conventions, value: Any, other: Any) -> bool:
@@ -45,12 +49,25 @@ def order(conventions: Conventions, left: Any, right: Any) -> int | None:
     if type(left) is str and type(right) is str:
         budget.spend(len(left) + len(right), left)
         numbers = _read_like(0, left, conventions), _read_like(0, right, conventions)
-        left, right = numbers if all(type(each) is Decimal for each in numbers) else (left, right)
+        left, right = numbers if all(type(each) is Decimal for each in numbers) else _as_times(left, right, conventions)
     elif isinstance(left, list | dict) or isinstance(right, list | dict):
         raise BadValue(left, f"cannot be put in order with {show(right)}", "Compare one of its parts.")
     else:
         left, right = number(left, conventions), number(right, conventions)
     return None if left is None or right is None else int(left > right) - int(left < right)
+
+
+def _as_times(left: str, right: str, conventions: Conventions) -> tuple[Any, Any]:
+    """Beside an ISO date, any date is compared as one. Other text stays text."""
+    if not _ISO_DATE.match(left) and not _ISO_DATE.match(right):
+        return left, right
+    try:
+        first, second = (to_time(each, conventions) for each in (left, right))
+    except Doubt:
+        raise
+    except BadValue:
+        return left, right
+    return first and datetime.fromisoformat(first), second and datetime.fromisoformat(second)
 
 
 def _ordering(holds: Callable[[int, int], bool]) -> Callable[..., bool]:
@@ -113,6 +130,7 @@ TESTS: dict[str, Callable[..., bool]] = {
     "number": lambda conventions, value: type(value) in _NUMBERS,
     "integer": _is_integer,
     "sequence": lambda conventions, value: type(value) is list,
+    "iterable": lambda conventions, value: type(value) in (list, dict, str),
     "mapping": lambda conventions, value: type(value) is dict,
     "even": lambda conventions, value: _remainder_is(conventions, value, 2, 0),
     "odd": lambda conventions, value: _remainder_is(conventions, value, 2, 1),

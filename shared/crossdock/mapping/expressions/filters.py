@@ -10,12 +10,13 @@ from functools import cmp_to_key
 from typing import Any
 
 from crossdock.mapping import budget
-from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.coercion import to_text
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.decimals import quantum, rounded, to_int
+from crossdock.mapping.decimals import quantum, rounded
 from crossdock.mapping.expressions.arithmetic import calculate, number
 from crossdock.mapping.expressions.comparisons import order
+from crossdock.mapping.expressions.textfilters import TEXT_FILTERS, digit_count
 from crossdock.mapping.transformers.text import joined
 
 Getter = Callable[[Any], Any]
@@ -72,7 +73,7 @@ def _sum(conventions: Conventions, value: Any, attribute: Getter = itself, start
 
 
 def _sort(conventions: Conventions, value: Any, reverse: Any = False, *, attribute: Getter = itself) -> Any:
-    """Puts a list in order, by its elements or by one field of them. Nulls come last."""
+    """Puts a list in order, by its elements or by one field of them, whatever the letter case. Nulls come last."""
     everything = elements(value)
     budget.spend(len(everything) * len(everything).bit_length() * budget.PER_ELEMENT, value)
     present = [each for each in everything if attribute(each) is not None]
@@ -93,7 +94,13 @@ def _max(conventions: Conventions, value: Any, *, attribute: Getter = itself) ->
 
 
 def _key(conventions: Conventions, attribute: Getter) -> Callable[[Any], Any]:
-    return cmp_to_key(lambda left, right: order(conventions, attribute(left), attribute(right)) or 0)
+    return cmp_to_key(
+        lambda left, right: order(conventions, _caseless(attribute(left)), _caseless(attribute(right))) or 0
+    )
+
+
+def _caseless(value: Any) -> Any:
+    return value.upper() if type(value) is str else value
 
 
 def _unique(conventions: Conventions, value: Any, *, attribute: Getter = itself) -> list[Any]:
@@ -111,7 +118,7 @@ def _join(conventions: Conventions, value: Any, separator: Any = "", attribute: 
 
 def _round(conventions: Conventions, value: Any, precision: Any = 0, method: Any = "common") -> Any:
     """Rounds halves away from zero, or with the method `ceil` or `floor` always up or down."""
-    amount, decimals = number(value, conventions), _small(precision, conventions)
+    amount, decimals = number(value, conventions), digit_count(precision, conventions)
     if to_text(method) not in _METHODS:
         raise BadValue(method, "is no way of rounding", "Use 'common', 'ceil' or 'floor'.")
     if amount is None:
@@ -125,51 +132,19 @@ def _abs(conventions: Conventions, value: Any) -> Decimal | None:
     return None if amount is None else amount.copy_abs()
 
 
-def _int(conventions: Conventions, value: Any) -> int | None:
-    """A number without its fraction."""
-    amount = number(value, conventions)
-    return None if amount is None else int(amount)
-
-
-def _zfill(conventions: Conventions, value: Any, width: Any) -> Any:
-    """Puts zeros in front of a text until it has this many characters."""
-    return None if value is None else to_text(value).zfill(_small(width, conventions))
-
-
-def _title(conventions: Conventions, value: Any) -> Any:
-    """Starts each word with a capital, and makes the other letters small."""
-    return None if value is None else " ".join(word.capitalize() for word in to_text(value).split(" "))
-
-
-def _capitalize(conventions: Conventions, value: Any) -> Any:
-    """Starts a text with a capital, and makes the other letters small."""
-    return None if value is None else to_text(value).capitalize()
-
-
-def _startswith(conventions: Conventions, value: Any, prefix: Any) -> bool:
-    """Whether a text starts with this one, or with any in a list."""
-    return value is not None and bool(to_text(value).startswith(_texts(prefix)))
-
-
-def _endswith(conventions: Conventions, value: Any, suffix: Any) -> bool:
-    """Whether a text ends with this one, or with any in a list."""
-    return value is not None and bool(to_text(value).endswith(_texts(suffix)))
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    budget.spend_on(value)
-    return tuple(to_text(each) for each in elements(value) if each is not None)
-
-
-def _small(value: Any, conventions: Conventions) -> int:
-    count = to_int(value, conventions)
-    if count is None or abs(count) > 100:
-        raise BadValue(value, "is not a number of digits up to 100", "Give a smaller whole number.")
-    return count
+def _int(conventions: Conventions, value: Any, default: Any = None) -> Any:
+    """A number without its fraction. Null, and text that is no number, give the `default` if there is one."""
+    try:
+        amount = number(value, conventions)
+    except BadValue as bad:
+        if default is None or isinstance(bad, Doubt):
+            raise
+        return default
+    return default if amount is None else int(amount)
 
 
 _ALL: tuple[Callable[..., Any], ...] = (
     *(_default, _length, _first, _last, _list, _reverse, _sum, _sort, _min, _max, _unique, _join),
-    *(_round, _abs, _int, _zfill, _title, _capitalize, _startswith, _endswith),
+    *(_round, _abs, _int, *TEXT_FILTERS),
 )
 FILTERS = {function.__name__.removeprefix("_"): function for function in _ALL}

@@ -16,21 +16,11 @@ from crossdock.mapping.transformers.text import joined
 from crossdock.mapping.values import checked
 
 # The methods of text that people write out of habit, and the filters that they stand for.
-METHODS = {"strip": "trim"} | {
-    name: name
-    for name in (
-        "startswith",
-        "endswith",
-        "upper",
-        "lower",
-        "title",
-        "capitalize",
-        "replace",
-        "split",
-        "zfill",
-    )
-}
+METHODS = frozenset(
+    ("startswith", "endswith", "upper", "lower", "title", "capitalize", "replace", "split", "zfill")
+) | {"strip", "lstrip", "rstrip", "isdigit"}
 
+_ARITHMETIC = (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow)
 _BROKEN = Term(lambda record, frame: None)
 
 
@@ -43,8 +33,12 @@ def compile_term(node: nodes.Node, scope: Scope, site: Site) -> Term:
         return term
     if not site.is_sound() and not isinstance(node, nodes.Const):
         return term
+    return _folded(term, site, checked)
+
+
+def _folded(term: Term, site: Site, check: Callable[[Any], Any]) -> Term:
     try:
-        return constant(checked(term.read(None, None)), term.known)
+        return constant(check(term.read(None, None)), term.known)
     except BadValue as bad:
         bad.fix = "Correct the expression."
         return _refuse(site, str(bad))
@@ -129,30 +123,44 @@ def _subscript(node: nodes.Getitem, scope: Scope, site: Site) -> Term:
     return Term(lambda record, frame: access.item(read(record, frame), key.read(record, frame)), part)
 
 
-def _calculation(node: nodes.BinExpr, scope: Scope, site: Site) -> Term:
+def _calculation(node: nodes.BinExpr | nodes.Neg | nodes.Pos, scope: Scope, site: Site) -> Term:
+    read, known, _ = _operand(node, scope, site)
+    return Term(lambda record, frame: arithmetic.as_decimal(read(record, frame)), known)
+
+
+def _operand(node: nodes.Node, scope: Scope, site: Site) -> Term:
+    """Its value may be a Fraction, which only another step of the same calculation takes."""
+    conventions = scope.conventions
+    if isinstance(node, nodes.Neg | nodes.Pos):
+        sign, read = node.operator, _operand(node.node, scope, site).read
+        return Term(lambda record, frame: arithmetic.step(sign, 0, read(record, frame), conventions))
+    if not isinstance(node, _ARITHMETIC):
+        return compile_term(node, scope, site)
     if _is_written_text(node):
         return _text(node, scope, site)
-    if node.operator == "*" and (_is_written_text(node.left) or _is_written_text(node.right)):
+    if node.operator == "*" and any(
+        _is_written_text(it) and not isinstance(it, nodes.Filter) for it in node.iter_child_nodes()
+    ):
         return _refuse(site, "text cannot be multiplied. To pad it with zeros, use the filter zfill.")
-    (left, _, _), (right, _, _) = _terms((node.left, node.right), scope, site)
-    operator, conventions = node.operator, scope.conventions
+    operator, left, right = node.operator, _operand(node.left, scope, site).read, _operand(node.right, scope, site).read
     if operator == "+":
-        return Term(lambda record, frame: arithmetic.add(left(record, frame), right(record, frame), conventions))
-    return Term(
-        lambda record, frame: arithmetic.calculate(operator, left(record, frame), right(record, frame), conventions)
-    )
+        term = Term(lambda record, frame: arithmetic.add(left(record, frame), right(record, frame), conventions))
+    else:
+        term = Term(
+            lambda record, frame: arithmetic.step(operator, left(record, frame), right(record, frame), conventions)
+        )
+    if not node.find(nodes.Name) and site.is_sound():
+        return _folded(term, site, lambda value: value)
+    return term
 
 
 def _is_written_text(node: nodes.Node) -> bool:
     """Whether + joins or adds is settled by the expression, never by what a record happens to hold."""
     if isinstance(node, nodes.Add):
         return _is_written_text(node.left) or _is_written_text(node.right)
+    if isinstance(node, nodes.Filter):
+        return node.name in ("string", "toString")
     return isinstance(node, nodes.Concat) or (isinstance(node, nodes.Const) and type(node.value) is str)
-
-
-def _sign(node: nodes.Neg | nodes.Pos, scope: Scope, site: Site) -> Term:
-    read = compile_term(node.node, scope, site).read
-    return Term(lambda record, frame: arithmetic.calculate(node.operator, 0, read(record, frame), scope.conventions))
 
 
 def _text(node: nodes.Node, scope: Scope, site: Site) -> Term:
@@ -208,8 +216,10 @@ def _method(node: nodes.Call, scope: Scope, site: Site) -> Term:
     callee = node.node
     if not isinstance(callee, nodes.Getattr) or callee.attr not in METHODS:
         return _refuse(site, "an expression cannot call functions. Use a filter, as in name | trim.")
-    args = [nodes.Const(" ")] if callee.attr == "split" and not (node.args or node.kwargs) else node.args
-    as_filter = nodes.Filter(callee.node, METHODS[callee.attr], args, node.kwargs, node.dyn_args, node.dyn_kwargs)
+    name = (
+        callee.attr if node.args or node.kwargs else {"split": "words", "strip": "trim"}.get(callee.attr, callee.attr)
+    )
+    as_filter = nodes.Filter(callee.node, name, node.args, node.kwargs, node.dyn_args, node.dyn_kwargs)
     return _filter(as_filter, scope, site)
 
 
@@ -221,9 +231,7 @@ _COMPILERS: dict[type[nodes.Node], Callable[[Any, Scope, Site], Term]] = {
     nodes.Name: _field,
     nodes.Getattr: _field,
     nodes.Getitem: _subscript,
-    **dict.fromkeys((nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow), _calculation),
-    nodes.Neg: _sign,
-    nodes.Pos: _sign,
+    **dict.fromkeys((*_ARITHMETIC, nodes.Neg, nodes.Pos), _calculation),
     nodes.Concat: _text,
     nodes.And: _logic,
     nodes.Or: _logic,

@@ -12,11 +12,19 @@ from crossdock.mapping.transformers.base import Transformer
 
 _SAP_ANSWERS = {"y": True, "tyes": True, "n": False, "tno": False, "": None}
 
+_DOTTED_CODES = ("U.S.", "U.S", "U.K.", "U.K")
+
 # Names in daily use that ISO 3166 does not list.
 _COUNTRY_ALIASES = {
     "GB": ("UK", "Great Britain", "England", "Scotland", "Wales", "Northern Ireland"),
     "AE": ("UAE",),
+    "BN": ("Brunei",),
     "CI": ("Ivory Coast",),
+    "CV": ("Cape Verde",),
+    "MO": ("Macau",),
+    "PS": ("Palestine",),
+    "SZ": ("Swaziland",),
+    "VA": ("Vatican City",),
     "NL": ("Holland", "The Netherlands"),
     "RU": ("Russia",),
     "TR": ("Turkey",),
@@ -76,7 +84,9 @@ class CountryCode(Transformer):
         text = to_text(value).strip()
         if not text:
             return None
-        if len(text) < 100 and (code := _countries().get(_plain(text))):
+        # "N/A" is not Namibia.
+        is_punctuated = len(_plain(text[:100])) == 2 and not text.isalnum() and text.upper() not in _DOTTED_CODES
+        if len(text) < 100 and not is_punctuated and (code := _countries().get(_plain(text))):
             return code
         raise BadValue(value, "is not a known country", "Translate it with lookup, or correct it at the source.")
 
@@ -93,4 +103,5 @@ def _countries() -> dict[str, str]:
 
 def _plain(name: str) -> str:
     """Without case, accents, spaces and punctuation, and a numeric code without its leading zeros."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.casefold()))).lstrip("0")
+    spelled = name.casefold().replace("&", "and").replace("st. ", "saint")
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", spelled))).lstrip("0")
