@@ -36,9 +36,11 @@ bench: install ## Race dlt over 200,000 rows
 
 lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --group dev --output-file requirements.lock
+		pyproject.toml --all-extras --group dev --output-file requirements.lock
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		tests/bench/peers.in --output-file tests/bench/peers.lock
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		tests/support/tryton.in --output-file tests/support/tryton.lock
 
 clean: ## Remove the virtual environments and the tools' caches
 	rm -rf .venv .venv-bench .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache

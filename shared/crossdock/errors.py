@@ -28,15 +28,31 @@ class PermanentError(CrossdockError):
 
 
 class ThrottledError(TransientError):
-    """Not now: the work waits for this many seconds and spends no retry."""
+    """Not now: all work with this system waits for this many seconds, and spends no retry."""
 
     def __init__(self, reason: str, seconds: float = 1) -> None:
         super().__init__(reason)
         self.seconds = seconds
 
 
+class OutageError(TransientError):
+    """The system as a whole cannot be reached, and nothing was sent to it."""
+
+
+class LoginError(PermanentError):
+    """The system refuses the credentials, so sending it more would be of no use."""
+
+
+class GoneError(PermanentError):
+    """The record that was to be updated is no longer there."""
+
+
 class InDoubtError(CrossdockError):
-    """A delivery broke off, and may or may not have taken effect."""
+    """A write broke off, and may or may not have taken effect. It may yet do so within this many seconds."""
+
+    def __init__(self, reason: str, seconds: float = 0) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
 
 
 class AwayError(CrossdockError):

@@ -14,7 +14,7 @@ from lxml import etree
 
 from crossdock.checking import parse
 from crossdock.connectors.flatfile import connector
-from crossdock.connectors.protocols import Delivery
+from crossdock.connectors.writing import Delivery
 from crossdock.errors import PermanentError, ThrottledError
 from crossdock.mapping.shape import ListOf
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 from crossdock.checking import parse
+from crossdock.connectors.context import LocalContext
 from crossdock.connectors.sql import connector
 from crossdock.errors import PermanentError, TransientError
 
@@ -13,7 +14,9 @@ from crossdock.errors import PermanentError, TransientError
 def opened(url, paths=(), **extraction):
     profile = parse(connector.profile, {"connector": "sql", "url": url})
     paths = frozenset(tuple(path.split(".")) for path in paths)
-    return connector.source.open(profile, parse(connector.source.extraction, {"key": "id", **extraction}), paths)
+    return connector.source.open(
+        profile, parse(connector.source.extraction, {"key": "id", **extraction}), paths, LocalContext()
+    )
 
 
 def scan(url, paths=(), size=100, position=None, **extraction):

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
 from crossdock.checking import parse
-from crossdock.connectors.protocols import Floor
+from crossdock.connectors.reading import Floor
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.settings import Extraction
 from crossdock.runs.step import Outset

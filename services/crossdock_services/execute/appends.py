@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure, Leftover
-from crossdock.connectors.protocols import AppendTarget
+from crossdock.connectors.filing import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
 from crossdock.runs.deciding import Policy

@@ -7,7 +7,7 @@ from typing import Any
 import asyncpg
 
 from crossdock import exactjson
-from crossdock.connectors.protocols import Chunk, Reader, SourceRecord
+from crossdock.connectors.reading import Chunk, Reader, SourceRecord
 from crossdock.keys import key_fields
 from crossdock.mapping.admission import key_of
 from crossdock.runs.step import Step

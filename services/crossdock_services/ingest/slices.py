@@ -11,7 +11,7 @@ from datetime import datetime
 
 from crossdock import limits
 from crossdock.broker.messages import Read
-from crossdock.connectors.protocols import Chunk, Reader
+from crossdock.connectors.reading import Chunk, Reader
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import ThrottledError
 from crossdock.logs import log

@@ -16,6 +16,7 @@ from crossdock.authoring.starting import Starter
 from crossdock.authoring.tracing import trace
 from crossdock.checking import parse
 from crossdock.config.models import Document
+from crossdock.connectors.context import LocalContext
 from crossdock.connectors.protocols import ColumnKind, Table
 from crossdock.connectors.registry import find_connector
 from crossdock.entities import ENTITIES
@@ -60,7 +61,8 @@ async def draft_from_table(url: str, table_name: str, entity: str | None, key: S
         raise UsageError(f"--url {error.problems[0].message}") from None
     table = await source.describe(profile, table_name)
     key = _key(table_name, table, key)
-    async with source.open(profile, parse(source.extraction, {"table": table_name, "key": key}), frozenset()) as reader:
+    extraction = parse(source.extraction, {"table": table_name, "key": key})
+    async with source.open(profile, extraction, frozenset(), LocalContext(profile)) as reader:
         rows = [exactjson.decode(each.body) for each in await first_records(reader, TRIED_ROWS) if not each.error]
     return draft(table_name, Table(table.columns, key), rows, entity and entity.lower())
 

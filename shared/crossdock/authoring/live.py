@@ -7,7 +7,8 @@ from crossdock.authoring.selection import Chosen
 from crossdock.checking import parse
 from crossdock.config.credentials import with_secrets
 from crossdock.config.models import Entry
-from crossdock.connectors.protocols import Floor, Reader, SourceRecord
+from crossdock.connectors.context import LocalContext
+from crossdock.connectors.reading import Floor, Reader, SourceRecord
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import ConfigurationError, Problem, UsageError
 
@@ -21,7 +22,7 @@ async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) ->
         here = ("profiles", source.name)
         raise ConfigurationError(Problem((*here, *it.path), it.message, source.file) for it in error.problems) from None
     extraction = parse(connector.source.extraction, chosen.mapping.extraction)
-    async with connector.source.open(profile, extraction, chosen.plan.source_paths) as reader:
+    async with connector.source.open(profile, extraction, chosen.plan.source_paths, LocalContext(profile)) as reader:
         return await first_records(reader, limit, _floor(reader, extraction.since))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from crossdock import exactjson, limits
 from crossdock.config.files import no_constant, read_bytes
-from crossdock.connectors.protocols import SourceRecord
+from crossdock.connectors.reading import SourceRecord
 from crossdock.errors import ConfigurationError, Problem
 from crossdock.mapping import admission
 from crossdock.mapping.badvalue import show

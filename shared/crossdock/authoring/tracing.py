@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from crossdock import exactjson, limits
-from crossdock.connectors.protocols import SourceRecord
+from crossdock.connectors.reading import SourceRecord
 from crossdock.errors import PermanentError
 from crossdock.mapping import admission
 from crossdock.mapping.badvalue import BadValue, FieldError

@@ -1,110 +1,19 @@
-"""What a connector offers. It raises only Crossdock's errors, and knows neither broker nor store."""
+"""A connector: its settings, and how to open each of its sides.
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+It raises only Crossdock's errors, and knows neither broker nor store. Each `open` takes its settings as
+instances of the connector's own models, and last a Context.
+"""
+
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
-import msgspec
-
-from crossdock.connectors.scale import Scale
-from crossdock.connectors.settings import Execution, Extraction, Profile
-from crossdock.mapping.shape import Shape
-
-SourcePaths = frozenset[tuple[str, ...]]
-
-
-class SourceRecord(msgspec.Struct, gc=False):
-    key: str | None
-    body: bytes
-    """The record as a JSON object."""
-    cursor: str | None = None
-    error: str | None = None
-    """Why the record cannot go on, where the source can tell."""
-    stands_for: int | None = None
-    """For a record that a user has edited, the hash of the source's own."""
-
-
-@dataclass(frozen=True)
-class Chunk:
-    records: list[SourceRecord]
-    position: Any = None
-    """JSON from which a later read goes on after these records. None where it cannot go on from here."""
-
-
-@dataclass(frozen=True)
-class Floor:
-    """The lowest cursor value that a scan needs. Records whose cursor is null are always needed."""
-
-    value: str
-    inclusive: bool
-
-
-class Reader(Protocol):
-    """One consistent view of a source, for one mapping."""
-
-    @property
-    def keys_are_unique(self) -> bool:
-        """True where the source itself guarantees it, which saves checking."""
-
-    @property
-    def scale(self) -> Scale | None:
-        """None for a mapping without a cursor."""
-
-    def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
-        """Records in the order of their cursors, at most `size` and about 1 MiB to a chunk."""
-
-    def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
-        """Those of these records that exist."""
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """What a target knows of the run that it receives."""
-
-    correlation_id: str
-    started_at: datetime
-    entity_type: str
-    shape: dict[str, Shape]
-
-
-@dataclass(frozen=True)
-class Draft:
-    """An append that is ready to be made."""
-
-    data: bytes
-    intent: Any
-    """JSON from which `repair` can tell what became of the append."""
-    refused: Mapping[int, str]
-    """The reason for each payload that is left out, by its index."""
-
-
-class Appender(Protocol):
-    """A file that nobody else is writing."""
-
-    async def draft(self, payloads: Sequence[dict[str, Any]]) -> Draft: ...
-
-    async def append(self, draft: Draft) -> None:
-        """Durable once it returns. After any error but InDoubtError, nothing has been written."""
-
-
-class AppendTarget(Protocol):
-    @property
-    def file(self) -> str:
-        """The same text for every profile that writes to the same file."""
-
-    async def check(self) -> None:
-        """Raises where a run could not deliver."""
-
-    async def refusals(self, payloads: Sequence[dict[str, Any]]) -> Mapping[int, str]:
-        """What an append would refuse. It changes nothing."""
-
-    def open(self) -> AbstractAsyncContextManager[Appender]: ...
-
-    async def repair(self, file: str, intent: Any) -> Literal["whole", "absent", "unknown"]:
-        """Tells what became of an interrupted append, after cutting it off if it is torn."""
-
+from crossdock.connectors.context import Context
+from crossdock.connectors.filing import AppendTarget
+from crossdock.connectors.reading import Reader, Scribe, SourcePaths
+from crossdock.connectors.settings import Execution, Extraction, Profile, Writeback
+from crossdock.connectors.writing import Delivery, Sink
 
 ColumnKind = Literal["text", "integer", "decimal", "boolean", "date", "time", "other"]
 
@@ -119,16 +28,31 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Writer:
+    writeback: type[Writeback]
+    open: Callable[[Any, Any, Any, Context], AbstractAsyncContextManager[Scribe]]
+    """Takes the profile, the extraction and the writeback."""
+
+
+@dataclass(frozen=True)
 class Source:
     extraction: type[Extraction]
-    open: Callable[[Any, Any, SourcePaths], AbstractAsyncContextManager[Reader]]
+    open: Callable[[Any, Any, SourcePaths, Context], AbstractAsyncContextManager[Reader]]
     """Takes the profile, the extraction and the paths that the mapping reads."""
+    writer: Writer | None = None
     describe: Callable[[Any, str], Awaitable[Table]] | None = None
     """Takes the profile and a table's name."""
 
 
 @dataclass(frozen=True)
 class Target:
+    execution: type[Execution]
+    open: Callable[[Any, Any, Delivery, Context], AbstractAsyncContextManager[Sink]]
+    """Takes the profile, the execution and the delivery. A run opens it once before it reads, as a check."""
+
+
+@dataclass(frozen=True)
+class FileTarget:
     execution: type[Execution]
     make: Callable[[Any, Any, Delivery], AppendTarget]
     """Takes the profile, the execution and the delivery."""
@@ -137,7 +61,7 @@ class Target:
 @dataclass(frozen=True)
 class Connector:
     profile: type[Profile]
-    probe: Callable[[Any], Awaitable[str]]
+    probe: Callable[[Any, Context], Awaitable[str]]
     """Takes the profile, and says what answered."""
     source: Source | None = None
-    target: Target | None = None
+    target: Target | FileTarget | None = None

@@ -5,7 +5,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
-Kind = Literal["instant", "local", "date", "number"]
+Kind = Literal["instant", "local", "date", "number", "unknown"]
 
 # A datetime or a Decimal. The marks of one scale are all of one type, and so can be compared.
 Mark: TypeAlias = Any
@@ -13,7 +13,10 @@ Mark: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Scale:
-    """What a source's cursor measures: times with a zone, times without one, days or numbers."""
+    """What a source's cursor measures: times with a zone, times without one, days or numbers.
+
+    A source that declares no types says "unknown", and the first value that Crossdock sees then settles it.
+    """
 
     kind: Kind
     now: str | None = None

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from crossdock.connectors.scale import spelled_cursor
-from crossdock.errors import Problem
+from crossdock.errors import Problem, suggest
+from crossdock.mapping import paths
 from crossdock.mapping.shape import Shape
+from crossdock.mapping.spec import Fields
 from crossdock.models import Model
 
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -24,17 +26,52 @@ CursorValue = Annotated[
 ]
 
 
+LONGEST_SPACING = 300
+
+
+class RateLimit(Model):
+    requests: int = Field(ge=1)
+    """How many requests may be sent."""
+    seconds: float = Field(gt=0, le=366 * 86400)
+    """In how many seconds. The requests are spread evenly over them."""
+
+    @model_validator(mode="after")
+    def _allows_some(self) -> Self:
+        if self.seconds / self.requests > LONGEST_SPACING:
+            raise ValueError(f"must allow at least one request in {LONGEST_SPACING} seconds. Raise requests.")
+        return self
+
+
 class Profile(Model):
-    """Keys of type SecretStr are credentials: they are stored encrypted and never shown."""
+    """Keys of type SecretStr, at any depth, are credentials: they are stored encrypted and never shown."""
+
+    address_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys, as users write them, that say which system this is. Target ids are valid for that one only."""
 
     connector: str
     """The kind of system."""
+    max_concurrent: int | None = Field(default=None, ge=1, le=1000)
+    """The most requests under way at once, across all workers. If not set, each worker sends up to 8."""
+    rate_limit: RateLimit | None = None
+    """The most requests in a span of time, across all workers."""
+
+    @property
+    def spacing(self) -> float:
+        """The seconds from one request to the next."""
+        return self.rate_limit.seconds / self.rate_limit.requests if self.rate_limit else 0
 
     def warnings(self) -> Iterable[str]:
         return []
 
+    def lacks(self, role: Literal["source", "target"]) -> str | None:
+        """The key without which this profile cannot take the role."""
+        return None
+
 
 class Extraction(Model):
+    is_inbox: ClassVar[bool] = False
+    """True where a record is meant to be delivered once, however long it stays, as in a folder of files."""
+
     key: Names
     """The field that identifies a record, or a list of fields."""
     cursor: Text | None = None
@@ -60,7 +97,50 @@ class Extraction(Model):
 class Execution(Model):
     skip_unchanged: bool | None = None
     """Skips a payload equal to the last one delivered. True, except for a file fed without a cursor."""
+    only: Literal["create", "update"] | None = None
+    """Only creates records, or only updates them. It is judged after matching."""
+    otherwise: Literal["skip", "fail"] = "skip"
+    """What becomes of a record that `only` rules out. A skipped one counts as filtered."""
+
+    @property
+    def sought(self) -> list[str]:
+        """The payload paths by which the target is searched. Records that agree in them go one at a time."""
+        return []
 
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
         """What does not fit payloads of this shape."""
+        if "otherwise" in self.model_fields_set and not self.only:
+            return [Problem(("otherwise",), 'says what to do where "only" rules a record out. Add that key.')]
+        return []
+
+
+class MatchingExecution(Execution):
+    match: Names | None = None
+    """Payload paths that find a record that the target already has. Several hits fail the record."""
+
+    @property
+    def sought(self) -> list[str]:
+        return self.match or []
+
+    def problems(self, shape: dict[str, Shape]) -> list[Problem]:
+        unknown = [Problem(("match",), flaw) for path in self.match or () if (flaw := not_in_payload(path, shape))]
+        return [*super().problems(shape), *unknown]
+
+
+def not_in_payload(path: str, shape: dict[str, Shape]) -> str | None:
+    """Why no payload of this shape can have a value at the path."""
+    inner: Shape = shape
+    for step in [path] if path in shape else paths.split(path):
+        if isinstance(inner, dict) and step not in inner:
+            return f'the payload has no field "{path}". {suggest(step, inner)}'
+        inner = inner[step] if isinstance(inner, dict) else inner.element if inner else None
+    return None
+
+
+class Writeback(Model):
+    fields: Fields = Field(min_length=1)
+    """For each field of the source record, a rule over `targetId`, `response`, `entity` and `now`."""
+
+    def problems(self, extraction: Extraction) -> list[Problem]:
+        """What does not fit a mapping that reads in this way."""
         return []

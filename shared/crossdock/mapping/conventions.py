@@ -12,6 +12,9 @@ from crossdock.errors import suggest
 DateOrder = Literal["DMY", "MDY"]
 DecimalSeparator = Literal[".", ","]
 
+# A source that can tell from a record's surroundings that its numbers have decimal commas sets this field to true.
+DECIMAL_COMMAS = "$decimalCommas"
+
 
 @dataclass(frozen=True, slots=True)
 class Conventions:

@@ -1,13 +1,15 @@
 """A mapping, checked and compiled once into the two functions that every record passes through."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, suggest
 from crossdock.mapping import budget, paths, values
 from crossdock.mapping.badvalue import BadValue, FieldError
-from crossdock.mapping.conventions import Conventions, zone
+from crossdock.mapping.conventions import DECIMAL_COMMAS, Conventions, zone
 from crossdock.mapping.kinds import Struct, struct_of
 from crossdock.mapping.requirements import check_has_rule, check_has_value
 from crossdock.mapping.rules import compile_fields
@@ -39,9 +41,13 @@ class Plan:
     _normalize: Read
     _transform: Read
     _required: list[list[str]]
+    _with_commas: Callable[[], "Plan"] | None
+    """For records that ask for it, where the mapping does not say."""
 
     def to_canonical(self, raw: Record) -> Record | None:
         """None for a record that the filter leaves out. Raises FieldError for a bad one."""
+        if DECIMAL_COMMAS in raw and self._with_commas:
+            return self._with_commas().to_canonical(raw)
         budget.renew()
         try:
             if self._filter and not self._filter(raw, None):
@@ -85,7 +91,9 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
         raise FaultyMapping(site.problems, payload.known.shape if is_known else None)
     required = [paths.split(path) for path in second.required]
     reads = _longest(source.reads)
-    return Plan(entity_type.lower(), payload.known.shape, reads, keep, canonical.read, payload.read, required)
+    commas = {**(normalization if isinstance(normalization, dict) else {}), "decimalSeparator": ","}
+    other = None if first.decimal_separator else cache(partial(compile_plan, entity_type, commas, transformation))
+    return Plan(entity_type.lower(), payload.known.shape, reads, keep, canonical.read, payload.read, required, other)
 
 
 def _entity(entity_type: str, site: Site) -> Struct | None:

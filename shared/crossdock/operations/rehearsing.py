@@ -12,7 +12,7 @@ from crossdock.authoring.tracing import Fault, trace
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
-from crossdock.connectors.protocols import Chunk, Reader, SourceRecord
+from crossdock.connectors.reading import Chunk, Reader, SourceRecord
 from crossdock.errors import AwayError, CrossdockError, PermanentError
 from crossdock.mapping.plan import Record
 from crossdock.runs import starting, systems

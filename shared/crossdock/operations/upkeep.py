@@ -5,6 +5,7 @@ from typing import Any
 
 from crossdock.config.credentials import credential_keys
 from crossdock.config.models import KINDS, NAME_RULE, Document, Kind, is_name
+from crossdock.connectors.context import LocalContext
 from crossdock.errors import UsageError
 from crossdock.runs import systems
 from crossdock.runs.site import Site
@@ -90,4 +91,4 @@ async def probe(site: Site, name: str) -> str:
     """Says what answered, or raises why nothing did."""
     async with site.store.connection() as db:
         connector, profile = systems.unlock(site, await configuration.find(db, "profile", name))
-    return await connector.probe(profile)
+    return await connector.probe(profile, LocalContext(profile))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from crossdock.connectors.protocols import SourceRecord
+from crossdock.connectors.reading import SourceRecord
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
 from crossdock.mapping.admission import body_flaw, key_flaw, not_unique

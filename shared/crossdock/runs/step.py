@@ -12,7 +12,7 @@ from crossdock.broker.messages import Batch, Read, Retries
 from crossdock.broker.triggers import Mode
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
-from crossdock.connectors.protocols import Reader
+from crossdock.connectors.reading import Reader
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError

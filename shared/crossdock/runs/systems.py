@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from crossdock.checking import parse
 from crossdock.config.credentials import with_secrets
-from crossdock.connectors.protocols import AppendTarget, Connector, Delivery, Reader
+from crossdock.connectors.context import LocalContext
+from crossdock.connectors.filing import AppendTarget
+from crossdock.connectors.protocols import Connector
+from crossdock.connectors.reading import Reader
 from crossdock.connectors.registry import find_connector
 from crossdock.connectors.settings import Execution, Extraction, Profile
+from crossdock.connectors.writing import Delivery
 from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -33,7 +37,9 @@ async def reading(site: Site, db: Db, step: Step) -> Reading:
     if not connector.source:
         raise PermanentError(f"The job's source has become a {profile.connector} profile, which cannot be read.")
     extraction = parse(connector.source.extraction, step.mapping.extraction)
-    return Reading(extraction, connector.source.open(profile, extraction, step.plan.source_paths))
+    return Reading(
+        extraction, connector.source.open(profile, extraction, step.plan.source_paths, LocalContext(profile))
+    )
 
 
 async def writing(site: Site, db: Db, step: Step) -> Writing:

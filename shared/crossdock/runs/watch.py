@@ -6,7 +6,7 @@ from datetime import datetime, time, timedelta
 from msgspec.structs import replace
 
 from crossdock.broker.triggers import Mode
-from crossdock.connectors.protocols import Floor
+from crossdock.connectors.reading import Floor
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError

@@ -2,6 +2,6 @@
 
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.target import FlatFileTarget, probe
-from crossdock.connectors.protocols import Connector, Target
+from crossdock.connectors.protocols import Connector, FileTarget
 
-connector = Connector(FlatFileProfile, probe, target=Target(FlatFileExecution, FlatFileTarget))
+connector = Connector(FlatFileProfile, probe, target=FileTarget(FlatFileExecution, FlatFileTarget))

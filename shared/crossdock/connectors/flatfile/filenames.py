@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from crossdock.connectors.protocols import Delivery
+from crossdock.connectors.writing import Delivery
 from crossdock.errors import suggest
 from crossdock.mapping.datepatterns import formatter
 

@@ -95,7 +95,7 @@ class FlatFileExecution(Execution):
     """The names in an XML file."""
 
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
-        return [*self._csv_problems(shape), *self._xml_problems(shape)]
+        return [*super().problems(shape), *self._csv_problems(shape), *self._xml_problems(shape)]
 
     def _csv_problems(self, shape: dict[str, Shape]) -> Iterator[Problem]:
         spread = [self.row_per]

@@ -10,12 +10,14 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from crossdock.connectors.context import Context
+from crossdock.connectors.filing import Draft
 from crossdock.connectors.flatfile.appending import Existing, Intent, Readable
 from crossdock.connectors.flatfile.csvfile import CsvFile
 from crossdock.connectors.flatfile.filenames import filename
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.xmlfile import XmlFile
-from crossdock.connectors.protocols import Delivery, Draft
+from crossdock.connectors.writing import Delivery
 from crossdock.errors import PermanentError, TransientError
 
 T = TypeVar("T")
@@ -24,6 +26,8 @@ NEEDS_A_PERSON = (errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.
 
 
 class FlatFileTarget:
+    is_remote = is_staged = False
+
     def __init__(self, profile: FlatFileProfile, execution: FlatFileExecution, delivery: Delivery) -> None:
         self._directory = Path(profile.output_directory)
         self._path = self._directory / filename(profile.filename_pattern, profile.format, delivery)
@@ -85,7 +89,7 @@ class OpenFile:
         await _blocking(self._existing.path, lambda: self._existing.write(intent, draft.data))
 
 
-async def probe(profile: FlatFileProfile) -> str:
+async def probe(profile: FlatFileProfile, context: Context) -> str:
     await _check(Path(profile.output_directory))
     return f"The output directory {profile.output_directory} is there and writable."
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from crossdock import exactjson
-from crossdock.connectors.protocols import SourcePaths
+from crossdock.connectors.reading import SourcePaths
 from crossdock.connectors.scale import Kind, Scale, kind_of
 from crossdock.connectors.sql.catalog import Connection, Relation, describe, identify, is_unique
 from crossdock.connectors.sql.settings import SqlExtraction

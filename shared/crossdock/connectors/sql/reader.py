@@ -6,7 +6,8 @@ from typing import Any
 
 import asyncpg
 
-from crossdock.connectors.protocols import Chunk, Floor, SourcePaths, SourceRecord
+from crossdock.connectors.context import Context
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.sql.catalog import Connection
 from crossdock.connectors.sql.layout import Children, Layout, find_layout
 from crossdock.connectors.sql.session import snapshot, translated
@@ -24,7 +25,9 @@ Whole = tuple[bytes, int, asyncpg.Record]
 
 
 @asynccontextmanager
-async def open_reader(profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths) -> AsyncIterator["SqlReader"]:
+async def open_reader(
+    profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths, context: Context
+) -> AsyncIterator["SqlReader"]:
     url = profile.url.get_secret_value()
     async with snapshot(url) as connection:
         with translated(url):
@@ -33,6 +36,8 @@ async def open_reader(profile: SqlProfile, extraction: SqlExtraction, paths: Sou
 
 
 class SqlReader:
+    is_ordered = keeps_records = True
+
     def __init__(self, url: str, connection: Connection, layout: Layout) -> None:
         self.keys_are_unique, self.scale = layout.selection.unique, layout.scale
         self._url, self._connection = url, connection

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 import asyncpg
 
 from crossdock import urls
+from crossdock.connectors.context import Context
 from crossdock.connectors.sql.catalog import Connection
 from crossdock.connectors.sql.settings import SqlProfile
 from crossdock.errors import CrossdockError, PermanentError, TransientError
@@ -49,7 +50,7 @@ async def _connect(url: str) -> Connection:
         ) from None
 
 
-async def probe(profile: SqlProfile) -> str:
+async def probe(profile: SqlProfile, context: Context) -> str:
     url = profile.url.get_secret_value()
     async with snapshot(url) as connection:
         return f"PostgreSQL {connection.get_server_version().major} answers at {urls.place(url)}."

@@ -4,7 +4,7 @@ their digits and every column type has a value. Users' values travel as paramete
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from crossdock.connectors.protocols import Floor
+from crossdock.connectors.reading import Floor
 from crossdock.connectors.sql.catalog import Relation
 from crossdock.connectors.sql.settings import Child
 from crossdock.limits import RECORD_BYTES

@@ -1,0 +1,1 @@
+"""A real Tryton, an ERP with a REST API."""
