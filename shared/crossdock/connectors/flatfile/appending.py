@@ -1,15 +1,15 @@
 """Appends that can be told apart afterwards as whole, absent or torn. All of it blocks: call it in a thread."""
 
-import fcntl
 import hashlib
-import os
+import posixpath
 from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
+from crossdock.connectors.flatfile.disks.protocols import Disk, Handle
 from crossdock.errors import InDoubtError, ThrottledError
 
 SAMPLE = 256
@@ -40,14 +40,11 @@ def _hash(data: bytes) -> str:
 
 
 class Readable:
-    """An open file, as large as it was when it was opened."""
+    """A file, as large as it was when it was opened. One that is not there is empty."""
 
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self.path, self._descriptor = path, descriptor
-        self.size = os.fstat(descriptor).st_size
-
-    def close(self) -> None:
-        os.close(self._descriptor)
+    def __init__(self, path: str, file: Handle | None) -> None:
+        self.path, self._readable = path, file
+        self.size = file.size() if file else 0
 
     def start(self, length: int) -> bytes:
         return self._read(0, length)
@@ -56,40 +53,30 @@ class Readable:
         return self._read(max(0, self.size - length), length)
 
     def _read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._descriptor, length, offset)
+        length = min(length, self.size - offset)
+        return self._readable.read(offset, length) if self._readable and length > 0 else b""
 
 
 class Existing(Readable):
-    """It is locked against a writer that has lost its claim and does not know yet."""
-
-    def __init__(self, path: Path, *, create: bool) -> None:
-        self._created = create and not path.exists()
-        descriptor = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            os.close(descriptor)
-            if isinstance(error, BlockingIOError):
-                raise ThrottledError(f"Another process has locked {path}.") from None
-            raise
-        super().__init__(path, descriptor)
-        self._inode = os.fstat(descriptor).st_ino
+    def __init__(self, disk: Disk, path: str, *, create: bool) -> None:
+        self._disk, self._place = disk, path
+        self._created = create and not disk.entry(path)
+        self._file = disk.open(path, "create" if create else "change")
+        super().__init__(disk.address + path, self._file)
 
     def close(self) -> None:
-        """A file that was created for nothing is removed."""
-        try:
-            if self._created and not os.fstat(self._descriptor).st_size and self._is_in_place():
-                self.path.unlink()
-        finally:
-            super().close()
+        """A file that was created for nothing is removed. No failure here may hide what became of an append."""
+        with suppress(OSError), closing(self._file):
+            if self._created and not self._file.size() and self._file.is_in_place():
+                self._disk.remove(self._place)
 
     def intend(self, addition: Addition) -> Intent:
-        offset, data = addition.offset, addition.data
+        offset, data, identity = addition.offset, addition.data, self._file.identity
         replaced = self._read(offset, self.size - offset)
-        return Intent(offset, len(data), _hash(data), self._inode, self._before(offset), data[:SAMPLE], replaced)
+        return Intent(offset, len(data), _hash(data), identity, self._before(offset), data[:SAMPLE], replaced)
 
     def write(self, intent: Intent, data: bytes) -> None:
-        if not self._is_in_place() or os.fstat(self._descriptor).st_size != self.size:
+        if not self._file.is_in_place() or self._file.size() != self.size:
             raise ThrottledError(f"{self.path} was moved or changed by another program.", seconds=0)
         try:
             self._write(intent.offset, data)
@@ -100,7 +87,7 @@ class Existing(Readable):
 
     def repair(self, intent: Intent) -> Literal["whole", "absent", "unknown"]:
         found = self._read(intent.offset, intent.length)
-        if self._inode != intent.inode or self._before(intent.offset) != intent.before:
+        if self._file.identity != intent.inode or self._before(intent.offset) != intent.before:
             return "unknown"
         if _hash(found) == intent.sha256:
             self._flush()
@@ -110,33 +97,26 @@ class Existing(Readable):
         self._undo(intent)
         return "absent"
 
-    def _is_in_place(self) -> bool:
-        return self.path.exists() and self.path.stat().st_ino == self._inode
-
     def _before(self, offset: int) -> str:
         return _hash(self._read(max(0, offset - SAMPLE), min(offset, SAMPLE)))
 
     def _write(self, offset: int, data: bytes) -> None:
-        done = 0
-        while done < len(data):
-            done += os.pwrite(self._descriptor, memoryview(data)[done:], offset + done)
+        self._file.write(offset, data)
 
     def _flush(self) -> None:
-        os.fsync(self._descriptor)
+        self._file.flush()
         if self._created or not self.size:
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            self._disk.flush_folder(posixpath.dirname(self._place))
 
     def _undo(self, intent: Intent) -> None:
         try:
-            os.ftruncate(self._descriptor, intent.offset + len(intent.replaced))
+            self._file.truncate(intent.offset + len(intent.replaced))
             self._write(intent.offset, intent.replaced)
-            os.fsync(self._descriptor)
+            self._file.flush()
         except OSError as error:
-            raise InDoubtError(f"A torn append to {self.path} cannot be removed: {error.strerror}.") from error
+            self._created = False  # A repair that finds no file cannot tell what was in it.
+            reason = f"An append to {self.path} broke off, and cannot be removed now: {error.strerror}."
+            raise InDoubtError(reason, self._disk.lag) from error
 
 
 def _is_torn(found: bytes, intent: Intent) -> bool:

@@ -11,7 +11,7 @@ DEFAULT_PATTERN = "{entityType}_{correlationId}_{date}"
 TOKENS = ("entityType", "correlationId", "date")
 TOKEN = re.compile(r"\{([^{}]*)\}")
 EXTENSION = re.compile(r"\.\d*[A-Za-z][A-Za-z0-9]*\Z")
-LONGEST_NAME = 255
+LONGEST_NAME = 225  # File systems allow 255, and a staged file's name is longer than its final one.
 SAMPLE = Delivery("0" * 8, datetime(2026, 9, 30, 23, 59, 59, tzinfo=UTC), "salesquotation", {})
 
 

@@ -1,23 +1,27 @@
 """The configuration keys of the flatfile connector."""
 
 import codecs
-import os
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from crossdock.connectors.flatfile.disks.settings import Sftp
 from crossdock.connectors.flatfile.filenames import DEFAULT_PATTERN, checked_pattern
 from crossdock.connectors.flatfile.shapes import cells, lists, nodes
 from crossdock.connectors.flatfile.xmlnames import xml_name
 from crossdock.connectors.settings import Execution, Profile, Text
-from crossdock.errors import Problem, suggest
+from crossdock.errors import Problem, UsageError, suggest
 from crossdock.mapping.shape import Shape
 from crossdock.models import Model
 
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _is_atomic(delivery: str | None, sftp: Sftp | None) -> bool:
+    return delivery == "atomic" if delivery else sftp is not None
 
 
 def _valid_name(name: str) -> str:
@@ -30,25 +34,33 @@ XmlName = Annotated[str, AfterValidator(_valid_name)]
 
 
 class FlatFileProfile(Profile):
-    output_directory: Text
-    """An absolute path. It must exist and be writable when a run starts."""
+    input_directory: Text | None = None
+    """An absolute path, which makes the profile a source. Its files are only read, never moved or changed."""
+    output_directory: Text | None = None
+    """An absolute path, which makes the profile a target. It must exist and be writable when a run starts."""
+    sftp: Sftp | None = None
+    """The server that holds the directories. Without it, they are on the workers' machine."""
     format: Annotated[Literal["csv", "xml"], BeforeValidator(_lower)] = "csv"
-    """csv or xml, in any letter case."""
+    """What is written: csv or xml, in any letter case."""
     filename_pattern: Annotated[str, AfterValidator(checked_pattern)] = DEFAULT_PATTERN
     """The file's name, with the tokens {entityType}, {correlationId}, {date} and {date:FORMAT}."""
     delimiter: str = ","
-    """The character between the cells of a CSV file."""
+    """The character between the cells of a CSV file. That of an input file is detected unless this is given."""
     encoding: str = "utf-8"
-    """The encoding of a CSV file. With utf-8-sig it starts with the mark that Excel looks for."""
+    """The encoding of CSV files and of JSON input. With utf-8-sig, output starts with the mark that Excel needs."""
     header: bool = True
     """Whether a CSV file starts with the columns' names."""
     escape_formulas: bool = True
     """Puts ' before CSV text that a spreadsheet would run as a formula."""
+    delivery: Annotated[Literal["append", "atomic"] | None, BeforeValidator(_lower)] = None
+    """With atomic, a file appears only when it is complete. If not set, it is append, and over SFTP atomic."""
+    manifest: bool = False
+    """After an atomic file, writes NAME.manifest.json with its count of records and its SHA-256."""
 
-    @field_validator("output_directory")
+    @field_validator("input_directory", "output_directory")
     @classmethod
-    def _absolute(cls, path: str) -> str:
-        if not os.path.isabs(path):  # noqa: PTH117
+    def _absolute(cls, path: str | None) -> str | None:
+        if path and not path.startswith("/"):
             raise ValueError("must be an absolute path, such as /var/integrations/output.")
         return path
 
@@ -68,8 +80,38 @@ class FlatFileProfile(Profile):
             raise ValueError("is not a known encoding. Try utf-8, utf-8-sig, utf-16 or cp1252.") from None
         return encoding
 
+    @field_validator("manifest")
+    @classmethod
+    def _of_a_whole_file(cls, manifest: bool, info: ValidationInfo) -> bool:
+        given = info.data
+        if manifest and {"delivery", "sftp"} <= given.keys() and not _is_atomic(given["delivery"], given["sftp"]):
+            raise ValueError('describes a complete file, so it needs "delivery": "atomic". Set that, or remove this.')
+        return manifest
+
+    @model_validator(mode="after")
+    def _has_a_directory(self) -> Self:
+        if not self.input_directory and not self.output_directory:
+            raise ValueError('needs "outputDirectory", "inputDirectory" or both. Add one.')
+        return self
+
+    @property
+    def is_atomic(self) -> bool:
+        return _is_atomic(self.delivery, self.sftp)
+
+    def directory(self, role: Literal["input", "output"]) -> str:
+        if path := self.input_directory if role == "input" else self.output_directory:
+            return path
+        raise UsageError(f'The profile has no "{role}Directory". Add that key.')
+
+    def lacks(self, role: Literal["source", "target"]) -> str | None:
+        if role == "source":
+            return None if self.input_directory else "inputDirectory"
+        return None if self.output_directory else "outputDirectory"
+
     def warnings(self) -> Iterator[str]:
-        if "{correlationId}" not in self.filename_pattern:
+        if self.sftp and not self.sftp.host_key.strip():
+            yield "sftp has no hostKey, so no run can log in. `crossdock profile test` shows the server's."
+        if "{correlationId}" not in self.filename_pattern and not self.is_atomic:
             yield "filenamePattern has no {correlationId}, so runs will share a file and append to it."
         if self.format == "xml" and codecs.lookup(self.encoding).name != "utf-8":
             yield "encoding is for CSV files. XML is always written in UTF-8, and its declaration says so."

@@ -1,76 +1,105 @@
-"""The flatfile target: a run's file, opened for appending, with the system's errors put into words."""
+"""The flatfile target: a step's file, opened for appending, and revealed at the end where it is staged."""
 
-import asyncio
-import errno
 import os
+import posixpath
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
-from pathlib import Path
+from contextlib import ExitStack, asynccontextmanager, closing
+from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from crossdock.connectors.context import Context
 from crossdock.connectors.filing import Draft
 from crossdock.connectors.flatfile.appending import Existing, Intent, Readable
 from crossdock.connectors.flatfile.csvfile import CsvFile
+from crossdock.connectors.flatfile.disks import blocking, check_folder, connect
+from crossdock.connectors.flatfile.disks.protocols import Disk
 from crossdock.connectors.flatfile.filenames import filename
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
+from crossdock.connectors.flatfile.staging import Seal, Staged, staging_path
 from crossdock.connectors.flatfile.xmlfile import XmlFile
 from crossdock.connectors.writing import Delivery
-from crossdock.errors import PermanentError, TransientError
+from crossdock.errors import PermanentError
 
 T = TypeVar("T")
 
-NEEDS_A_PERSON = (errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EEXIST)
-
 
 class FlatFileTarget:
-    is_remote = is_staged = False
-
     def __init__(self, profile: FlatFileProfile, execution: FlatFileExecution, delivery: Delivery) -> None:
-        self._directory = Path(profile.output_directory)
-        self._path = self._directory / filename(profile.filename_pattern, profile.format, delivery)
+        self._profile, self._directory = profile, profile.directory("output")
+        self._address = profile.sftp.address if profile.sftp else ""
         self._format = (
             CsvFile(profile, execution, delivery.shape) if profile.format == "csv" else XmlFile(execution.xml)
         )
-        self.file = os.path.realpath(self._path)
+        self.is_remote, self.is_staged = profile.sftp is not None, profile.is_atomic
+        final = PurePosixPath(self._directory, filename(profile.filename_pattern, profile.format, delivery))
+        path = staging_path(final, delivery) if self.is_staged else final
+        self._path = posixpath.normpath(path) if self.is_remote else os.path.realpath(path)
+        self.file = self._address + self._path
 
     async def check(self) -> None:
-        await _check(self._directory)
+        await self._with(self._address + self._directory, lambda disk, path: check_folder(disk, "output", path))
 
     async def refusals(self, payloads: Sequence[dict[str, Any]]) -> Mapping[int, str]:
-        def refusals() -> Mapping[int, str]:
-            descriptor = os.open(self._path if self._path.exists() else os.devnull, os.O_RDONLY)
-            with closing(Readable(self._path, descriptor)) as file:
-                return self._format.addition(file, payloads).refused
+        def refusals(disk: Disk, path: str) -> Mapping[int, str]:
+            if not disk.entry(path):
+                return self._format.addition(Readable(self.file, None), payloads).refused
+            with closing(disk.open(path, "read")) as file:
+                return self._format.addition(Readable(self.file, file), payloads).refused
 
-        return await _blocking(self._path, refusals)
+        return await self._with(self.file, refusals)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator["OpenFile"]:
-        existing = await _blocking(self._path, self._open)
+        held = ExitStack()
         try:
-            yield OpenFile(existing, self._format)
+            yield OpenFile(await blocking("write", self.file, lambda: self._open(held)), self._format)
         finally:
-            await _blocking(self._path, existing.close)
+            await blocking("write", self.file, held.close)
 
-    def _open(self) -> Existing:
+    def _open(self, held: ExitStack) -> Existing:
+        disk = held.enter_context(closing(connect(self._profile.sftp)))
         # A missing output directory may be a missing mount, so only folders inside it are created.
-        if self._directory.is_dir():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-        return Existing(Path(self.file), create=True)
+        if "/" in self._profile.filename_pattern and disk.entry(self._directory):
+            disk.make_folders(posixpath.dirname(self._path))
+        return held.enter_context(closing(Existing(disk, self._path, create=True)))
 
     async def repair(self, file: str, intent: Any) -> Literal["whole", "absent", "unknown"]:
-        def repair() -> Literal["whole", "absent", "unknown"]:
+        def repair(disk: Disk, path: str) -> Literal["whole", "absent", "unknown"]:
             try:
-                existing = Existing(Path(file), create=False)
+                existing = Existing(disk, path, create=False)
             except FileNotFoundError:
                 return "unknown"
             with closing(existing):
                 return existing.repair(msgspec.convert(intent, Intent))
 
-        return await _blocking(Path(file), repair)
+        return await self._with(file, repair)
+
+    async def seal(self, file: str) -> Any:
+        seal = await self._with(file, lambda disk, path: Staged(disk, path).seal(manifest=self._profile.manifest))
+        return msgspec.to_builtins(seal)
+
+    async def reveal(self, file: str, seal: Any, records: int) -> str | None:
+        def reveal(disk: Disk, path: str) -> str | None:
+            final = Staged(disk, path).reveal(msgspec.convert(seal, Seal), records)
+            return final and disk.address + final
+
+        return await self._with(file, reveal)
+
+    async def discard(self, file: str) -> None:
+        await self._with(file, lambda disk, path: Staged(disk, path).discard())
+
+    async def _with(self, file: str, work: Callable[[Disk, str], T]) -> T:
+        """The file may be from a time when the profile named another place."""
+        is_local = file.startswith("/")
+        if not is_local and not (self._address and file.startswith(f"{self._address}/")):
+            raise PermanentError(f"{file} is on a server that the profile no longer names. Put its sftp.host back.")
+
+        def connected() -> T:
+            with closing(connect(None if is_local else self._profile.sftp)) as disk:
+                return work(disk, file.removeprefix(disk.address))
+
+        return await blocking("write", file, connected)
 
 
 class OpenFile:
@@ -80,38 +109,11 @@ class OpenFile:
     async def draft(self, payloads: Sequence[dict[str, Any]]) -> Draft:
         def draft() -> Draft:
             addition = self._format.addition(self._existing, payloads)
-            return Draft(addition.data, msgspec.to_builtins(self._existing.intend(addition)), addition.refused)
+            intent = msgspec.to_builtins(self._existing.intend(addition))
+            return Draft(addition.data, intent, addition.refused, begins=addition.offset == 0)
 
-        return await _blocking(self._existing.path, draft)
+        return await blocking("write", self._existing.path, draft)
 
     async def append(self, draft: Draft) -> None:
         intent = msgspec.convert(draft.intent, Intent)
-        await _blocking(self._existing.path, lambda: self._existing.write(intent, draft.data))
-
-
-async def probe(profile: FlatFileProfile, context: Context) -> str:
-    await _check(Path(profile.output_directory))
-    return f"The output directory {profile.output_directory} is there and writable."
-
-
-async def _check(directory: Path) -> None:
-    def check() -> None:
-        if not directory.is_dir():
-            state = "is not a folder" if directory.exists() else "does not exist"
-            raise PermanentError(
-                f"The output directory {directory} {state}. Create it, or correct the profile's outputDirectory."
-            )
-        if not os.access(directory, os.W_OK | os.X_OK):
-            raise PermanentError(f"The output directory {directory} is not writable. Give the workers' user access.")
-
-    await _blocking(directory, check)
-
-
-async def _blocking(path: Path, work: Callable[[], T]) -> T:
-    try:
-        return await asyncio.to_thread(work)
-    except OSError as error:
-        kind = PermanentError if error.errno in NEEDS_A_PERSON else TransientError
-        raise kind(
-            f"Cannot write {path}: {error.strerror}. Check the folder, its permissions and the free space."
-        ) from error
+        await blocking("write", self._existing.path, lambda: self._existing.write(intent, draft.data))

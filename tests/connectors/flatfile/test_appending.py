@@ -1,57 +1,24 @@
-import asyncio
 import csv
 import fcntl
 import io
 import tempfile
-from datetime import datetime
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from crossdock.checking import parse
-from crossdock.connectors.flatfile import connector
-from crossdock.connectors.writing import Delivery
 from crossdock.errors import PermanentError, ThrottledError
 from crossdock.mapping.shape import ListOf
+from support.folders import Drop
 
-AB = {"a": None, "b": None}
 ORDER = {"no": None, "price": {"amount": None, "currency": None}, "lines": ListOf({"sku": None, "tags": ListOf(None)})}
 AN_ORDER = {
     "no": 1,
     "price": {"amount": Decimal("1.50"), "currency": "EUR"},
     "lines": [{"sku": "A", "tags": ["x"]}, {}],
 }
-
-
-class Drop:
-    def __init__(self, folder, shape=AB, execution=None, **profile):
-        profile = {"connector": "flatfile", "outputDirectory": str(folder), "filenamePattern": "out", **profile}
-        execution = parse(connector.target.execution, execution or {})
-        assert execution.problems(shape) == []
-        delivery = Delivery("0123456789", datetime.fromisoformat("2026-03-15T23:30-02:00"), "item", shape)
-        self.target = connector.target.make(parse(connector.profile, profile), execution, delivery)
-        self.path = Path(self.target.file)
-
-    def append(self, *payloads, write=True):
-        async def work():
-            async with self.target.open() as file:
-                draft = await file.draft(payloads)
-                if write and len(draft.refused) < len(payloads):
-                    await file.append(draft)
-                return draft
-
-        return asyncio.run(work())
-
-    def repair(self, draft):
-        return asyncio.run(self.target.repair(self.target.file, draft.intent))
-
-    def after(self, *payloads):
-        self.append(*payloads)
-        return self.path.read_bytes()
 
 
 @pytest.mark.parametrize(

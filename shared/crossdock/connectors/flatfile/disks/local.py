@@ -1,0 +1,127 @@
+"""This machine's files."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from crossdock.connectors.flatfile.disks.protocols import Access, Entry, Kind
+from crossdock.errors import ThrottledError
+
+FLAGS = {"read": os.O_RDONLY, "change": os.O_RDWR, "create": os.O_RDWR | os.O_CREAT}
+KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCL = -100, 1, 4
+NOT_SUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+
+
+class LocalFile:
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path, self.descriptor = Path(path), descriptor
+        self.identity = os.fstat(descriptor).st_ino
+
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+    def is_in_place(self) -> bool:
+        return self._path.exists() and self._path.stat().st_ino == self.identity
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self.descriptor, length, offset)
+
+    def write(self, offset: int, data: bytes) -> None:
+        done = 0
+        while done < len(data):
+            done += os.pwrite(self.descriptor, memoryview(data)[done:], offset + done)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.descriptor, size)
+
+    def flush(self) -> None:
+        os.fsync(self.descriptor)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+class LocalDisk:
+    address, user, lag = "", "the workers' user", 0
+
+    def entry(self, path: str) -> Entry | None:
+        try:
+            return _entry(path, Path(path).stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def entries(self, folder: str) -> list[Entry]:
+        found = []
+        for path in Path(folder).iterdir():
+            with suppress(FileNotFoundError):
+                found.append(_entry(str(path), path.lstat()))
+        return found
+
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def is_writable(self, folder: str) -> bool:
+        return os.access(folder, os.W_OK | os.X_OK)
+
+    def make_folders(self, folder: str) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+
+    def flush_folder(self, folder: str) -> None:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def open(self, path: str, access: Access) -> LocalFile:
+        """A file to be changed is locked against a writer that has lost its claim and does not know yet."""
+        descriptor = os.open(path, FLAGS[access], 0o666)
+        try:
+            if access != "read":
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(descriptor)
+            if isinstance(error, BlockingIOError):
+                raise ThrottledError(f"Another process has locked {path}.") from None
+            raise
+        return LocalFile(path, descriptor)
+
+    def move(self, path: str, to: str) -> bool:
+        try:
+            if not _renamed(os.fsencode(path), os.fsencode(to)):
+                os.link(path, to)
+        except FileExistsError:
+            # They are one file where a crash came between the link and the removal.
+            if not (Path(to).exists() and Path(path).samefile(to)):
+                return False
+        self.remove(path)
+        return True
+
+    def remove(self, path: str) -> None:
+        Path(path).unlink(missing_ok=True)
+
+    def close(self) -> None:
+        pass
+
+
+def _entry(path: str, status: os.stat_result) -> Entry:
+    return Entry(path, KINDS.get(stat.S_IFMT(status.st_mode), "other"), status.st_size, status.st_mtime_ns)
+
+
+def _renamed(path: bytes, to: bytes) -> bool:
+    """In one step that never overwrites, which Python does not offer. False where the file system has none."""
+    system = ctypes.CDLL(None, use_errno=True)
+    if hasattr(system, "renameat2"):
+        failed = system.renameat2(AT_FDCWD, path, AT_FDCWD, to, RENAME_NOREPLACE)
+    elif hasattr(system, "renamex_np"):
+        failed = system.renamex_np(path, to, RENAME_EXCL)
+    else:
+        return False
+    if failed and (code := ctypes.get_errno()) not in NOT_SUPPORTED:
+        raise OSError(code, os.strerror(code))
+    return not failed

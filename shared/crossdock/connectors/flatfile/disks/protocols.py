@@ -1,0 +1,88 @@
+"""What this machine and an SFTP server both offer. Failures are OSError, and a lost server is ConnectionError."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Kind = Literal["file", "folder", "link", "other"]
+Access = Literal["read", "change", "create"]
+
+BLOCK = 1 << 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    kind: Kind
+    size: int
+    modified: int
+    """In nanoseconds, though most servers tell only seconds."""
+
+
+class Handle(Protocol):
+    """An open file."""
+
+    @property
+    def identity(self) -> int:
+        """Differs between files that have had the same path, as far as the disk can tell."""
+
+    def size(self) -> int: ...
+
+    def is_in_place(self) -> bool:
+        """Whether its path still leads to it."""
+
+    def read(self, offset: int, length: int) -> bytes: ...
+
+    def write(self, offset: int, data: bytes) -> None: ...
+
+    def truncate(self, size: int) -> None: ...
+
+    def flush(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Disk(Protocol):
+    @property
+    def address(self) -> str:
+        """What stands before a path to say where it is."""
+
+    @property
+    def user(self) -> str:
+        """Who works on it, as a message says it."""
+
+    @property
+    def lag(self) -> float:
+        """The seconds for which a write that broke off may still arrive."""
+
+    def entry(self, path: str) -> Entry | None:
+        """Follows links."""
+
+    def entries(self, folder: str) -> list[Entry]:
+        """Does not follow links."""
+
+    def resolve(self, path: str) -> str: ...
+
+    def is_writable(self, folder: str) -> bool: ...
+
+    def make_folders(self, folder: str) -> None: ...
+
+    def flush_folder(self, folder: str) -> None: ...
+
+    def open(self, path: str, access: Access) -> Handle:
+        """`create` keeps a file that is there."""
+
+    def move(self, path: str, to: str) -> bool:
+        """False where that name is taken. It never overwrites."""
+
+    def remove(self, path: str) -> None:
+        """A file that is not there is no failure."""
+
+    def close(self) -> None: ...
+
+
+def blocks(file: Handle) -> Iterator[bytes]:
+    offset = 0
+    while block := file.read(offset, BLOCK):
+        yield block
+        offset += len(block)

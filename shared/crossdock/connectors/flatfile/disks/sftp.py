@@ -1,0 +1,139 @@
+"""The files of an SFTP server."""
+
+import errno
+import posixpath
+import secrets
+import zlib
+from contextlib import suppress
+from typing import cast
+
+import asyncssh
+from asyncssh import constants
+
+from crossdock.connectors.flatfile.disks.protocols import BLOCK, Access, Entry, Kind
+from crossdock.connectors.flatfile.disks.sessions import Lease
+from crossdock.connectors.flatfile.disks.settings import Sftp
+
+CHANGE = constants.FXF_READ | constants.FXF_WRITE
+FLAGS = {"read": constants.FXF_READ, "change": CHANGE, "create": CHANGE | constants.FXF_CREAT}
+KINDS: dict[int, Kind] = {
+    constants.FILEXFER_TYPE_REGULAR: "file",
+    constants.FILEXFER_TYPE_DIRECTORY: "folder",
+    constants.FILEXFER_TYPE_SYMLINK: "link",
+}
+
+
+class SftpFile:
+    def __init__(self, disk: "SftpDisk", path: str, file: asyncssh.SFTPClientFile) -> None:
+        self._disk, self._ask, self._path, self._file = disk, disk.ask, path, file
+        # SFTP tells no inode. But under one path, each account may see a file of its own.
+        self.identity = zlib.crc32(disk.user.encode())
+
+    def size(self) -> int:
+        return self._ask(self._file.stat()).size or 0
+
+    def is_in_place(self) -> bool:
+        entry = self._disk.entry(self._path)
+        return entry is not None and entry.size == self.size()
+
+    def read(self, offset: int, length: int) -> bytes:
+        return b"".join(self._read(offset + start, min(BLOCK, length - start)) for start in range(0, length, BLOCK))
+
+    def _read(self, offset: int, length: int) -> bytes:
+        return cast(bytes, self._ask(self._file.read(length, offset)))
+
+    def write(self, offset: int, data: bytes) -> None:
+        for start in range(0, len(data), BLOCK):
+            self._ask(self._file.write(data[start : start + BLOCK], offset + start))
+
+    def truncate(self, size: int) -> None:
+        self._ask(self._file.truncate(size))
+
+    def flush(self) -> None:
+        try:
+            self._ask(self._file.fsync())
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:  # It is an extension of OpenSSH's.
+                raise
+
+    def close(self) -> None:
+        with suppress(ConnectionError):
+            self._ask(self._file.close())
+
+
+class SftpDisk:
+    def __init__(self, sftp: Sftp) -> None:
+        self.address, self.user, self.lag = sftp.address, f'the account "{sftp.username}"', sftp.timeout
+        self._lease = Lease(sftp)
+        self.ask, self._client = self._lease.ask, self._lease.client
+
+    def entry(self, path: str) -> Entry | None:
+        try:
+            return _entry(path, self.ask(self._client.stat(path)))
+        except FileNotFoundError:
+            return None
+
+    def entries(self, folder: str) -> list[Entry]:
+        found, names = [], self._client.scandir(folder)
+        while name := self.ask(anext(names, None)):
+            if name.filename not in (".", "..") and "/" not in str(name.filename):
+                found.append(_entry(posixpath.join(folder, str(name.filename)), name.attrs))
+        return found
+
+    def resolve(self, path: str) -> str:
+        return str(self.ask(self._client.realpath(path)))
+
+    def is_writable(self, folder: str) -> bool:
+        """SFTP has no way to ask."""
+        path = posixpath.join(folder, f".crossdock.{secrets.token_hex(8)}.part")
+        try:
+            self.open(path, "create").close()
+        except PermissionError:
+            return False
+        with suppress(PermissionError):
+            self.remove(path)
+        return True
+
+    def make_folders(self, folder: str) -> None:
+        if not self.entry(folder):
+            self.ask(self._client.makedirs(folder, exist_ok=True))
+
+    def flush_folder(self, folder: str) -> None:
+        """OpenSSH lets a folder be opened and flushed like a file. Other servers need not."""
+        try:
+            handle = self.open(folder, "read")
+            try:
+                handle.flush()
+            finally:
+                handle.close()
+        except ConnectionError:
+            raise
+        except OSError:
+            pass
+
+    def open(self, path: str, access: Access) -> SftpFile:
+        return SftpFile(self, path, self.ask(self._client.open(path, FLAGS[access], encoding=None)))
+
+    def move(self, path: str, to: str) -> bool:
+        # The protocol's rename refuses a name that is taken, but not every server keeps to that.
+        if self.entry(to):
+            return False
+        try:
+            self.ask(self._client.rename(path, to))
+        except OSError:
+            if self.entry(to) and self.entry(path):
+                return False
+            raise
+        return True
+
+    def remove(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self.ask(self._client.remove(path))
+
+    def close(self) -> None:
+        self._lease.end()
+
+
+def _entry(path: str, attributes: asyncssh.SFTPAttrs) -> Entry:
+    modified = (attributes.mtime or 0) * 10**9
+    return Entry(path, KINDS.get(attributes.type, "other"), attributes.size or 0, modified)

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(params=["local", "sftp"])
+def place(request):
+    """The keys of a profile that say where its directories are."""
+    return {"sftp": request.getfixturevalue("sftp")} if request.param == "sftp" else {}
