@@ -24,7 +24,7 @@ class TransientError(CrossdockError):
 class PermanentError(CrossdockError):
     """Nothing changes until someone corrects the data, the configuration or the other system."""
 
-    category = "permanent"
+    category: Category = "permanent"
 
 
 class ThrottledError(TransientError):

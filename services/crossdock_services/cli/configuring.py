@@ -11,6 +11,7 @@ from crossdock_services.cli.terminal import counted, print_json, say, show, warn
 
 if TYPE_CHECKING:
     from crossdock.config.models import Kind
+    from crossdock.operations.addresses import Choice
 
 PANEL = "Configuration"
 
@@ -46,6 +47,8 @@ def validate(paths: Paths, json: Json = False) -> None:
 def apply(
     paths: Paths,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
+    keep: Annotated[bool, typer.Option("--keep-ledger", help="A target's new address is the same system.")] = False,
+    forget: Annotated[bool, typer.Option("--forget-ledger", help="A target's new address is another system.")] = False,
     json: Json = False,
 ) -> None:
     """Check configuration files, show what changes, and store all of it or none."""
@@ -56,9 +59,12 @@ def apply(
     from crossdock_services.cli.views import show_changes
     from crossdock_services.local.home import NotRunning
 
+    if keep and forget:
+        raise UsageError("--keep-ledger and --forget-ledger rule each other out. Give one.")
     loaded = load(paths, os.environ)
+    choice: Choice = "keep" if keep else "forget" if forget else None
     try:
-        changes, warnings = connected(lambda site: configuring.apply(site, loaded, dry_run=dry_run))
+        changes, warnings = connected(lambda site: configuring.apply(site, loaded, choice, dry_run=dry_run))
     except (NotRunning, AwayError):
         if problems := check(loaded.entries, None, loaded.problems).problems:
             raise ConfigurationError(problems) from None

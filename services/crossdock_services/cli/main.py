@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from crossdock.errors import CrossdockError
-from crossdock_services.cli import authoring, configuring, cursors, deadletters, running, stack
+from crossdock_services.cli import authoring, configuring, cursors, deadletters, ledger, running, stack
 from crossdock_services.cli.terminal import complain, show
 
 app = typer.Typer(
@@ -19,7 +19,8 @@ app = typer.Typer(
 )
 for commands in (stack.commands, authoring.commands, configuring.commands, running.commands):
     app.add_typer(commands)
-for name, group in (("runs", running.history), ("dlq", deadletters.commands), ("cursor", cursors.commands)):
+GROUPS = {"runs": running.history, "dlq": deadletters.commands, "cursor": cursors.commands, "ledger": ledger.commands}
+for name, group in GROUPS.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
 app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 

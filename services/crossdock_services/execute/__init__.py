@@ -1,39 +1,45 @@
-"""Execute delivers payloads to the target, each of them once."""
+"""Execute delivers payloads to the target, each of them once, and writes back to the source."""
 
-import asyncio
-from weakref import WeakValueDictionary
-
-from crossdock.broker.messages import Batch, Leftover, Repair
-from crossdock.errors import AwayError, CrossdockError, ThrottledError
-from crossdock.logs import log
+from crossdock.broker.messages import Batch, Leftover, Repair, Reveal
 from crossdock.runs import systems
 from crossdock.runs.site import Site
-from crossdock_services.execute.appends import append, give_up_repairs, take_file
+from crossdock.runs.step import Step
+from crossdock.runs.systems import FileWriting
+from crossdock_services.execute import turns
+from crossdock_services.execute.appends import append, repair
+from crossdock_services.execute.deliveries import deliver
+from crossdock_services.execute.revealing import reveal
+from crossdock_services.execute.triage import Rest
+from crossdock_services.execute.writebacks import write_back
 from crossdock_services.worker import Worker
-
-_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
 
 async def execute(site: Site, batch: Batch) -> Leftover:
-    # A step's batches take turns in the order of their arrival, which keeps a file in the source's order.
-    async with _turns.setdefault(batch.step, asyncio.Lock()):
-        step = await site.step_of(batch)
-        async with site.store.connection() as db:
-            leftover = await append(site, db, step, await systems.writing(site, db, step), batch)
+    step, rest = await site.step_of(batch), Rest()
+    await _deliver(site, step, batch, rest)
+    if rest.owed:
+        await site.broker.nudge(step.run_id, step.job_name)
+        async with turns.of_profile(step.source_id, rest.owed, rest) as is_ours:
+            if is_ours:
+                await write_back(site, step, batch, rest)
     await site.broker.nudge(step.run_id, step.job_name)
-    return leftover
+    return rest
 
 
-async def repair(site: Site, message: Repair) -> None:
-    step = await site.step_of(message)
-    async with site.store.connection() as db:
-        try:
-            await take_file(site, db, (await systems.writing(site, db, step)).target, message.file)
-        except (AwayError, ThrottledError):
-            raise
-        except CrossdockError as error:  # The sweep asks again, so this spends no retry.
-            log.warning("cannot repair an interrupted append", error=str(error))
-            await give_up_repairs(site, db, message.file)
+async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
+    async with turns.in_order(step.id), site.store.connection() as db:
+        writing = await systems.writing(site, db, step)
+        if isinstance(writing, FileWriting) and not writing.target.is_remote:
+            await append(site, db, step, writing, batch, rest)
+            return
+    async with turns.of_profile(step.target_id, batch.positions, rest) as is_ours:
+        if not is_ours:
+            return
+        if isinstance(writing, FileWriting):
+            async with site.store.connection() as db:
+                await append(site, db, step, writing, batch, rest)
+        else:
+            await deliver(site, step, writing, batch, rest)
 
 
-worker = Worker("execute", {Batch: execute, Repair: repair}, at_once=4)
+worker = Worker("execute", {Batch: execute, Repair: repair, Reveal: reveal}, at_once=8)

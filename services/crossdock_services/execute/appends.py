@@ -4,56 +4,95 @@ Whoever holds the file's lock knows that any claim on it was abandoned, and repa
 """
 
 from dataclasses import replace
+from datetime import timedelta
 
 from crossdock import exactjson
-from crossdock.broker.messages import Batch, Failure, Leftover
+from crossdock.broker.messages import Batch, Failure, Repair
 from crossdock.connectors.filing import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
-from crossdock.runs.deciding import Policy
-from crossdock.runs.settling import settle, settle_failures
+from crossdock.runs import systems
+from crossdock.runs.deciding import FILE_IN_DOUBT
+from crossdock.runs.settling import settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
-from crossdock.runs.systems import Writing
-from crossdock.store import claims, locks, pages
+from crossdock.runs.systems import FileWriting
+from crossdock.store import claims, locks, pages, staged
 from crossdock.store.claims import Claim
 from crossdock.store.database import Db
-from crossdock_services.execute import claiming
+from crossdock_services.execute import triage
+from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2
 MOST_REPAIRS = 3
 
 
-async def append(site: Site, db: Db, step: Step, writing: Writing, batch: Batch) -> Leftover:
+async def append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest) -> None:
+    """To a profile's limits, an append is one request."""
+    if not writing.profile.max_concurrent and not writing.profile.rate_limit:
+        return await _append(site, db, step, writing, batch, rest)
+    async with (gate := writing.gate(site, db)).entered():
+        await gate.pace()
+        return await _append(site, db, step, writing, batch, rest)
+
+
+async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest) -> None:
     target = writing.target
     await take_file(site, db, target, target.file)
-    claim, leftover = await claiming.claim(
-        db, step, batch, target.file, Policy.of(step, writing.execution), site.overdue
-    )
-    if not claim:
-        return leftover
+    if not (claim := await _claim(db, step, writing, batch, rest, site.overdue)):
+        return
     try:
-        claim, failures = await _write(db, target, claim, batch)
+        claim = await _write(db, step, target, claim, batch, rest)
     except CrossdockError as error:
         if not isinstance(error, InDoubtError | AwayError):
-            await claims.remove(db, claim)
+            await claims.remove(db, claim.id)
         raise
-    await _settle_whole(db, step, claim, target.file)
-    log.info("batch done", page=batch.page, delivered=len(claim.deliveries), failed=len(failures), file=target.file)
-    return Leftover(leftover.failures + failures, leftover.put_off)
+    rest.owed += await _settle_whole(db, step, claim, target.file)
+    log.info("batch done", page=batch.page, done=len(claim.deliveries), failed=len(rest.failures), file=target.file)
 
 
-async def _write(db: Db, target: AppendTarget, claim: Claim, batch: Batch) -> tuple[Claim, list[Failure]]:
+async def _claim(db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest, due: timedelta) -> Claim | None:
+    async with db.transaction():
+        await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
+        if not (page := await pages.lock(db, step.id, batch.page)):
+            return None
+        payloads = dict(zip(batch.positions, batch.records, strict=True))
+        wanted = await triage.sort_out(db, step, page, payloads, writing.policy, rest)
+        results = await triage.by_ledger_alone(db, step, page, wanted, writing.policy, rest)
+        by_key = {page.keys[each.position] or "": each for each in results}
+        return (
+            await claims.add(db, step.lane_id, step.id, page.id, writing.target.file, by_key, due) if by_key else None
+        )
+
+
+async def _write(db: Db, step: Step, target: AppendTarget, claim: Claim, batch: Batch, rest: Rest) -> Claim:
     records = dict(zip(batch.positions, batch.records, strict=True))
     async with target.open() as file:
         draft = await file.draft([exactjson.decode(records[each.position]) for each in claim.deliveries])
-        failures = [Failure.of(PermanentError(why), claim.deliveries[i].position) for i, why in draft.refused.items()]
+        for index, reason in draft.refused.items():
+            rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
         written = [each for index, each in enumerate(claim.deliveries) if index not in draft.refused]
         claim = replace(claim, deliveries=written, intent=draft.intent)
+        if target.is_staged:
+            await staged.add(db, step.lane_id, step.id, target.file, draft.begins)
         if written:
             await claims.record_intent(db, claim)
             await file.append(draft)
-    return claim, failures
+    return claim
+
+
+async def repair(site: Site, message: Repair) -> None:
+    step = await site.step_of(message)
+    async with site.store.connection() as db:
+        try:
+            if not isinstance(writing := await systems.writing(site, db, step), FileWriting):
+                raise PermanentError("The job's target no longer writes files.")
+            await take_file(site, db, writing.target, message.file)
+        except (AwayError, ThrottledError):
+            raise
+        except CrossdockError as error:  # The sweep asks again, so this spends no retry.
+            log.warning("cannot repair an interrupted append", error=str(error))
+            await _give_up_repairs(site, db, message.file)
 
 
 async def _lock_file(db: Db, file: str) -> None:
@@ -62,13 +101,13 @@ async def _lock_file(db: Db, file: str) -> None:
         raise ThrottledError(f"Another worker is writing {file}.")
 
 
-async def give_up_repairs(site: Site, db: Db, file: str) -> None:
+async def _give_up_repairs(site: Site, db: Db, file: str) -> None:
     """A file that stays out of reach must not hold its run, and the job's later runs, for ever."""
     await _lock_file(db, file)
     for claim in await claims.on_file(db, file):
         if claim.missed >= MOST_REPAIRS:
             step = await site.step(db, claim.step)
-            await _park_in_doubt(site, db, step, claim, file) if claim.intent else await claims.remove(db, claim)
+            await _park_in_doubt(site, db, step, claim, file) if claim.intent else await claims.remove(db, claim.id)
 
 
 async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
@@ -80,25 +119,28 @@ async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None
         if found == "whole":
             await _settle_whole(db, step, claim, file)
         elif found == "absent":
-            await claims.remove(db, claim)
+            await claims.remove(db, claim.id)
         else:
             await _park_in_doubt(site, db, step, claim, file)
         await site.broker.nudge(step.run_id, step.job_name)
 
 
-async def _settle_whole(db: Db, step: Step, claim: Claim, file: str) -> None:
+async def _settle_whole(db: Db, step: Step, claim: Claim, file: str) -> list[int]:
+    """Gives the positions that are owed a writeback."""
     async with db.transaction():
-        if page := await pages.lock(db, step.id, claim.page):
-            await settle(db, step, page, claim.deliveries, file)
-        await claims.remove(db, claim)
+        await claims.remove(db, claim.id)
+        is_hidden = await staged.count(db, file, len(claim.deliveries))
+        page = await pages.lock(db, step.id, claim.page)
+        return await triage.record(db, step, page, claim.deliveries, {}, None if is_hidden else file) if page else []
 
 
 async def _park_in_doubt(site: Site, db: Db, step: Step, claim: Claim, file: str) -> None:
     """Filed here, with the claim's removal: while they waited in the queue, a retry could write them again."""
-    failures = [claiming.in_doubt(each.position, each.payload_hash, file) for each in claim.deliveries]
+    reason = FILE_IN_DOUBT.format(file=file)
+    failures = [Failure("unknown", reason, each.position, doubt=each.payload_hash) for each in claim.deliveries]
     failed = step.batch(claim.page, [], []).failed(failures, retries=0, stage="execute")
     async with db.transaction():
         if page := await pages.lock(db, step.id, claim.page):
             await settle_failures(db, step, page, failed)
-        await claims.remove(db, claim)
+        await claims.remove(db, claim.id)
     await site.broker.send(failed)

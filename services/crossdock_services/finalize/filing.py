@@ -44,7 +44,8 @@ async def file_step(site: Site, failed: FailedStep) -> None:
     async with site.store.connection() as db:
         async with db.transaction():
             state = await steps.state(db, step.id, lock=True)
-            if not state.read_ended or (abandon and state.open and not state.abandoned):
+            is_news = not state.revealed if failed.revealing else abandon and state.open and not state.abandoned
+            if is_news or not state.read_ended:
                 undone = step.scopes if abandon else step.scopes[Progress.of(state).scope :]
                 parked = [
                     Letter(failed.failure.category, error, fingerprint=scope.fingerprint(step.job_id), raw=_json(scope))
@@ -53,6 +54,8 @@ async def file_step(site: Site, failed: FailedStep) -> None:
                 ]
                 await steps.add_counts(db, step.id, Counter(), letters=await letters.file(db, origin, parked))
                 await steps.break_off(db, step.id, error, abandon=abandon)
+            if failed.revealing:
+                await steps.end_revealing(db, step.id)
         await advance(site, db, step.run_id)
 
 

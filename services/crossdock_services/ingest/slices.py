@@ -15,16 +15,20 @@ from crossdock.connectors.reading import Chunk, Reader
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import ThrottledError
 from crossdock.logs import log
-from crossdock.runs import sending, systems
+from crossdock.runs import departures, keyed, sending, systems
+from crossdock.runs.departures import Departures
+from crossdock.runs.gate import Gate
 from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
 from crossdock.runs.step import Outset, Progress, Scope, Step
+from crossdock.runs.systems import Reading
 from crossdock.runs.watch import Watch
-from crossdock.store import cursors, letters, locks, pages, steps
+from crossdock.store import cursors, letters, locks, pages, seen, steps
 from crossdock.store.database import Db, clock
+from crossdock.store.ledger import NO_SOURCE
 from crossdock.store.locks import Lock
 from crossdock.store.pages import Rejection
-from crossdock_services.ingest import lookups
+from crossdock_services.ingest import replays
 
 USUAL_SECONDS = 120
 SHORTEST_SECONDS = 2
@@ -67,14 +71,17 @@ class Slice:
     async def read(self) -> bool:
         """Whether the step's read has ended."""
         if not self.progress.snapshots:
-            await (await systems.writing(self.site, self.db, self.step)).target.check()
+            await (await systems.writing(self.site, self.db, self.step)).check(self.site, self.db)
         for scope in self.step.scopes[self.progress.scope :]:
             reading = await systems.reading(self.site, self.db, self.step)
-            began = await clock(self.db)
-            async with reading.reader as reader:
+            began, gate = await clock(self.db), reading.gate(self.site, self.db)
+            async with gate.entered(), reading.reader(gate) as reader:
                 watch = await self._watch(scope, reading.extraction, reader, began)
-                if not await self._read_scope(scope, reading.extraction, reader, watch):
+                if self.progress.departed is None and not await self._read_scope(scope, reading, reader, watch, gate):
                     return False
+            if self.progress.departed is not None and not await self._send_departures():
+                return False
+            await self._end_scope(scope, watch)
         return True
 
     async def _watch(self, scope: Scope, extraction: Extraction, reader: Reader, began: datetime) -> Watch | None:
@@ -83,45 +90,77 @@ class Slice:
         if not self.progress.outset:
             saved = await cursors.load(self.db, self.step.job_id, self.step.lane_id, extraction.cursor_basis)
             self.progress.outset = Outset(saved, reader.scale, began)
-        return Watch(extraction, self.progress.outset, scope.mode)
+        return Watch(extraction, self.progress.outset, scope.mode, reader.is_ordered)
 
-    async def _read_scope(self, scope: Scope, extraction: Extraction, reader: Reader, watch: Watch | None) -> bool:
+    async def _read_scope(
+        self, scope: Scope, reading: Reading, reader: Reader, watch: Watch | None, gate: Gate
+    ) -> bool:
         self.progress.snapshots += 1
-        sieve = Sieve(self.step, extraction, watch, self.progress.snapshots, self.step.trusts_keys(reader))
-        async with aclosing(self._chunks(scope, reader, watch)) as chunks:
+        seeks_departures = departures.are_sought(self.step, scope, watch)
+        trusts_keys = self.step.trusts_keys(reader) and not seeks_departures
+        sieve = Sieve(self.step, reading.extraction, watch, self.progress.snapshots, trusts_keys)
+        async with aclosing(self._chunks(scope, reader, watch, gate.is_wary)) as chunks:
             async for chunk in chunks:
-                await self._store(scope, sieve, chunk)
+                if isinstance(chunk, Departures):
+                    await self._store_departures(chunk)
+                else:
+                    await self._store(scope, sieve, chunk)
                 await sending.send_pages(self.site, self.db, self.step)
+                await gate.went_well()
                 if self.progress.counted == scope.limit:
-                    break
+                    return True
                 if await self._should_hand_over(chunk):
                     return False
-        scope.check_found(extraction, self.progress.counted)
-        await self._end_scope(scope, watch)
+        scope.check_found(reading.extraction, self.progress.counted)
+        if seeks_departures:
+            self.progress.departed = ""
+            await self._commit(0)
         return True
 
-    def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None) -> AsyncGenerator[Chunk]:
-        position = self.progress.position
+    def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, is_throttled: bool) -> AsyncGenerator[Chunk]:
+        position, size = self.progress.position, self.step.job.batch_size
+        # A stretch of keys that is throttled begins again, so under a tight allowance only short ones get done.
+        stretch = 1 if is_throttled else size
         if scope.mode == "replay":
-            return lookups.by_letters(self.db, self.step, reader, position or 0)
+            return replays.by_letters(self.db, self.step, reader, position or 0, stretch)
         if scope.keys is not None:
-            return lookups.by_keys(self.step, reader, scope.keys, position or 0)
-        return reader.scan(watch.floor() if watch else None, position, self.step.job.batch_size)
+            return keyed.by_keys(reader, scope.keys, position, stretch)
+        return reader.scan(watch.floor() if watch else None, position, size)
 
     async def _store(self, scope: Scope, sieve: Sieve, chunk: Chunk) -> None:
         watch, progress = sieve.watch, self.progress
         async with self.db.transaction():
             kept, marks = await sieve.sift(self.db, chunk.records, scope.room(progress.counted))
-            for part in limits.batches([len(each.body) for each in kept]):
-                await self._add_page(kept[part])
+            await self._add_pages(kept)
             progress.position, progress.counted = chunk.position or progress.position, progress.counted + len(kept)
             progress.highest = watch.highest(progress.highest, marks) if watch else None
             await self._commit(len(kept))
 
-    async def _add_page(self, records: list[Sifted]) -> None:
-        rejections = [Rejection(at, it.error, it.duplicate) for at, it in enumerate(records) if it.error]
-        keys, hashes = [it.key for it in records], [it.source_hash for it in records]
-        await pages.add(self.db, self.step.id, keys, hashes, [it.body for it in records], rejections)
+    async def _send_departures(self) -> bool:
+        """Whether all have been sent."""
+        step, progress = self.step, self.progress
+        if not progress.departed:
+            await departures.check_count(self.db, step)
+        about = step.id, step.lane_id, step.started_at
+        while keys := await seen.unseen(self.db, *about, progress.departed or "", step.job.batch_size):
+            progress.departed = keys[-1]
+            await self._store_departures(departures.of_keys(step, keys, step.started_at))
+            await sending.send_pages(self.site, self.db, step)
+            if await self._should_hand_over(Chunk([], keys[-1])):
+                return False
+        return True
+
+    async def _store_departures(self, chunk: Departures) -> None:
+        async with self.db.transaction():
+            await self._add_pages([Sifted(0, it.key, NO_SOURCE, it.body, it.error) for it in chunk.records], True)
+            await self._commit(len(chunk.records))
+
+    async def _add_pages(self, kept: list[Sifted], is_departed: bool = False) -> None:
+        for part in limits.batches([len(each.body) for each in kept]):
+            records = kept[part]
+            rejections = [Rejection(at, it.error, it.duplicate) for at, it in enumerate(records) if it.error]
+            keys, hashes = [it.key for it in records], [it.source_hash for it in records]
+            await pages.add(self.db, self.step.id, keys, hashes, [it.body for it in records], rejections, is_departed)
 
     async def _end_scope(self, scope: Scope, watch: Watch | None) -> None:
         progress = self.progress
@@ -129,7 +168,7 @@ class Slice:
         if watch:
             complete = progress.counted != scope.limit
             progress.next_cursor = watch.next_cursor(progress.highest, complete, await clock(self.db))
-        progress.scope, progress.position, progress.counted = progress.scope + 1, None, 0
+        progress.scope, progress.position, progress.counted, progress.departed = progress.scope + 1, None, 0, None
         async with self.db.transaction():
             if scope.mode != "replay":
                 await letters.resolve_read(self.db, self.step.lane_id, scope.fingerprint(self.step.job_id))

@@ -101,6 +101,7 @@ def _models_of(connectors: Iterable[Connector]) -> Iterator[type[BaseModel]]:
         yield connector.profile
         yield from [connector.source.extraction] if connector.source else []
         yield from [connector.target.execution] if connector.target else []
+        yield from [connector.source.writer.writeback] if connector.source and connector.source.writer else []
 
 
 def _transformers() -> Iterator[tuple[str, type[Transformer]]]:
@@ -132,6 +133,8 @@ def _describe_mapping(defined: _Definitions, connectors: list[Connector]) -> Non
     # A mapping does not name its connectors, so the keys of any one of them will do.
     defined.narrow(Mapping, "extraction", *(defined.ref(it.source.extraction) for it in connectors if it.source))
     defined.narrow(Mapping, "execution", *(defined.ref(it.target.execution) for it in connectors if it.target))
+    writers = [it.source.writer for it in connectors if it.source and it.source.writer]
+    defined.narrow(Mapping, "writeback", *(defined.ref(it.writeback) for it in writers), NULL)
     defined.narrow(Mapping, "normalization", defined.ref(Normalization), NULL)
     defined.narrow(Mapping, "transformation", defined.ref(Transformation), NULL)
     defined.of(Mapping)["description"] = "What to read for one entity type, and how to shape it."

@@ -12,6 +12,8 @@ from crossdock.config.models import Entry, Kind, Mapping
 from crossdock.errors import ConfigurationError, Problem, suggest
 from crossdock.mapping.plan import Plan, compile_plan
 
+DELIVERY = (("execution",), ("writeback",), ("missing",))
+
 
 @dataclass(frozen=True)
 class Chosen:
@@ -29,7 +31,7 @@ class Chosen:
 
 def for_sample(loaded: Loaded, name: str) -> Chosen:
     entry = _find(loaded, "mapping", name)
-    return _checked(loaded, entry, {("execution",), ("examples",), *_connectors_keys(entry)})
+    return _checked(loaded, entry, {*DELIVERY, ("examples",), *_connectors_keys(entry)})
 
 
 def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
@@ -37,7 +39,7 @@ def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
     entry, job = _find(loaded, "mapping", name), _find(loaded, "job", job_name)
     profile = _find(loaded, "profile", _source_of(loaded, job))
     reading = replace(job, document={"source": profile.name, "target": "", "mappings": [name]})
-    chosen = _checked(loaded, entry, {("execution",), ("examples",)}, profile, reading)
+    chosen = _checked(loaded, entry, {*DELIVERY, ("examples",)}, profile, reading)
     return chosen, profile
 
 
@@ -46,7 +48,7 @@ def with_examples(loaded: Loaded) -> list[Chosen]:
     chosen, problems = [], [each for each in loaded.problems if _may_hide_a_mapping(each)]
     for entry in filter(_has_examples, loaded.entries.values()):
         try:
-            chosen.append(_checked(loaded, entry, {("execution",), *_connectors_keys(entry)}))
+            chosen.append(_checked(loaded, entry, {*DELIVERY, *_connectors_keys(entry)}))
         except ConfigurationError as error:
             problems += error.problems
     if problems:

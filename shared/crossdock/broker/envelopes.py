@@ -21,6 +21,7 @@ from crossdock.broker.messages import (
     Internal,
     Read,
     Reply,
+    Reveal,
     Triggered,
 )
 from crossdock.broker.triggers import Trigger
@@ -79,7 +80,7 @@ class Envelope:
         if isinstance(message, Batch) and failure.category != "transient":
             failures = [Failure(failure.category, failure.error, position) for position in message.positions]
             return message.failed(failures, self.retries)
-        if isinstance(message, Batch | Read):
+        if isinstance(message, Batch | Read | Reveal):
             return FailedStep(
                 correlation_id=message.correlation_id,
                 job=message.job,
@@ -87,6 +88,7 @@ class Envelope:
                 stage=self.stage,
                 retries=self.retries,
                 failure=failure,
+                revealing=isinstance(message, Reveal),
             )
         body = self.body[:KEPT_BYTES].decode(errors="replace")
         return FailedMessage(

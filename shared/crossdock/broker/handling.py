@@ -8,7 +8,7 @@ from structlog.contextvars import bind_contextvars
 
 from crossdock.broker import topology
 from crossdock.broker.envelopes import Envelope
-from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, Retries, RunMessage, Triggered
+from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, Retries, Reveal, RunMessage, Triggered
 from crossdock.broker.publisher import Broker, stage_of
 from crossdock.config.models import Retry
 from crossdock.errors import AwayError, CrossdockError, PermanentError, ThrottledError
@@ -71,8 +71,8 @@ class Handling:
             return await self._park(envelope, None, failure)
         if isinstance(error, ThrottledError):
             log.info("put off", reason=str(error))
-            return await self._again(message, envelope.retries, error.seconds)
-        retry = message.retry if isinstance(message, Batch | Read) else Retries.of(Retry())
+            return await self._again(message, envelope.retries, topology.put_off_delay(error.seconds))
+        retry = message.retry if isinstance(message, Batch | Read | Reveal) else Retries.of(Retry())
         if not retry.allows(failure.category, envelope.retries):
             return await self._park(envelope, message, failure)
         log.warning("retrying", retry=envelope.retries + 1, error=failure.error)
@@ -84,7 +84,9 @@ class Handling:
             it.position: it for it in leftover.failures if it.doubt is None and batch.retry.allows(it.category, spent)
         }
         if leftover.put_off:
-            await self._again(batch.only(set(leftover.put_off)), spent, topology.PUT_OFF_SECONDS)
+            await self._again(batch.only(set(leftover.put_off)), spent, topology.put_off_delay(leftover.wait))
+        if leftover.unreached:
+            await self._again(batch.only(set(leftover.unreached)), spent, 0)
         if again:
             log.warning("retrying", retry=spent + 1, records=len(again), error=next(iter(again.values())).error)
             await self._again(batch.only(again), spent + 1, batch.retry.delay(spent))

@@ -85,6 +85,12 @@ class Repair(StepMessage, frozen=True, kw_only=True):
     file: str
 
 
+class Reveal(StepMessage, frozen=True, kw_only=True):
+    """To execute: all the step's records are settled, so its staged file can be shown."""
+
+    retry: Retries
+
+
 class Batch(StepMessage, frozen=True, kw_only=True):
     """Some records of one page, in the form that the stage takes: raw, canonical or payload."""
 
@@ -137,6 +143,7 @@ class FailedStep(StepMessage, frozen=True, kw_only=True):
     stage: Stage
     retries: Count
     failure: Failure
+    revealing: bool = False
 
 
 class FailedMessage(Message, frozen=True, kw_only=True):
@@ -160,7 +167,16 @@ class Leftover:
 
     failures: list[Failure] = field(default_factory=list)
     put_off: list[int] = field(default_factory=list)
+    wait: float = 0
+    """The seconds for which `put_off` has no chance."""
+    unreached: list[int] = field(default_factory=list)
+    """They only make way for other messages."""
+
+    def defer(self, positions: Collection[int], seconds: float = 0) -> None:
+        if positions:
+            self.put_off += positions
+            self.wait = max(self.wait, seconds)
 
 
 Failed = FailedRecords | FailedStep | FailedMessage
-Internal = Advance | Read | Repair | Batch | Failed
+Internal = Advance | Read | Repair | Reveal | Batch | Failed

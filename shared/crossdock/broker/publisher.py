@@ -12,7 +12,7 @@ from aiormq.exceptions import ChannelNotFoundEntity, DeliveryError
 
 from crossdock.broker import topology
 from crossdock.broker.connection import close, connect, translated
-from crossdock.broker.messages import Advance, Batch, Failed, FailedRecords, Internal, Read, Repair, Reply
+from crossdock.broker.messages import Advance, Batch, Failed, FailedRecords, Internal, Read, Repair, Reply, Reveal
 from crossdock.broker.triggers import Trigger
 from crossdock.stages import Stage
 
@@ -32,7 +32,7 @@ def stage_of(message: Internal) -> Stage:
             return message.stage
         case Read():
             return "ingest"
-        case Repair():
+        case Repair() | Reveal():
             return "execute"
     return "finalize"
 

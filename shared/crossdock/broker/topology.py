@@ -19,6 +19,11 @@ PUT_OFF_SECONDS = 1
 USUAL_DELAYS = frozenset({PUT_OFF_SECONDS, *DEFAULT_DELAYS})
 
 
+def put_off_delay(seconds: float) -> float:
+    """Never longer than asked, and one of a few, since each needs a queue. What comes back early is put off again."""
+    return max(each for each in USUAL_DELAYS if each <= max(seconds, PUT_OFF_SECONDS))
+
+
 def stage_queue(stage: Stage) -> str:
     return f"crossdock.{stage}"
 

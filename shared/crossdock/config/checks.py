@@ -1,22 +1,17 @@
 """Everything that can be known about a configuration without a server or data."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal
 
 from crossdock.checking import parse
-from crossdock.config.credentials import SECRET_NAME, secret_name
-from crossdock.config.models import Configuration, Entry, Job, Kind, Mapping
+from crossdock.config.blocks import Blocks
+from crossdock.config.credentials import SECRET_NAME, secret_names
+from crossdock.config.models import Configuration, Entry, Job, Kind
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
-from crossdock.connectors.settings import Execution, Extraction
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
-from crossdock.mapping.plan import FaultyMapping, compile_plan
-from crossdock.mapping.shape import Shape
-from crossdock.models import Model
-
-M = TypeVar("M", bound=Model)
 
 
 @dataclass
@@ -39,7 +34,7 @@ def check(given: Configuration, stored: Configuration | None, known: Sequence[Pr
         if entry.file or given.keys() & set(references(entry.document)):
             checker.job(entry)
     for entry in given.values():
-        if entry.kind == "mapping" and entry.name not in checker.used:
+        if entry.kind == "mapping" and entry.name not in checker.mappings:
             checker.mapping(entry, None, None)
     explained = {(each.file, each.path): each for each in known}
     others = (each for each in checker.findings.problems if (each.file, each.path) not in explained)
@@ -63,8 +58,7 @@ def _references(job: Any) -> Iterator[tuple[Kind, str, tuple[str | int, ...]]]:
 class _Checker:
     def __init__(self, entries: Configuration, is_all: bool) -> None:
         self.entries, self.findings, self._is_all = entries, Findings(), is_all
-        self.used: set[str] = set()
-        self._shapes: dict[str, dict[str, Shape] | None] = {}
+        self.mappings: dict[str, Blocks] = {}
 
     @staticmethod
     def _located(entry: Entry, problem: Problem, *path: str | int) -> Problem:
@@ -93,16 +87,15 @@ class _Checker:
     def profile(self, entry: Entry) -> None:
         if not (connector := self._connector(entry)):
             return
-        secrets = {key: name for key, value in entry.document.items() if (name := secret_name(value)) is not None}
+        secrets = secret_names(entry.document)
         rule = "secret:NAME names a file in the secrets folder: letters, digits, -, _ and dots."
-        self._report(entry, (Problem((k,), rule) for k, name in secrets.items() if not SECRET_NAME.fullmatch(name)))
-        # Only a worker can read a secret, so the checks on its value are left to the run.
-        unread = {each.alias for each in connector.profile.model_fields.values()} & secrets.keys()
+        self._report(entry, (Problem(at, rule) for at, name in secrets.items() if not SECRET_NAME.fullmatch(name)))
         try:
             warnings = parse(connector.profile, entry.document).warnings()
             self.findings.warnings += (self._located(entry, Problem((), each)) for each in warnings)
         except ConfigurationError as error:
-            self._report(entry, (each for each in error.problems if each.path[0] not in unread))
+            # Only a worker can read a secret, so the checks on its value are left to the run.
+            self._report(entry, (it for it in error.problems if it.path not in secrets or "unknown key" in it.message))
 
     def job(self, entry: Entry) -> None:
         with self._reporting(entry):
@@ -113,63 +106,39 @@ class _Checker:
                 hint = suggest(name, (other for each, other in self.entries if each == kind))
                 self._report(entry, [Problem(path, f'there is no {kind} "{name}". {hint}')] if self._is_all else [])
             elif kind == "profile":
-                connectors[path[0]] = self._in_role(entry, named, str(path[0]))
+                connectors[path[0]] = self._in_role(entry, named, "source" if path == ("source",) else "target")
             else:
-                self.used.add(name)
                 self.mapping(named, connectors.get("source"), connectors.get("target"))
+                self._check_references(entry, named)
 
-    def _in_role(self, job: Entry, profile: Entry, role: str) -> Connector | None:
-        connector = self._connector(profile)
-        if connector and getattr(connector, role) is None:
-            kind = profile.document["connector"]
-            message = f'"{profile.name}" is a {kind} profile, which cannot be a {role}. Name another profile.'
-            self._report(job, [Problem((role,), message)])
+    def _check_references(self, job: Entry, mapping: Entry) -> None:
+        """A miss starts a run of the mapping that is named, so some job between the same profiles must have it."""
+        pair = [job.document.get(role) for role in ("source", "target")]
+        jobs = (it.document for it in self.entries.values() if it.kind == "job" and isinstance(it.document, dict))
+        alike = (it for it in jobs if [it.get("source"), it.get("target")] == pair)
+        known = {name for each in alike for kind, name in references(each) if kind == "mapping"}
+        for path, name in self.mappings[mapping.name].references.items():
+            if name not in known and self._is_all:
+                message = f'no job from "{pair[0]}" to "{pair[1]}" has a mapping "{name}". {suggest(name, known)}'
+                self._report(mapping, [Problem(path, message)])
+
+    def _in_role(self, job: Entry, profile: Entry, role: Literal["source", "target"]) -> Connector | None:
+        if not (connector := self._connector(profile)):
             return None
-        return connector
-
-    def mapping(self, entry: Entry, source: Connector | None, target: Connector | None) -> None:
-        with self._reporting(entry):
-            parse(Mapping, entry.document)
-        if not isinstance(entry.document, dict):
-            return
-        shape = self._shape(entry)
-        reading = source.source.extraction if source and source.source else None
-        if extraction := self._block(entry, "extraction", reading, Extraction):
-            self._report(entry, extraction.problems(), "extraction")
-        writing = target.target.execution if target and target.target else None
-        if (execution := self._block(entry, "execution", writing, Execution)) and shape:
-            self._report(entry, execution.problems(shape), "execution")
-
-    def _shape(self, entry: Entry) -> dict[str, Shape] | None:
-        if entry.name not in self._shapes:
-            blocks, named = entry.document, entry.document.get("entityType")
-            try:
-                plan = compile_plan(str(named), blocks.get("normalization"), blocks.get("transformation"))
-                self._shapes[entry.name] = plan.payload_shape
-            except FaultyMapping as fault:
-                self._shapes[entry.name] = fault.payload_shape
-                # An entityType that is missing, or not text, has been reported as such.
-                self._report(
-                    entry, (it for it in fault.problems if isinstance(named, str) or it.path != ("entityType",))
-                )
-        return self._shapes[entry.name]
-
-    def _block(self, entry: Entry, name: str, model: type[M] | None, base: type[M]) -> M | None:
-        block = entry.document.get(name, {})
-        if isinstance(block, dict):
-            with self._reporting(entry, name):
-                return parse(model or _likeliest(base, block), block)
+        kind, lacking = profile.document["connector"], None
+        with suppress(ConfigurationError):  # It is reported as the profile's.
+            lacking = parse(connector.profile, profile.document).lacks(role)
+        if getattr(connector, role) is None:
+            message = f'"{profile.name}" is a {kind} profile, which cannot be a {role}. Name another profile.'
+        elif lacking:
+            message = f'"{profile.name}" cannot be a {role} without "{lacking}". Add that key to the profile.'
+        else:
+            return connector
+        self._report(job, [Problem((role,), message)])
         return None
 
-
-def _likeliest(base: type[M], block: dict[str, Any]) -> type[M]:
-    """For a mapping that no job ties to a connector: the model that has most of its keys, typos and all."""
-    sides = [side for name in installed() for side in (find_connector(name).source, find_connector(name).target)]
-    models = [getattr(side, base.__name__.lower(), base) for side in sides]
-
-    def keys(model: type[M]) -> set[str | None]:
-        return {each.alias for each in model.model_fields.values()}
-
-    return (
-        base if block.keys() <= keys(base) else max(models, key=lambda m: (len(keys(m) & block.keys()), m is not base))
-    )
+    def mapping(self, entry: Entry, source: Connector | None, target: Connector | None) -> None:
+        if entry.name not in self.mappings:
+            self.mappings[entry.name] = Blocks(entry.document)
+        self.mappings[entry.name].fit(source.source if source else None, target.target if target else None)
+        self._report(entry, self.mappings[entry.name].problems)

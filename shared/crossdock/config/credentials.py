@@ -6,21 +6,24 @@ import os
 import re
 import secrets
 import tempfile
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from cryptography.fernet import Fernet, InvalidToken
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from crossdock import exactjson
 from crossdock.config.models import Document
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import CrossdockError, PermanentError
+from crossdock.mapping import paths
 from crossdock.settings import Settings
 
 PREFIX = "secret:"
+HIDDEN = "***"
 SECRET_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,199}")
 KEY_FILE = "encryption.key"
 
@@ -29,20 +32,63 @@ def secret_name(value: object) -> str | None:
     return value.removeprefix(PREFIX) if isinstance(value, str) and value.startswith(PREFIX) else None
 
 
-def credential_keys(profile: Document) -> list[str]:
-    fields = find_connector(profile["connector"]).profile.model_fields
-    return [field.alias or name for name, field in fields.items() if _is_secret(field.annotation)]
-
-
 def split_credentials(profile: Document) -> tuple[Document, Document]:
-    """What anyone may see, and the credentials."""
-    keys = credential_keys(profile)
-    hidden = {key: value for key, value in profile.items() if key in keys and secret_name(value) is None}
-    return {key: value for key, value in profile.items() if key not in hidden}, hidden
+    """What anyone may see, with HIDDEN in the place of each credential, and the credentials by their paths."""
+    credentials: Document = {}
+
+    def hide(path: str, value: Any) -> str:
+        credentials[path] = value
+        return HIDDEN
+
+    return replace_credentials(profile, hide), credentials
 
 
-def _is_secret(annotation: object) -> bool:
-    return annotation is SecretStr or any(map(_is_secret, get_args(annotation)))
+def with_credentials(document: Document, credentials: Document) -> Document:
+    def filled(value: Any, steps: tuple[str, ...]) -> Any:
+        if isinstance(value, dict):
+            return {key: filled(inner, (*steps, key)) for key, inner in value.items()}
+        return credentials.get(paths.join(steps), value)
+
+    whole: Document = filled(document, ())
+    return whole
+
+
+def replace_credentials(profile: Document, replacement: Callable[[str, Any], str]) -> Document:
+    """`replacement` takes a credential's path and value. A secret:NAME is no credential, and stays."""
+
+    def replaced(value: Any, kinds: list[Any], steps: tuple[str, ...]) -> Any:
+        if isinstance(value, dict):
+            return {key: replaced(inner, _members(kinds, key), (*steps, key)) for key, inner in value.items()}
+        if value is None or secret_name(value) is not None or not any(map(_holds_secret, kinds)):
+            return value
+        return replacement(paths.join(steps), value)
+
+    whole: Document = replaced(profile, [find_connector(profile["connector"]).profile], ())
+    return whole
+
+
+def _members(kinds: Iterable[Any], key: str) -> list[Any]:
+    """The types that this key can have in an object of any of these types."""
+    found = []
+    for kind in kinds:
+        if isinstance(kind, type) and issubclass(kind, BaseModel):
+            found += [field.annotation for name, field in kind.model_fields.items() if key == (field.alias or name)]
+        else:
+            found += get_args(kind)[1:] if get_origin(kind) is dict else _members(get_args(kind), key)
+    return found
+
+
+def _holds_secret(kind: Any) -> bool:
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        return any(_holds_secret(field.annotation) for field in kind.model_fields.values())
+    return kind is SecretStr or any(map(_holds_secret, get_args(kind)))
+
+
+def secret_names(value: Any, steps: tuple[str, ...] = ()) -> dict[tuple[str, ...], str]:
+    """Each secret:NAME, by its place."""
+    if isinstance(value, dict):
+        return {at: name for key, inner in value.items() for at, name in secret_names(inner, (*steps, key)).items()}
+    return {} if (name := secret_name(value)) is None else {steps: name}
 
 
 def with_secrets(value: Any, folder: Path) -> Any:

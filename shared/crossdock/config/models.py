@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from crossdock.mapping.spec import Fields
 from crossdock.models import Model
 
 Kind = Literal["profile", "mapping", "job"]
@@ -70,6 +72,13 @@ class Example(Model):
         return self
 
 
+class Missing(Model):
+    fields: Fields = Field(min_length=1)
+    """For each payload path, a rule over `key` and `now`. They are sent as an update."""
+    max_percent: Decimal = Field(default=Decimal(10), ge=0, le=100)
+    """If more than this share of the delivered records has left, none is sent and the mapping fails."""
+
+
 class Mapping(Model):
     """The blocks are checked by their owners: the connectors and the rule compiler."""
 
@@ -83,6 +92,10 @@ class Mapping(Model):
     """How the canonical entity becomes the target's payload."""
     execution: Document = Field(default_factory=dict)
     """How the payload is delivered."""
+    missing: Missing | None = None
+    """What is sent, once, for a record that a complete read no longer finds at the source."""
+    writeback: Document | None = None
+    """What is written to the source record after each delivery."""
     examples: list[Example] = Field(default_factory=list)
     """Records and what must become of them, for `crossdock test`."""
 

@@ -58,7 +58,9 @@ def kind_of(text: str) -> Kind | None:
     if Scale("number").parse(text) is not None:
         return "number"
     if Scale("local").parse(text) is not None:
-        return "instant" if datetime.fromisoformat(text).tzinfo else "local"
+        return (
+            "instant" if datetime.fromisoformat(text).tzinfo else "local" if len(text) > len("2026-03-15") else "date"
+        )
     return None
 
 

@@ -17,6 +17,7 @@ class Delivery:
     started_at: datetime
     entity_type: str
     shape: dict[str, Shape]
+    step: int = 0
 
 
 @dataclass(frozen=True)

@@ -42,12 +42,18 @@ class Doubt(BadValue):
     """Text with two meanings, between which a setting must choose."""
 
 
+class NotYet(BadValue):
+    """The value may be good once something else has happened."""
+
+
 class FieldError(PermanentError):
     """A record has failed in one of its fields."""
 
     def __init__(self, bad: BadValue) -> None:
         super().__init__(str(bad))
         self.bad = bad
+        if isinstance(bad, NotYet):
+            self.category = "transient"
 
 
 def show(value: object) -> str:

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from crossdock.errors import ConfigurationError
-from crossdock.mapping import values
+from crossdock.mapping import references, values
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import Convert, coercer, to_text
 from crossdock.mapping.conventions import Conventions
@@ -68,6 +68,15 @@ def converting(chain: list[Transformer], kind: Kind, conventions: Conventions) -
 
 def _applied(value: Any, step: Convert) -> Any:
     return step(value)
+
+
+def referring(rule: Rule, site: Site, chain: list[Transformer], conventions: Conventions) -> list[Convert]:
+    """Through the transformers, and from a key to an id."""
+    if rule.ref is None:
+        site.at("refAs").report('there is no id to give. Add "ref".')
+        return []
+    site.references[(*site.path, "ref")] = rule.ref
+    return [*converting(chain, None, conventions), references.converter(rule.ref, rule.ref_as == "number")]
 
 
 def limits(rule: Rule, site: Site, is_required: bool) -> list[Convert]:

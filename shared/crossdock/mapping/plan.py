@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from crossdock import exactjson
 from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, suggest
 from crossdock.mapping import budget, paths, values
@@ -37,6 +38,8 @@ class Plan:
     payload_shape: dict[str, Shape]
     source_paths: frozenset[tuple[str, ...]]
     """What is read of a source record, without list positions and without paths that only lead to others."""
+    references: dict[tuple[str | int, ...], str]
+    """The mapping that each `ref` names, by its place."""
     _filter: Read | None
     _normalize: Read
     _transform: Read
@@ -68,6 +71,11 @@ class Plan:
             raise FieldError(bad) from None
         return payload
 
+    def through(self, raw: Record) -> Record | None:
+        """Both stages, with the trip between them."""
+        canonical = self.to_canonical(raw)
+        return canonical and self.to_payload(exactjson.decode(exactjson.encode(canonical)))
+
 
 def compile_plan(entity_type: str, normalization: object, transformation: object) -> Plan:
     """Takes the blocks as JSON values. Raises ConfigurationError with every problem in them."""
@@ -93,7 +101,8 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
     reads = _longest(source.reads)
     commas = {**(normalization if isinstance(normalization, dict) else {}), "decimalSeparator": ","}
     other = None if first.decimal_separator else cache(partial(compile_plan, entity_type, commas, transformation))
-    return Plan(entity_type.lower(), payload.known.shape, reads, keep, canonical.read, payload.read, required, other)
+    facts = entity_type.lower(), payload.known.shape, reads, site.references
+    return Plan(*facts, keep, canonical.read, payload.read, required, other)
 
 
 def _entity(entity_type: str, site: Site) -> Struct | None:

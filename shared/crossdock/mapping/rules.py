@@ -156,11 +156,15 @@ def _finished(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind
     # A single value of the entity, which normalize has checked, needs nothing more to be copied.
     is_copy = kind is None and rule.from_ is not None and is_single(source.known.kind)
     steps = [] if rule.default is None else [finishing.defaulting(rule.default)]
+    if rule.ref is not None or "ref_as" in rule.model_fields_set:
+        steps += finishing.referring(rule, site, chain, scope.conventions)
+        chain, source = [], Compiled(source.read)
     if chain or steps or not (is_copy or _builds_in_place(rule)):
         steps += finishing.converting(chain, kind, scope.conventions)
     steps += finishing.limits(rule, site, is_required)
     read = source.read if is_copy and not steps else _through(source.read, steps, _source_name(rule, scope))
-    if "value" in rule.model_fields_set and rule.fields is None and rule.where is None and site.is_sound():
+    is_fixed = "value" in rule.model_fields_set and rule.fields is None and rule.where is None and rule.ref is None
+    if is_fixed and site.is_sound():
         return _settled(read, site.at("value"))
     return Compiled(read, Known(shape=chain[-1].shape) if chain and not kind else _known(rule, source, kind))
 

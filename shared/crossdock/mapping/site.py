@@ -16,6 +16,8 @@ class Site:
     path: tuple[str | int, ...] = ()
     _found: dict[Problem, None] = field(default_factory=dict)
     _unsound: set[tuple[str | int, ...]] = field(default_factory=set)
+    references: dict[tuple[str | int, ...], str] = field(default_factory=dict)
+    """The mapping that each `ref` of the whole mapping names, by its place."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -23,7 +25,7 @@ class Site:
         return list(self._found)
 
     def at(self, *steps: str | int) -> "Site":
-        return Site((*self.path, *steps), self._found, self._unsound)
+        return Site((*self.path, *steps), self._found, self._unsound, self.references)
 
     def report(self, message: str) -> None:
         self._found[Problem(self.path, message)] = None

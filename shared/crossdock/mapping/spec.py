@@ -4,7 +4,7 @@ Nested rules and steps skip validation here and are checked one at a time as the
 one mistake hides no other, and is not reported once for each form that a rule can take.
 """
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, SkipValidation
 
@@ -44,6 +44,10 @@ class Rule(Model):
     """A transformer's name, or a list of steps that are applied in turn. Null passes through."""
     options: dict[str, Any] | None = None
     """The options of the transformer that `transform` names."""
+    ref: Annotated[str, Field(min_length=1)] | None = None
+    """Another mapping between the same two profiles. The value, a key of that mapping, becomes its target id."""
+    ref_as: Literal["text", "number"] = "text"
+    """Whether that id is given as text or as a number."""
     max_length: PositiveInt | None = None
     """The most characters that the value may have."""
     truncate: bool = False

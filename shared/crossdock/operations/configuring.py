@@ -5,18 +5,18 @@ from typing import Any, Literal
 
 from crossdock import exactjson
 from crossdock.config.checks import check
-from crossdock.config.credentials import split_credentials
+from crossdock.config.credentials import HIDDEN, split_credentials, with_credentials
 from crossdock.config.loading import Loaded
 from crossdock.config.models import KINDS, Document, Entry, Kind
 from crossdock.errors import ConfigurationError, PermanentError, Problem
 from crossdock.keys import key_fields
+from crossdock.operations import addresses
+from crossdock.operations.addresses import Choice
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.store import configuration, ledger, locks
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
-
-HIDDEN = "***"
 
 
 class Difference(Report, frozen=True):
@@ -32,7 +32,9 @@ class Change(Report, frozen=True):
     differences: list[Difference]
 
 
-async def apply(site: Site, loaded: Loaded, *, dry_run: bool) -> tuple[list[Change], list[Problem]]:
+async def apply(
+    site: Site, loaded: Loaded, choice: Choice = None, *, dry_run: bool
+) -> tuple[list[Change], list[Problem]]:
     """Gives what changes, and warnings."""
     async with site.store.transaction() as db:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
@@ -48,8 +50,13 @@ async def apply(site: Site, loaded: Loaded, *, dry_run: bool) -> tuple[list[Chan
             changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
             if old := stored.get((entry.kind, entry.name)):
                 findings.warnings += await _consequences(db, entry, old)
+            if old and entry.kind == "profile":
+                before = with_credentials(old.document, _credentials(site, old))
+                findings.problems += await addresses.guard(db, entry, old.id, before, choice, dry_run=dry_run)
             if changes[-1].change != "unchanged" and not dry_run:
                 await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
+        if findings.problems:
+            raise ConfigurationError(findings.problems)
     return changes, findings.warnings
 
 
@@ -71,17 +78,19 @@ async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
 def _change(site: Site, entry: Entry, document: Document, credentials: Document, stored: Stored | None) -> Change:
     if not stored:
         return Change(entry.kind, entry.name, "created", [])
-    try:
-        earlier = site.vault.open(stored.credentials, stored.name)
-    except PermanentError:  # Applying a profile again is how one recovers from a lost key.
-        earlier = {}
+    earlier = _credentials(site, stored)
     differences = list(_differences(stored.document, document, "", ordered=False))
-    differences += (
-        Difference(key, HIDDEN if key in earlier else None, HIDDEN if key in credentials else None)
-        for key in {**earlier, **credentials}
-        if earlier.get(key) != credentials.get(key)
-    )
+    shown = tuple(f"{each.path}." for each in differences)
+    changed = (path for path in credentials if earlier.get(path) != credentials[path])
+    differences += (Difference(path, HIDDEN, HIDDEN) for path in changed if not f"{path}.".startswith(shown))
     return Change(entry.kind, entry.name, "updated" if differences else "unchanged", differences)
+
+
+def _credentials(site: Site, stored: Stored) -> Document:
+    try:
+        return site.vault.open(stored.credentials, stored.name)
+    except PermanentError:  # Applying a profile again is how one recovers from a lost key.
+        return {}
 
 
 def _differences(before: Any, after: Any, path: str, *, ordered: bool) -> Iterator[Difference]:

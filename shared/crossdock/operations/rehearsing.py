@@ -1,11 +1,11 @@
 """A dry run: the stages' own rules, applied here in one process, with nothing delivered or stored."""
 
-import math
 import secrets
 from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from uuid import uuid4
 
 from crossdock import exactjson
 from crossdock.authoring.tracing import Fault, trace
@@ -13,15 +13,16 @@ from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
 from crossdock.connectors.reading import Chunk, Reader, SourceRecord
-from crossdock.errors import AwayError, CrossdockError, PermanentError
+from crossdock.errors import AwayError, CrossdockError
 from crossdock.mapping.plan import Record
-from crossdock.runs import starting, systems
-from crossdock.runs.deciding import IN_DOUBT, Policy
+from crossdock.mapping.references import resolving
+from crossdock.operations import forecasts
+from crossdock.operations.forecasts import Forecast
+from crossdock.runs import departures, keyed, references, starting, systems
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
 from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
 from crossdock.runs.step import Outset, Scope, Step
-from crossdock.runs.systems import Writing
 from crossdock.runs.watch import Watch
 from crossdock.store import configuration, cursors, ledger, letterbox
 from crossdock.store.configuration import Stored
@@ -37,11 +38,11 @@ class DryRun(RunReport, frozen=True):
 
 async def rehearse(site: Site, trigger: Trigger) -> DryRun:
     mappings, failures = [], []
-    async with site.store.connection() as db:
+    async with site.store.connection() as db, site.store.connection() as shared:
         await db.execute("begin")  # Finding keys that come twice takes notes in the store.
         job = await configuration.find(db, "job", trigger.job)
         for name in starting.chosen_mappings(job, trigger.mappings):
-            rehearsal = Rehearsal(site, db, await _step(db, job, name, trigger), name)
+            rehearsal = Rehearsal(site, db, shared, await _step(db, job, name, trigger), name)
             mappings.append(await rehearsal.report())
             failures += rehearsal.failures
         await db.execute("rollback")
@@ -75,6 +76,7 @@ async def _step(db: Db, job: Stored, name: str, trigger: Trigger) -> Step:
         job=parse(Job, job.document),
         started_at=await clock(db),
         lane_id=await configuration.existing_lane(db, job.document, name) or 0,
+        lane_salt=uuid4(),
         source_id=source.id,
         target_id=target.id,
         mapping_id=mapping.id,
@@ -87,6 +89,8 @@ async def _step(db: Db, job: Stored, name: str, trigger: Trigger) -> Step:
 class Rehearsal:
     site: Site
     db: Db
+    shared: Db
+    """Outside the transaction that is rolled back: requests count against a rate, and a renewed token is kept."""
     step: Step
     name: str
     counts: Counter[str] = field(default_factory=Counter)
@@ -96,9 +100,9 @@ class Rehearsal:
         error = None
         try:
             writing = await systems.writing(self.site, self.db, self.step)
-            await writing.target.check()
-            for snapshot, scope in enumerate(self.step.scopes):
-                await self._read(scope, snapshot, writing)
+            async with forecasts.of_target(self.site, self.shared, writing) as forecast:
+                for snapshot, scope in enumerate(self.step.scopes):
+                    await self._read(scope, snapshot, forecast)
         except AwayError:
             raise
         except CrossdockError as failure:
@@ -106,45 +110,44 @@ class Rehearsal:
         counts = {name: self.counts[name] for name in COUNTS}
         return MappingReport(self.name, self.step.entity_type, verdict(counts, error), counts, [], error)
 
-    async def _read(self, scope: Scope, snapshot: int, writing: Writing) -> None:
+    async def _read(self, scope: Scope, snapshot: int, forecast: Forecast) -> None:
         step, counted = self.step, 0
         reading = await systems.reading(self.site, self.db, step)
-        async with reading.reader as reader:
+        async with reading.reader(reading.gate(self.site, self.shared)) as reader:
             watch = None
             if scope.is_scan and reader.scale:
                 saved = await cursors.load(self.db, step.job_id, step.lane_id, reading.extraction.cursor_basis)
-                watch = Watch(reading.extraction, Outset(saved, reader.scale, step.started_at), scope.mode)
-            sieve = Sieve(step, reading.extraction, watch, snapshot, step.trusts_keys(reader))
+                outset = Outset(saved, reader.scale, step.started_at)
+                watch = Watch(reading.extraction, outset, scope.mode, reader.is_ordered)
+            seeks_departures = departures.are_sought(step, scope, watch)
+            sieve = Sieve(step, reading.extraction, watch, snapshot, step.trusts_keys(reader) and not seeks_departures)
             async with aclosing(self._chunks(scope, reader, watch)) as chunks:
                 async for chunk in chunks:
                     kept, _ = await sieve.sift(self.db, chunk.records, scope.room(counted))
-                    await self._judge(kept, writing)
+                    await self._judge(kept, forecast)
                     if (counted := counted + len(kept)) == scope.limit:
-                        break
+                        return
         scope.check_found(reading.extraction, counted)
+        if seeks_departures:
+            self.counts.update(dict.fromkeys(("read", "removed"), await departures.check_count(self.db, step)))
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:
-            return reader.fetch(scope.keys, self.step.job.batch_size)
+            return keyed.by_keys(reader, scope.keys, None, self.step.job.batch_size)
         return reader.scan(watch.floor() if watch else None, None, self.step.job.batch_size)
 
-    async def _judge(self, records: list[Sifted], writing: Writing) -> None:
+    async def _judge(self, records: list[Sifted], forecast: Forecast) -> None:
         self.counts["read"] += len(records)
-        payloads = {it.key: payload for it in records if (payload := self._payload(it)) is not None and it.key}
-        entries, policy = (
-            await ledger.look_up(self.db, self.step.lane_id, list(payloads)),
-            Policy.of(self.step, writing.execution),
-        )
-        outcomes = {
-            key: policy.decide(entries.get(key), math.inf, ledger.content_hash(exactjson.encode(payload)))
-            for key, payload in payloads.items()
-        }
-        refused = {key: IN_DOUBT.format(file="a file") for key, it in outcomes.items() if it is Outcome.FAILED}
-        due = {key: payloads[key] for key, it in outcomes.items() if it in (Outcome.CREATED, Outcome.UPDATED)}
-        refused |= await _refusals(writing, due)
-        self.counts.update(outcome.word for key, outcome in outcomes.items() if key not in refused)
-        for key, reason in refused.items():
-            self._fail(key, Fault("execute", reason))
+        plan = self.step.plan
+        ids = await references.look_up(self.db, self.step, lambda it: plan.through(exactjson.decode(it.body)), records)
+        with resolving(ids.scout):  # A run would have a missing record delivered first.
+            payloads = {it.key: payload for it in records if (payload := self._payload(it)) is not None and it.key}
+        entries = await ledger.look_up(self.db, self.step.lane_id, list(payloads))
+        for key, outcome in (await forecast.outcomes(payloads, entries)).items():
+            if isinstance(outcome, Outcome):
+                self.counts[outcome.word] += 1
+            else:
+                self._fail(key, Fault("execute", outcome))
 
     def _payload(self, record: Sifted) -> Record | None:
         """None for a record that is filtered or fails, which is counted here."""
@@ -161,12 +164,3 @@ class Rehearsal:
             self.failures.append(
                 LetterReport(None, *about, None, fault.stage, "permanent", fault.message, 0, None, None)
             )
-
-
-async def _refusals(writing: Writing, payloads: dict[str, Record]) -> dict[str, str]:
-    keys = list(payloads)
-    try:
-        refused = await writing.target.refusals(list(payloads.values())) if keys else {}
-    except PermanentError as error:
-        return dict.fromkeys(keys, str(error))
-    return {keys[index]: reason for index, reason in refused.items()}

@@ -1,13 +1,16 @@
 """Living with stored configuration: exporting, renaming, deleting and testing it."""
 
 import re
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from crossdock.config.credentials import credential_keys
+from crossdock.config.credentials import replace_credentials
 from crossdock.config.models import KINDS, NAME_RULE, Document, Kind, is_name
-from crossdock.connectors.context import LocalContext
 from crossdock.errors import UsageError
+from crossdock.mapping.plan import compile_plan
 from crossdock.runs import systems
+from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
 from crossdock.store import configuration, letterbox, locks, runs
 from crossdock.store.configuration import Stored
@@ -21,19 +24,19 @@ async def export(site: Site) -> Document:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
         stored = {kind: await configuration.each(db, kind) for kind in KINDS}
     variables: set[str] = set()
-    return {f"{kind}s": {it.name: _exported(it, variables) for it in each} for kind, each in stored.items()}
+    return {f"{kind}s": {it.name: _exported(kind, it, variables) for it in each} for kind, each in stored.items()}
 
 
-def _exported(stored: Stored, taken: set[str]) -> Document:
+def _exported(kind: Kind, stored: Stored, taken: set[str]) -> Document:
+    def variable(path: str, _: Any) -> str:
+        name = re.sub(r"^(?=\d)|[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])", "_", f"{stored.name}_{path}").upper()
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return f"${{{name}}}"
+
     document: Document = _escaped(stored.document)
-    for key in credential_keys(stored.document) if stored.credentials else ():
-        if key not in document:
-            variable = re.sub(r"^(?=\d)|-|(?<=[a-z])(?=[A-Z])", "_", f"{stored.name}_{key}").upper()
-            while variable in taken:
-                variable += "_"
-            taken.add(variable)
-            document[key] = f"${{{variable}}}"
-    return document
+    return replace_credentials(document, variable) if kind == "profile" else document
 
 
 def _escaped(value: Any) -> Any:
@@ -57,7 +60,19 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
         users = await _jobs_using(db, kind, old)
         for job in users:
             await configuration.save(db, "job", job.name, job.document | _renamed(job.document, kind, old, new))
+        for mapping in await configuration.each(db, "mapping") if kind == "mapping" else ():
+            await _rename_references(db, mapping, old, new)
     return [job.name for job in users]
+
+
+async def _rename_references(db: Db, mapping: Stored, old: str, new: str) -> None:
+    blocks: Any = mapping.document
+    plan = compile_plan(blocks["entityType"], blocks.get("normalization"), blocks.get("transformation"))
+    places = [path for path, name in plan.references.items() if name == old]
+    for *parents, key in places:
+        reduce(getitem, parents, blocks)[key] = new
+    if places:
+        await configuration.save(db, "mapping", mapping.name, blocks)
 
 
 def _renamed(job: Document, kind: Kind, old: str, new: str) -> Document:
@@ -90,5 +105,5 @@ async def delete(site: Site, kind: Kind, name: str) -> None:
 async def probe(site: Site, name: str) -> str:
     """Says what answered, or raises why nothing did."""
     async with site.store.connection() as db:
-        connector, profile = systems.unlock(site, await configuration.find(db, "profile", name))
-    return await connector.probe(profile, LocalContext(profile))
+        connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", name))
+        return await connector.probe(profile, Gate(site, db, stored.id, profile))

@@ -8,7 +8,7 @@ from crossdock.logs import log
 from crossdock.runs import reports, sending, settling, starting
 from crossdock.runs.site import Site
 from crossdock.runs.step import Progress, Step
-from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, steps
+from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, staged, steps
 from crossdock.store.database import Db
 from crossdock.store.steps import StepState
 
@@ -20,10 +20,12 @@ async def advance(site: Site, db: Db, run_id: str) -> None:
         async with db.transaction():
             await locks.until_commit(db, locks.Lock.JOB, run.job_id)
             current = await _move(site, db, run.id)
-        if current and current.abandoned and await _drop_unfinished(site, db, current):
-            continue
+        if current and current.abandoned and current.open:
+            if await _drop_unfinished(site, db, current):
+                continue
+            return None
         if current:
-            return None if current.abandoned else await _send_work(site, db, current)
+            return await _send_work(site, db, current)
         following = await runs.whose_turn(db, run.job_id) if await _announce(site, db, run.id) else None
     return None
 
@@ -40,7 +42,7 @@ async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
         return None
     states = await steps.of_runs(db, [run.id])
     for state in (each for each in states if each.status in ("queued", "running")):
-        if not state.read_ended or state.open:
+        if not state.read_ended or state.open or await _has_files_to_show(db, state):
             if state.status == "queued":
                 await steps.set_status(db, state.id, "running")
             return state
@@ -50,6 +52,10 @@ async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
     await runs.finish(db, run.id, status, errors or None)
     await letterbox.give_back(db, run.id)
     return None
+
+
+async def _has_files_to_show(db: Db, state: StepState) -> bool:
+    return not state.revealed and bool(await staged.due(db, state.lane_id, state.id))
 
 
 async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
@@ -73,6 +79,8 @@ async def _send_work(site: Site, db: Db, state: StepState) -> None:
         await sending.request_read(site, db, step)
     if state.open:
         await sending.send_pages(site, db, step)
+    elif state.read_ended:
+        await sending.request_reveal(site, db, step)
 
 
 async def _drop_unfinished(site: Site, db: Db, state: StepState) -> bool:

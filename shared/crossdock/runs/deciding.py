@@ -1,43 +1,110 @@
-"""What a payload needs, judged by the ledger."""
+"""What a payload needs, judged by the ledger. These rules are the same for every target."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Self
 
 import asyncpg
 
 from crossdock.connectors.settings import Execution
+from crossdock.connectors.writing import Held, Sink
+from crossdock.errors import PermanentError
 from crossdock.runs.step import Step
-from crossdock.store.ledger import Outcome
 
-IN_DOUBT = (
+FILE_IN_DOUBT = (
     "A worker stopped while it appended this record to {file}, and what became of that append can no longer be "
     "told, so the record may or may not have arrived. Ask the receiver. If it has the record, discard this dead "
     "letter. If not, replay it by its --id, or all of them with --match 'may or may not'."
 )
+CREATE_IN_DOUBT = (
+    "A create was sent and no answer came, so the record may exist at the target. Look for it there. If it "
+    "exists, discard this dead letter. If not, replay it by its --id. With execution.find or execution.match, "
+    "Crossdock looks for itself."
+)
+
+
+class Need(Enum):
+    NOTHING = auto()
+    CREATE = auto()
+    """Unless the target turns out to have the record."""
+    UPDATE = auto()
+    WRITEBACK = auto()
+    """It has been delivered, and only this is left."""
+    TIME = auto()
+    """A request that got no answer may still take effect."""
+    PERSON = auto()
+    """It may have been delivered already, which only a person can tell."""
 
 
 @dataclass(frozen=True)
 class Policy:
+    execution: Execution
     skips_unchanged: bool
-    resends_doubts: bool
+    writes_back: bool
+    skips_echoes: bool
+    is_replay: bool
+    is_file: bool = False
+    resends_doubts: bool = False
 
     @classmethod
-    def of(cls, step: Step, execution: Execution) -> Self:
-        modes, skips = {scope.mode for scope in step.scopes}, execution.skip_unchanged
+    def for_sink(cls, step: Step, execution: Execution, skips: bool = True) -> Self:
+        modes, writes_back = {scope.mode for scope in step.scopes}, step.mapping.writeback is not None
         if modes & {"full", "reconcile"}:
             skips = "full" not in modes
-        elif skips is None:  # A file fed without a cursor is an export of everything.
-            skips = bool(step.mapping.extraction.get("cursor"))
-        return cls(skips, step.scopes[0].chosen if "replay" in modes else not skips)
+        elif execution.skip_unchanged is not None:
+            skips = execution.skip_unchanged
+        sends_changes = modes == {"incremental"} and (skips or bool(step.mapping.extraction.get("cursor")))
+        return cls(execution, skips, writes_back, writes_back and sends_changes, "replay" in modes)
 
-    def decide(self, entry: asyncpg.Record | None, version: float, payload_hash: int) -> Outcome:
-        """FAILED is for a payload that may have been delivered already, which only a person can tell."""
+    @classmethod
+    def for_file(cls, step: Step, execution: Execution, is_export: bool) -> Self:
+        policy = cls.for_sink(step, execution, skips=not is_export)
+        resends = step.scopes[0].chosen if policy.is_replay else not policy.skips_unchanged
+        return replace(policy, is_file=True, resends_doubts=resends)
+
+    def given(self, sink: Sink) -> Self:
+        return replace(self, resends_doubts=sink.can_find or sink.is_idempotent)
+
+    def decide(self, entry: asyncpg.Record | None, version: float, payload_hash: int) -> Need:
         if entry is None:
-            return Outcome.CREATED
-        is_there = entry["payload_hash"] == payload_hash and entry["doubt_hash"] is None
-        # An overtaken version that equals the newer one does no harm, and an export needs it.
-        if self.skips_unchanged if is_there else entry["version"] > version:
-            return Outcome.UNCHANGED
-        if entry["doubt_hash"] == payload_hash and not self.resends_doubts:
-            return Outcome.FAILED
-        return Outcome.CREATED if entry["payload_hash"] is None else Outcome.UPDATED
+            return Need.CREATE
+        doubt = entry["doubt_hash"]
+        if entry["payload_hash"] == payload_hash and doubt is None:
+            is_same_delivery = self.skips_unchanged or self.is_replay or entry["version"] >= version
+            if entry["is_owed"] and self.writes_back and is_same_delivery:
+                return Need.WRITEBACK
+            # An overtaken version that equals the newer one does no harm, and an export needs it.
+            return Need.NOTHING if self.skips_unchanged else Need.UPDATE
+        if entry["version"] > version:
+            return Need.NOTHING
+        exists = entry["payload_hash"] is not None or entry["target_id"] is not None
+        # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
+        if doubt is not None and not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
+            return Need.PERSON
+        if doubt is not None and entry["is_unsettled"]:
+            return Need.TIME
+        return Need.UPDATE if exists else Need.CREATE
+
+    def rules_out(self, exists: bool) -> bool:
+        """Whether `only` has the record skipped. Raises where it has it fail."""
+        if self.execution.only != ("create" if exists else "update"):
+            return False
+        if self.execution.otherwise == "skip":
+            return True
+        raise PermanentError(
+            'The target has this record already, and execution.only is "create". Make the change there by hand, '
+            "and discard this dead letter."
+            if exists
+            else 'The target does not have this record, and execution.only is "update". Create it there, and replay.'
+        )
+
+
+def only_hit(hits: Sequence[Held]) -> Held | None:
+    if len(hits) > 1:
+        ids = ", ".join(str(each.target_id) for each in hits[:5] if each.target_id is not None)
+        raise PermanentError(
+            f"Several records at the target match this one{f' (ids {ids})' if ids else ''}. Merge them there, or "
+            "match by a field that is unique."
+        )
+    return hits[0] if hits else None

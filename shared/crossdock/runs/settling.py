@@ -10,7 +10,10 @@ from contextlib import suppress
 
 from crossdock import exactjson, limits
 from crossdock.broker.messages import FailedRecords, Failure
+from crossdock.errors import CrossdockError
 from crossdock.keys import key_fields
+from crossdock.runs import references
+from crossdock.runs.references import Ids
 from crossdock.runs.step import Step
 from crossdock.store import ledger, letters, pages, steps
 from crossdock.store.database import Db
@@ -40,11 +43,10 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
     newer = {key for key, it in entries.items() if it["version"] > page.id and it["outcome"] != Outcome.FAILED}
     overtaken = {each.position for each in own if page.keys[each.position] in newer}
     records = await pages.records(db, page.id)
-    parked = [
-        _letter(step, page, failed.stage, failure, bytes(records[position]))
-        for position, failure in fresh.items()
-        if position not in overtaken
-    ]
+    raws = {at: bytes(records[at]) for at in fresh if at not in overtaken}
+    ids = await _references(db, step, raws.values())
+    with ids.lent():
+        parked = [_letter(step, page, failed.stage, fresh[at], raw) for at, raw in raws.items()]
     about = step.job_id, step.lane_id, step.entity_type, step.run_id
     origin = Origin("record", *about, failed.stage, failed.retries, page.id, key_fields(step.mapping.extraction))
     filed = await letters.file(db, origin, parked)
@@ -60,7 +62,7 @@ async def drop(db: Db, step: Step, page: Page, positions: Iterable[int]) -> None
 async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result]) -> list[str]:
     keys, hashes = page.keys, page.source_hashes
     rows = [
-        (key, each.outcome, hashes[each.position], each.payload_hash)
+        (key, each.outcome, hashes[each.position], each.payload_hash, each.target_id)
         for each in results
         if (key := keys[each.position]) is not None
     ]
@@ -84,9 +86,17 @@ async def _close(
     await steps.add_counts(db, step.id, counts, file, filed)
 
 
+async def _references(db: Db, step: Step, raws: Iterable[bytes]) -> Ids:
+    try:
+        plan = step.plan
+    except CrossdockError:  # As in _later_forms.
+        return Ids()
+    return await references.look_up(db, step, lambda raw: plan.through(exactjson.decode(raw)), raws)
+
+
 def _letter(step: Step, page: Page, stage: str, failure: Failure, raw: bytes) -> Letter:
     key, source_hash = page.keys[failure.position], page.source_hashes[failure.position]
-    canonical, payload = _later_forms(step, stage, raw)
+    canonical, payload = (None, raw.decode()) if page.is_departed else _later_forms(step, stage, raw)
     return Letter(
         failure.category,
         limits.trim_reason(failure.error),
@@ -94,7 +104,7 @@ def _letter(step: Step, page: Page, stage: str, failure: Failure, raw: bytes) ->
         fingerprint=f"record {source_hash}" if key is None else None,
         source_hash=source_hash,
         duplicate=failure.duplicate,
-        raw=None if raw == b"null" else raw.decode(),
+        raw=None if raw == b"null" or page.is_departed else raw.decode(),
         canonical=canonical,
         payload=payload,
     )

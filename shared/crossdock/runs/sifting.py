@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import msgspec
 
@@ -36,11 +37,13 @@ class Sieve:
         self, db: Db, records: Sequence[SourceRecord], room: int | None
     ) -> tuple[list[Sifted], list[Mark | None]]:
         """Gives at most `room` records, and the cursor values as far as the read has got with them."""
-        marks = self.watch.marks(each.cursor for each in records) if self.watch else [None] * len(records)
+        marks = self.watch.marks([each.cursor for each in records]) if self.watch else [None] * len(records)
         kept = [self._examined(index, record) for index, record in enumerate(records)]
+        if self.watch and not self.watch.is_ordered:
+            kept = list(compress(kept, self.watch.are_wanted(marks)))
         if not self.keys_are_unique:
             kept = await self._without_repeats(db, kept, marks)
-        if self.watch and any(doubtful := self.watch.may_be_known(marks)):
+        if self.watch and any(doubtful := self.watch.may_be_known(marks, is_limited=room is not None)):
             known = await self._known(db, [each for each in kept if doubtful[each.index]])
             kept = [each for each in kept if each.index not in known]
         if room and len(kept) >= room:
@@ -73,7 +76,10 @@ class Sieve:
                 if source_hash == each.source_hash:
                     continue
                 if snapshot == self.snapshot or not self._may_have_changed(marks[each.index]):
-                    each.duplicate, each.error = True, not_unique(each.key, self.extraction.key)
+                    each.duplicate, each.error = (
+                        True,
+                        not_unique(each.key, self.extraction.key, self.extraction.is_inbox),
+                    )
             if each.key is not None and not each.duplicate:
                 earlier[each.key] = each.source_hash, self.snapshot
             kept.append(each)

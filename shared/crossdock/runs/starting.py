@@ -58,7 +58,8 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
         return [Scope(trigger.mode, keys, trigger.limit)]
     search = Search(run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys)
     has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
-    own = [Scope("replay", chosen=bool(trigger.dead_letters or trigger.match))] if has_records else []
+    named = bool(trigger.dead_letters)
+    own = [Scope("replay", chosen=named or bool(trigger.match), named=named)] if has_records else []
     return own + reads_again(failed_reads, trigger.limit)
 
 

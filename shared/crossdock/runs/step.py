@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
+from uuid import UUID
 
 import asyncpg
 import msgspec
 
-from crossdock.broker.messages import Batch, Read, Retries
+from crossdock.broker.messages import Batch, Read, Retries, Reveal
 from crossdock.broker.triggers import Mode
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
@@ -16,6 +17,7 @@ from crossdock.connectors.reading import Reader
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError
+from crossdock.mapping.aftermath import Farewell, Receipt, compile_missing, compile_writeback
 from crossdock.mapping.plan import Plan, compile_plan
 from crossdock.store.cursors import Cursor, Saved
 from crossdock.store.ledger import content_hash
@@ -30,6 +32,8 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     limit: int | None = None
     chosen: bool = False
     """A user picked the letters of this replay, and so vouches that those in doubt did not arrive."""
+    named: bool = False
+    """They were picked by their ids, which a create in doubt needs."""
 
     @property
     def is_scan(self) -> bool:
@@ -65,6 +69,8 @@ class Progress(msgspec.Struct):
     outset: Outset | None = None
     highest: str | None = None
     next_cursor: Cursor | None = None
+    departed: str | None = None
+    """Once the scan has ended: the last key that has been sent on as missing, or empty."""
 
     @classmethod
     def of(cls, state: StepState) -> Self:
@@ -80,6 +86,7 @@ class Step:
     job: Job
     started_at: datetime
     lane_id: int
+    lane_salt: UUID
     source_id: int
     target_id: int
     mapping_id: int
@@ -89,11 +96,26 @@ class Step:
     @classmethod
     def of(cls, row: asyncpg.Record) -> Self:
         job, mapping = parse(Job, row["job"]), parse(Mapping, row["mapping"])
-        return cls(**{**row, "job": job, "mapping": mapping, "scopes": msgspec.convert(row["scopes"], list[Scope])})
+        scopes, salt = msgspec.convert(row["scopes"], list[Scope]), UUID(row["lane_salt"])
+        return cls(**{**row, "job": job, "mapping": mapping, "scopes": scopes, "lane_salt": salt})
 
     @cached_property
     def plan(self) -> Plan:
         return compile_plan(self.mapping.entity_type, self.mapping.normalization, self.mapping.transformation)
+
+    @cached_property
+    def receipt(self) -> Receipt:
+        assert self.mapping.writeback
+        return compile_writeback(self.mapping.entity_type, self.mapping.writeback["fields"])
+
+    @cached_property
+    def farewell(self) -> Farewell:
+        assert self.mapping.missing
+        return compile_missing(self.mapping.missing.fields)
+
+    @property
+    def is_scan(self) -> bool:
+        return len(self.scopes) == 1 and self.scopes[0].is_scan
 
     @property
     def entity_type(self) -> str:
@@ -101,7 +123,10 @@ class Step:
 
     def trusts_keys(self, reader: Reader) -> bool:
         """Whether no key can come twice: the source sees to it, and is gone through only once."""
-        return reader.keys_are_unique and len(self.scopes) == 1 and self.scopes[0].is_scan
+        return reader.keys_are_unique and self.is_scan
+
+    def reveal_message(self) -> Reveal:
+        return Reveal(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))
 
     def read_message(self) -> Read:
         return Read(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))

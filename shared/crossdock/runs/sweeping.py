@@ -3,9 +3,10 @@
 from datetime import timedelta
 
 from crossdock.broker import topology
-from crossdock.broker.messages import Batch, Internal, Read, Repair
+from crossdock.broker.messages import Batch, Internal, Read, Repair, Reveal
 from crossdock.errors import AwayError
 from crossdock.logs import log
+from crossdock.runs import doubts
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
@@ -24,12 +25,15 @@ async def expect_later(site: Site, message: Internal, seconds: float) -> None:
             await pages.postpone(db, message.page, due)
         elif isinstance(message, Read):
             await steps.expect_read(db, message.step, due)
+        elif isinstance(message, Reveal):
+            await steps.expect_reveal(db, message.step, due)
 
 
 async def sweep(site: Site) -> None:
     async with site.store.connection() as db:
         if not await locks.acquire(db, locks.Lock.SWEEP):
             return
+        await doubts.take_over(db)
         if unfinished := await runs.unannounced(db, site.overdue):
             await _recover(site, db)
         for run in unfinished:

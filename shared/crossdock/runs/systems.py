@@ -1,18 +1,22 @@
 """Opens a step's source and target. Profiles are read afresh, so a corrected password counts at once."""
 
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import partial
 
 from crossdock.checking import parse
-from crossdock.config.credentials import with_secrets
-from crossdock.connectors.context import LocalContext
+from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.connectors.context import Context
 from crossdock.connectors.filing import AppendTarget
-from crossdock.connectors.protocols import Connector
-from crossdock.connectors.reading import Reader
+from crossdock.connectors.protocols import Connector, FileTarget, Source
+from crossdock.connectors.reading import Reader, Scribe
 from crossdock.connectors.registry import find_connector
 from crossdock.connectors.settings import Execution, Extraction, Profile
-from crossdock.connectors.writing import Delivery
+from crossdock.connectors.writing import Delivery, Sink
 from crossdock.errors import ConfigurationError, PermanentError
+from crossdock.runs.deciding import Policy
+from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.store import configuration
@@ -21,40 +25,84 @@ from crossdock.store.database import Db
 
 
 @dataclass(frozen=True)
-class Reading:
-    extraction: Extraction
-    reader: AbstractAsyncContextManager[Reader]
+class System:
+    id: int
+    profile: Profile
+
+    def gate(self, site: Site, db: Db) -> Gate:
+        return Gate(site, db, self.id, self.profile)
 
 
 @dataclass(frozen=True)
-class Writing:
-    execution: Execution
+class Reading(System):
+    step: Step
+    source: Source
+    extraction: Extraction
+
+    def reader(self, context: Context) -> AbstractAsyncContextManager[Reader]:
+        return self.source.open(self.profile, self.extraction, self.step.plan.source_paths, context)
+
+    def scribe(self, context: Context) -> AbstractAsyncContextManager[Scribe]:
+        if not (writer := self.source.writer):
+            raise PermanentError(f"The job's source has become a {self.profile.connector} profile, with no writeback.")
+        return writer.open(self.profile, self.extraction, parse(writer.writeback, self.step.mapping.writeback), context)
+
+
+@dataclass(frozen=True)
+class FileWriting(System):
+    policy: Policy
     target: AppendTarget
+
+    async def check(self, site: Site, db: Db) -> None:
+        await self.target.check()
+
+
+@dataclass(frozen=True)
+class SinkWriting(System):
+    policy: Policy
+    sink: Callable[[Context], AbstractAsyncContextManager[Sink]]
+
+    async def check(self, site: Site, db: Db) -> None:
+        async with self.sink(self.gate(site, db)):
+            pass
+
+
+Writing = FileWriting | SinkWriting
 
 
 async def reading(site: Site, db: Db, step: Step) -> Reading:
     connector, profile = unlock(site, await configuration.by_id(db, "profile", step.source_id))
-    if not connector.source:
-        raise PermanentError(f"The job's source has become a {profile.connector} profile, which cannot be read.")
+    if not connector.source or profile.lacks("source"):
+        raise PermanentError(f"The job's source has become a {profile.connector} profile that cannot be read.")
     extraction = parse(connector.source.extraction, step.mapping.extraction)
-    return Reading(
-        extraction, connector.source.open(profile, extraction, step.plan.source_paths, LocalContext(profile))
-    )
+    return Reading(step.source_id, profile, step, connector.source, extraction)
 
 
 async def writing(site: Site, db: Db, step: Step) -> Writing:
     connector, profile = unlock(site, await configuration.by_id(db, "profile", step.target_id))
-    if not connector.target:
-        raise PermanentError(f"The job's target has become a {profile.connector} profile, which cannot be written.")
-    execution = parse(connector.target.execution, step.mapping.execution)
-    delivery = Delivery(step.run_id, step.started_at, step.entity_type, step.plan.payload_shape)
-    return Writing(execution, connector.target.make(profile, execution, delivery))
+    if not (side := connector.target) or profile.lacks("target"):
+        raise PermanentError(f"The job's target has become a {profile.connector} profile that cannot be written.")
+    execution: Execution = parse(side.execution, step.mapping.execution)
+    delivery = Delivery(step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id)
+    if isinstance(side, FileTarget):
+        policy = Policy.for_file(step, execution, is_export=not await _reads_changes(db, step))
+        return FileWriting(step.target_id, profile, policy, side.make(profile, execution, delivery))
+    sink = partial(side.open, profile, execution, delivery)
+    return SinkWriting(step.target_id, profile, Policy.for_sink(step, execution), sink)
+
+
+async def _reads_changes(db: Db, step: Step) -> bool:
+    if step.mapping.extraction.get("cursor"):
+        return True
+    source = find_connector((await configuration.by_id(db, "profile", step.source_id)).document["connector"]).source
+    return bool(source and source.extraction.is_inbox)
 
 
 def unlock(site: Site, stored: Stored) -> tuple[Connector, Profile]:
     connector = find_connector(stored.document["connector"])
     document = with_secrets(stored.document, site.settings.secrets_dir)
     try:
-        return connector, parse(connector.profile, document | site.vault.open(stored.credentials, stored.name))
+        credentials = site.vault.open(stored.credentials, stored.name)
+        return connector, parse(connector.profile, with_credentials(document, credentials))
     except ConfigurationError as error:
         raise ConfigurationError(each.under("profiles", stored.name) for each in error.problems) from None

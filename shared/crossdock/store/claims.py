@@ -8,6 +8,9 @@ import msgspec
 
 from crossdock.store.database import Db, array
 from crossdock.store.ledger import Result
+from crossdock.store.locks import Lock
+
+NUMBER = "(id % 2147483647)::int"
 
 _decode = msgspec.json.Decoder(list[Result]).decode
 
@@ -20,6 +23,16 @@ class Claim:
     deliveries: list[Result]
     intent: Any = None
     missed: int = 0
+
+
+@dataclass(frozen=True)
+class Left:
+    """What the holder of an abandoned claim may have delivered."""
+
+    lane: int
+    run: str
+    page: int
+    payload_hashes: dict[str, int | None]
 
 
 async def add(db: Db, lane: int, step: int, page: int, file: str, by_key: dict[str, Result], due: timedelta) -> Claim:
@@ -43,8 +56,54 @@ async def record_intent(db: Db, claim: Claim) -> None:
     await db.execute(sql, claim.id, msgspec.json.encode(claim.deliveries), claim.intent)
 
 
-async def remove(db: Db, claim: Claim) -> None:
-    await db.execute("delete from claims where id = $1", claim.id)
+async def hold(db: Db, lane: int, step: int, page: int, due: timedelta) -> int:
+    """An empty claim for requests to a sink or a source. Its holder lives for as long as this connection is held."""
+    id: int = await db.fetchval(
+        f"""insert into claims (lane_id, step_id, page_id, keys, deliveries, deadline)
+            values ($1, $2, $3, '{{}}', '[]', now() + $4)
+            returning id, pg_advisory_lock_shared({Lock.CLAIM}, {NUMBER})""",
+        lane,
+        step,
+        page,
+        due,
+    )
+    return id
+
+
+async def move(db: Db, id: int, by_key: dict[str, Result], due: timedelta) -> None:
+    sql = "update claims set keys = $2::text::text[], deliveries = $3, deadline = clock_timestamp() + $4 where id = $1"
+    await db.execute(sql, id, array(list(by_key)), msgspec.json.encode(list(by_key.values())), due)
+
+
+async def renew(db: Db, id: int, due: timedelta) -> None:
+    await db.execute("update claims set deadline = now() + $2 where id = $1", id, due)
+
+
+async def abandoned(db: Db, lane: int | None) -> list[int]:
+    """Held claims whose holder has gone, and whose requests can no longer be under way."""
+    rows = await db.fetch(
+        f"""select id from claims where file is null and deadline < now() and ($1::int is null or lane_id = $1)
+            and not exists (
+                select from pg_locks where locktype = 'advisory' and classid = {Lock.CLAIM} and objid = {NUMBER}::oid
+                and database = (select oid from pg_database where datname = current_database()))""",
+        lane,
+    )
+    return [row[0] for row in rows]
+
+
+async def take(db: Db, id: int) -> Left | None:
+    row = await db.fetchrow(
+        """delete from claims using steps where claims.id = $1 and steps.id = step_id
+           returning claims.lane_id, run_id, page_id, keys, deliveries""",
+        id,
+    )
+    hashes = row and {key: it.payload_hash for key, it in zip(row[3], _decode(row[4]), strict=True)}
+    return Left(row[0], row[1], row[2], hashes or {}) if row else None
+
+
+async def remove(db: Db, id: int) -> bool:
+    """Whether it was still there."""
+    return bool(await db.fetchval("delete from claims where id = $1 returning true", id))
 
 
 async def claimed_keys(db: Db, lane: int) -> set[str]:
@@ -62,6 +121,8 @@ async def on_file(db: Db, file: str) -> list[Claim]:
 
 
 async def extend_overdue(db: Db, due: timedelta) -> list[tuple[int, str]]:
-    """The step and the file of each claim that has passed its deadline."""
-    sql = "update claims set deadline = now() + $1, missed = missed + 1 where deadline < now() returning step_id, file"
+    """The step and the file of each claim on a file that has passed its deadline."""
+    sql = """
+        update claims set deadline = now() + $1, missed = missed + 1 where deadline < now() and file is not null
+        returning step_id, file"""
     return [(row[0], row[1]) for row in await db.fetch(sql, due)]

@@ -70,6 +70,8 @@ async def delete(db: Db, kind: Kind, id: int) -> None:
         "profile": "update profiles set document = null, credentials = null",
     }
     await db.execute(f"{statements[kind]} where id = $1", id)
+    if kind == "profile":
+        await db.execute("delete from gates where profile_id = $1", id)
 
 
 async def existing_lane(db: Db, job: Document, mapping: str) -> int | None:
@@ -87,3 +89,32 @@ async def lane(db: Db, job: Document, mapping: str) -> int:
     if (id := await existing_lane(db, job, mapping)) is None:
         raise UsageError("The job's configuration was renamed just now. Try again.")
     return id
+
+
+async def lanes_to(db: Db, target: int) -> list[int]:
+    return [row[0] for row in await db.fetch("select id from lanes where target_id = $1 order by id", target)]
+
+
+async def lane_beside(db: Db, lane: int, mapping: str) -> int | None:
+    """That of another mapping between the same two profiles."""
+    id: int | None = await db.fetchval(
+        """select other.id from lanes own join lanes other using (source_id, target_id)
+           join mappings on mappings.id = other.mapping_id where own.id = $1 and name = $2""",
+        lane,
+        mapping,
+    )
+    return id
+
+
+async def job_beside(db: Db, lane: int, mapping: str, preferred: int) -> str | None:
+    """The name of a job that runs a mapping between the same two profiles as the lane."""
+    name: str | None = await db.fetchval(
+        """select jobs.name from lanes, profiles s, profiles t, jobs
+           where lanes.id = $1 and s.id = source_id and t.id = target_id and jobs.document->>'source' = s.name
+             and jobs.document->>'target' = t.name and (jobs.document->'mappings')::jsonb ? $2
+           order by jobs.id <> $3, jobs.id limit 1""",
+        lane,
+        mapping,
+        preferred,
+    )
+    return name

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,7 +18,7 @@ else:
     Db = asyncpg.Connection
 
 SCHEMA = "crossdock"
-MOST_CONNECTIONS = 10
+MOST_CONNECTIONS = 12
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 600
 
@@ -38,6 +38,10 @@ class Store:
         with _translated(self._url):
             async with self._pool.acquire() as db:
                 yield db
+
+    def translated(self) -> AbstractContextManager[None]:
+        """For statements whose errors would otherwise pass through a connector, and be taken for its system's."""
+        return _translated(self._url)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Db]:

@@ -21,7 +21,7 @@ class Outcome(IntEnum):
     FILTERED = 5
     FAILED = 6
     DROPPED = 7
-    """Left for the next run by one that was cancelled or broken off, and not counted."""
+    """Left for the next run by one that was cancelled or broken off, and not counted. In the ledger: forgotten."""
 
     @property
     def word(self) -> str:
@@ -34,33 +34,45 @@ class Result(msgspec.Struct, array_like=True, frozen=True, gc=False):
     position: int
     outcome: Outcome
     payload_hash: int | None = None
+    target_id: str | None = None
 
 
 SUCCESSES = (Outcome.CREATED, Outcome.UPDATED, Outcome.UNCHANGED, Outcome.REMOVED)
 COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 
+# In place of a source hash, where no source record has been dealt with to its end.
+NO_SOURCE = 0
+
 # Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
 LOOK_UP = """
-    select key, version, source_hash, payload_hash, doubt_hash, outcome
+    select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
+           owed is not null as is_owed, doubt_until > now() as is_unsettled
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
+UNLESS_OLDER = ", ".join(
+    f"{column} = case when excluded.version < old.version then old.{column} else excluded.{column} end"
+    for column in ("version", "run_id", "at", "outcome", "source_hash")
+)
+
 # A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
 WRITE = f"""
-    insert into ledger as old (lane_id, run_id, version, at, key, outcome, source_hash, payload_hash, doubt_hash)
-    select $1, $2, $3, now(), key, outcome, source_hash,
+    insert into ledger as old (
+        lane_id, run_id, version, at, key, outcome, source_hash, target_id, payload_hash, doubt_hash)
+    select $1, $2, $3, now(), key, outcome, source_hash, target_id,
            case when outcome <> {Outcome.FAILED} then hash end, case when outcome = {Outcome.FAILED} then hash end
-    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[])
-         as new(key, outcome, source_hash, hash)
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
+         as new(key, outcome, source_hash, hash, target_id)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(excluded.doubt_hash, old.doubt_hash) end,
-        version = greatest(excluded.version, old.version),
-        run_id = case when excluded.version < old.version then old.run_id else excluded.run_id end,
-        at = case when excluded.version < old.version then old.at else excluded.at end,
-        outcome = case when excluded.version < old.version then old.outcome else excluded.outcome end,
-        source_hash = case when excluded.version < old.version then old.source_hash else excluded.source_hash end"""
+        echo = case when excluded.payload_hash is null then old.echo end,
+        owed = case when excluded.payload_hash is null then old.owed end,
+        target_id = coalesce(excluded.target_id, old.target_id),
+        {UNLESS_OLDER}"""
+
+Row = tuple[str, int, int, int | None, str | None]
 
 
 def content_hash(content: bytes | msgspec.Raw) -> int:
@@ -71,14 +83,20 @@ async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.R
     return {row[0]: row for row in await db.fetch(LOOK_UP, lane, array(keys))} if keys else {}
 
 
-async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[tuple[str, int, int, int | None]]) -> None:
-    """Each row is a key, its outcome, its source hash and its result's payload hash."""
+async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row]) -> None:
+    """Each row is a key, its outcome, its source hash, and its result's payload hash and target id."""
     if rows:
         await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:
-    return await db.fetchrow("select * from ledger where lane_id = $1 and key = $2", lane, key)
+    sql = f"select * from ledger where lane_id = $1 and key = $2 and outcome <> {Outcome.DROPPED}"
+    return await db.fetchrow(sql, lane, key)
+
+
+async def has_target_ids(db: Db, lanes: Sequence[int]) -> bool:
+    sql = "select true from ledger where lane_id = any($1) and target_id is not null limit 1"
+    return bool(await db.fetchval(sql, lanes))
 
 
 async def knows_mapping(db: Db, mapping: int) -> bool:

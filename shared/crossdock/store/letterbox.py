@@ -52,10 +52,12 @@ async def discard(db: Db, search: Search) -> int:
     """Giving up a delivery that is in doubt is the user's word that it arrived."""
     sql = f"""
         with gone as (
-            update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES} returning lane_id, key
+            update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES}
+            returning lane_id, key, category
         ), arrived as (
             update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
-            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null)
+            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null
+              and category = 'unknown' and target_id is null)
         select count(*) from gone"""
     return int(await db.fetchval(sql, *astuple(search)))
 
@@ -99,7 +101,7 @@ async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[st
 
 async def taken(db: Db, run: str, mapping: int, after: int, most: int) -> list[asyncpg.Record]:
     sql = f"""
-        select id, lane_id, key, key_fields, source_hash from dead_letters
+        select id, lane_id, key, key_fields, source_hash, duplicate from dead_letters
         where {OF_MAPPING} and kind = 'record' and id > $3 order by id limit $4"""
     return await db.fetch(sql, run, mapping, after, most)
 

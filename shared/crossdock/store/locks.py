@@ -21,6 +21,9 @@ class Lock(IntEnum):
     ANNOUNCING = 0x43440007
     JOB = 0x43440008
     STEP = 0x43440009
+    CLAIM = 0x4344000A
+    SLOT = 0x4344000B
+    LOGIN = 0x4344000C
 
 
 def _number(subject: object) -> int:
@@ -33,14 +36,22 @@ async def until_commit(db: Db, lock: Lock, subject: object = "") -> None:
 
 async def acquire(db: Db, lock: Lock, subject: object = "", *, seconds: float = 0) -> bool:
     """Held for as long as the connection is. False if it was not free within the time."""
-    if await db.fetchval("select pg_try_advisory_lock($1, $2)", lock, _number(subject)):
+    return await acquire_numbered(db, lock, _number(subject), seconds=seconds)
+
+
+async def release(db: Db, lock: Lock, subject: object) -> None:
+    await db.execute("select pg_advisory_unlock($1, $2)", lock, _number(subject))
+
+
+async def acquire_numbered(db: Db, lock: Lock, number: int, *, seconds: float) -> bool:
+    if await db.fetchval("select pg_try_advisory_lock($1, $2)", lock, number):
         return True
     if not seconds:
         return False
     try:
         async with db.transaction():
             await db.execute("select set_config('lock_timeout', $1, true)", f"{seconds * 1000:.0f}")
-            await db.execute("select pg_advisory_lock($1, $2)", lock, _number(subject))
+            await db.execute("select pg_advisory_lock($1, $2)", lock, number)
     except asyncpg.LockNotAvailableError:
         return False
     return True

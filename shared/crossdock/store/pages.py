@@ -27,6 +27,7 @@ class Page:
     keys: list[str | None]
     source_hashes: list[int]
     outcomes: bytearray
+    is_departed: bool
 
     def is_open(self, position: int) -> bool:
         return position < len(self.outcomes) and not self.outcomes[position]
@@ -38,6 +39,7 @@ class Waiting:
     outcomes: bytes
     rejections: list[Rejection]
     packed: bytes
+    is_departed: bool
 
 
 def unpack(packed: bytes) -> list[msgspec.Raw]:
@@ -51,28 +53,30 @@ async def add(
     source_hashes: Sequence[int],
     bodies: Sequence[bytes],
     rejections: Sequence[Rejection],
+    is_departed: bool,
 ) -> None:
     await db.execute(
-        """insert into pages (step_id, keys, source_hashes, records, rejections, outcomes, open)
-           values ($1, $2::text::text[], $3::text::bigint[], $4, $5, $6, length($6::bytea))""",
+        """insert into pages (step_id, keys, source_hashes, records, rejections, outcomes, open, is_departed)
+           values ($1, $2::text::text[], $3::text::bigint[], $4, $5, $6, length($6::bytea), $7)""",
         step,
         array(keys),
         array(source_hashes),
         zstandard.compress(b"[" + b",".join(bodies) + b"]", level=1),
         rejections,
         bytes(len(keys)),
+        is_departed,
     )
 
 
 async def lock(db: Db, step: int, page: int) -> Page | None:
     """None once nothing on it is open."""
     row = await db.fetchrow(
-        """select keys, source_hashes, outcomes from pages
+        """select keys, source_hashes, outcomes, is_departed from pages
            where id = $1 and step_id = $2 and open > 0 for no key update""",
         page,
         step,
     )
-    return Page(page, row[0], row[1], bytearray(row[2])) if row else None
+    return Page(page, row[0], row[1], bytearray(row[2]), row[3]) if row else None
 
 
 async def records(db: Db, page: int) -> list[msgspec.Raw]:
@@ -95,7 +99,7 @@ async def save_outcomes(db: Db, page: Page) -> None:
 async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
     """A page that is mostly settled takes up that much less of the window."""
     row = await db.fetchrow(
-        """select id, outcomes, rejections, records from pages
+        """select id, outcomes, rejections, records, is_departed from pages
            where step_id = $1 and not sent and records is not null and $2::int >= 1 + (
                select coalesce(sum(open::float / length(outcomes)), 0) from pages
                where step_id = $1 and sent and records is not null)
@@ -103,7 +107,7 @@ async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
         step,
         window,
     )
-    return Waiting(row[0], row[1], msgspec.convert(row[2], list[Rejection]), row[3]) if row else None
+    return Waiting(row[0], row[1], msgspec.convert(row[2], list[Rejection]), row[3], row[4]) if row else None
 
 
 async def mark_sent(db: Db, page: int, due: timedelta) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Literal
 
 from crossdock.config.models import Document, Kind
 from crossdock.store.database import Db
@@ -69,8 +70,8 @@ async def whose_turn(db: Db, job: int) -> str | None:
     return id
 
 
-async def unfinished_using(db: Db, kind: Kind, id: int) -> str | None:
-    columns = {"job": "job_id", "mapping": "mapping_id", "profile": "source_id, target_id"}
+async def unfinished_using(db: Db, kind: Kind | Literal["lane"], id: int) -> str | None:
+    columns = {"lane": "lane_id", "job": "job_id", "mapping": "mapping_id", "profile": "source_id, target_id"}
     run: str | None = await db.fetchval(
         f"""select runs.id from runs left join steps on run_id = runs.id left join lanes on lanes.id = lane_id
             where not announced and finished_at is null and $1 in ({columns[kind]}) limit 1""",

@@ -1,6 +1,13 @@
-"""The table seen_keys, with which a read finds a key that comes twice without keeping all in memory."""
+"""The table seen_keys, with which a read finds a key that comes twice, or not at all, in flat memory."""
+
+from datetime import datetime
 
 from crossdock.store.database import Db, array
+from crossdock.store.ledger import Outcome
+
+DELIVERED = f"lane_id = $2 and payload_hash is not null and outcome <> {Outcome.REMOVED}"
+# A record that another run has dealt with since this one began may be too new for its read.
+UNSEEN = "at < $3 and not exists (select from seen_keys where step_id = $1 and key = ledger.key)"
 
 
 async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict[str, tuple[int, int]]:
@@ -25,3 +32,15 @@ async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict
 
 async def forget(db: Db, step: int) -> None:
     await db.execute("delete from seen_keys where step_id = $1", step)
+
+
+async def count_unseen(db: Db, step: int, lane: int, since: datetime) -> tuple[int, int]:
+    """How many delivered records the step has not seen, and how many there are."""
+    sql = f"select count(*) filter (where {UNSEEN}), count(*) from ledger where {DELIVERED}"
+    [row] = await db.fetch(sql, step, lane, since)
+    return row[0], row[1]
+
+
+async def unseen(db: Db, step: int, lane: int, since: datetime, after: str, most: int) -> list[str]:
+    sql = f"select key from ledger where {DELIVERED} and {UNSEEN} and key > $4 order by key limit $5"
+    return [row[0] for row in await db.fetch(sql, step, lane, since, after, most)]

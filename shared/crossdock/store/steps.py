@@ -28,6 +28,7 @@ class StepState:
     read_requested: bool
     read_ended: bool
     abandoned: bool
+    revealed: bool
     error: str | None
     counts: dict[str, int]
     files: list[str]
@@ -40,7 +41,7 @@ class StepState:
 
 STATE = f"""
     select steps.id, run_id, lane_id, name, entity_type, status, progress, read_requested,
-           read_ended, abandoned, error, array[{", ".join(COUNTS)}] as counts, files, letters
+           read_ended, abandoned, revealed, error, array[{", ".join(COUNTS)}] as counts, files, letters
     from steps join lanes on lanes.id = lane_id join mappings on mappings.id = mapping_id"""
 
 ADD_COUNTS = f"""
@@ -72,7 +73,7 @@ async def fixed_facts(db: Db, step: int) -> asyncpg.Record | None:
     """What does not change once the run has started."""
     return await db.fetchrow(
         """select steps.id, run_id, job_id, jobs.name as job_name, job, started_at, lane_id, source_id, target_id,
-                  mapping_id, mapping, scopes
+                  mapping_id, mapping, scopes, salt::text as lane_salt
            from steps join runs on runs.id = run_id join jobs on jobs.id = job_id join lanes on lanes.id = lane_id
            where steps.id = $1""",
         step,
@@ -83,6 +84,30 @@ async def add_counts(
     db: Db, step: int, counts: Counter[str], file: str | None = None, letters: Sequence[int] = ()
 ) -> None:
     await db.execute(ADD_COUNTS, step, file, letters[:LISTED_FAILURES], *(counts[name] for name in COUNTS))
+
+
+async def add_file(db: Db, step: int, file: str) -> None:
+    await add_counts(db, step, Counter(), file)
+
+
+async def take_back(db: Db, step: int) -> None:
+    """Its deliveries have not reached the receiver after all."""
+    sql = """
+        update steps set read = read - created - updated - removed, created = 0, updated = 0, removed = 0
+        where id = $1"""
+    await db.execute(sql, step)
+
+
+async def expect_reveal(db: Db, step: int, due: timedelta) -> None:
+    await db.execute("update steps set reveal_due = greatest(reveal_due, now() + $2) where id = $1", step, due)
+
+
+async def is_reveal_expected(db: Db, step: int) -> bool:
+    return bool(await db.fetchval("select reveal_due > now() from steps where id = $1", step))
+
+
+async def end_revealing(db: Db, step: int) -> None:
+    await db.execute("update steps set revealed = true where id = $1", step)
 
 
 async def set_status(db: Db, step: int, status: str) -> None:
@@ -98,7 +123,7 @@ async def save_progress(db: Db, step: int, progress: object, read: int, ended: b
 
 
 async def break_off(db: Db, step: int, error: str, *, abandon: bool) -> None:
-    sql = "update steps set read_ended = true, error = $2, abandoned = $3 where id = $1"
+    sql = "update steps set read_ended = true, error = $2, abandoned = abandoned or $3 where id = $1"
     await db.execute(sql, step, error, abandon)
 
 

@@ -23,8 +23,17 @@ create table lanes (
     source_id integer not null references profiles on delete cascade,
     target_id integer not null references profiles on delete cascade,
     mapping_id integer not null references mappings on delete cascade,
+    salt uuid not null default gen_random_uuid(),  -- makes its idempotency keys its own
     unique (source_id, target_id, mapping_id)
 );
+
+create table gates (
+    profile_id integer primary key references profiles on delete cascade,
+    next_at timestamptz,         -- the next free turn under the rate limit
+    paused_until timestamptz,
+    throttled_since timestamptz,
+    tokens bytea                 -- encrypted
+) with (fillfactor = 50);
 
 create table cursors (
     job_id integer not null references jobs on delete cascade,
@@ -69,6 +78,8 @@ create table steps (
     read_ended boolean not null default false,
     read_due timestamptz,
     abandoned boolean not null default false,  -- its open records are left to the next run
+    reveal_due timestamptz,
+    revealed boolean not null default false,   -- or given up
     error text,
     read bigint not null default 0,
     created bigint not null default 0,
@@ -91,6 +102,7 @@ create table pages (
     source_hashes bigint[],
     records bytea,
     rejections json,
+    is_departed boolean not null,  -- its records are payloads, for keys that have left the source
     outcomes bytea not null,     -- one byte per position, zero while it is open
     open integer not null,
     sent boolean not null default false,
@@ -117,6 +129,8 @@ create table ledger (
     version bigint not null,
     source_hash bigint not null,
     payload_hash bigint,         -- null until something has been delivered
+    echo bigint,                 -- of the source record as its writeback has left it
+    doubt_until timestamptz,     -- until when a request that got no answer may take effect
     doubt_hash bigint,           -- of a payload that may or may not have been delivered since
     at timestamptz not null,
     lane_id integer not null,
@@ -124,6 +138,8 @@ create table ledger (
     key text collate "C" not null,
     run_id text not null,
     target_id text,
+    generation integer,          -- how often the record has had to be created afresh
+    owed text,                   -- JSON: a writeback that is still to be made
     primary key (lane_id, key)
 );
 
@@ -132,7 +148,7 @@ create table claims (
     lane_id integer not null references lanes,
     step_id bigint not null references steps,
     page_id bigint not null references pages,
-    file text not null,
+    file text,                   -- null for requests to a sink or a source
     keys text[] not null,
     deliveries bytea not null,
     intent json,
@@ -140,6 +156,16 @@ create table claims (
     missed integer not null default 0  -- deadlines that have passed
 );
 alter table claims alter keys set storage external, alter deliveries set storage external;
+
+-- No foreign key to steps: a file that could not be revealed outlasts its run's history.
+create table staged_files (
+    file text primary key,
+    lane_id integer not null references lanes,
+    step_id bigint not null,
+    records bigint not null default 0,
+    is_torn boolean not null default false,
+    seal json
+);
 
 create table dead_letters (
     id bigint primary key generated always as identity,

@@ -1,0 +1,133 @@
+"""Delivers a batch to a sink."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import Raw
+
+from crossdock import exactjson
+from crossdock.broker.messages import Batch, Failure
+from crossdock.connectors.writing import Sink
+from crossdock.errors import InDoubtError, OutageError, TransientError
+from crossdock.logs import log
+from crossdock.mapping.admission import key_part
+from crossdock.runs import doubts
+from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
+from crossdock.runs.site import Site
+from crossdock.runs.step import Step
+from crossdock.runs.systems import SinkWriting
+from crossdock.store import amendments, locks, pages
+from crossdock.store.amendments import Interim
+from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome, Result
+from crossdock.store.pages import Page
+from crossdock_services.execute import triage
+from crossdock_services.execute.calls import UNTRIED, Caller
+from crossdock_services.execute.flow import Flow, salvaging
+from crossdock_services.execute.reconciling import Errand, Reconciler
+from crossdock_services.execute.triage import Rest
+
+
+async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, rest: Rest) -> None:
+    payloads = dict(zip(batch.positions, batch.records, strict=True))
+    async with salvaging() as flows, site.store.connection() as db:
+        if not (positions := await _worth_opening(db, step, batch.page, payloads, writing.policy, rest)):
+            return
+        caller = Caller(writing.gate(site, db))
+        async with caller.gate.entered(), writing.sink(caller.gate) as sink:
+            work = Deliveries(step, payloads, sink, writing.policy.given(sink), caller, rest)
+            flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
+            await flow.run(positions)
+    log.info("batch done", page=batch.page, done=work.done, failed=len(rest.failures), left=len(flow.waiting))
+    # Retried as a whole, a batch that stays undeliverable breaks the run off instead of parking its records.
+    if isinstance(caller.halt, OutageError) and not work.done:
+        raise caller.halt
+    if isinstance(caller.halt, OutageError):
+        rest.defer(flow.waiting)
+    else:
+        flow.leave(rest)
+
+
+async def _worth_opening(
+    db: Db, step: Step, page_id: int, payloads: dict[int, Raw], policy: Policy, rest: Rest
+) -> list[int]:
+    """What is unchanged is settled in one go, without the target. Doubts are judged once the sink is known."""
+    await doubts.take_over(db, step.lane_id)
+    async with db.transaction():
+        await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
+        if not (page := await pages.lock(db, step.id, page_id)):
+            return []
+        due = await triage.sort_out(db, step, page, payloads, replace(policy, resends_doubts=True), rest)
+    return [each.position for each in due]
+
+
+@dataclass
+class Deliveries:
+    step: Step
+    payloads: dict[int, Raw]
+    sink: Sink
+    policy: Policy
+    caller: Caller
+    rest: Rest
+    done: int = 0
+    is_departed: bool = False
+
+    async def admit(
+        self, db: Db, page: Page, positions: Sequence[int], busy: Iterable[Errand]
+    ) -> tuple[list[Errand], list[int]]:
+        """Two records that the same search would find must not both miss, and both be created."""
+        self.is_departed, admitted, later = page.is_departed, [], []
+        sought = set(map(self._sought, busy))
+        payloads = {at: self.payloads[at] for at in positions}
+        for due in await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest):
+            errand = Errand.of(self.step, due)
+            if (values := self._sought(errand)) and values in sought:
+                later.append(errand.position)
+            else:
+                sought.add(values)
+                admitted.append(errand)
+        return admitted, later
+
+    def _sought(self, errand: Errand) -> bytes | None:
+        if errand.outgoing.target_id is not None:
+            return None
+        values = [key_part(errand.outgoing.payload, path) for path in self.policy.execution.sought]
+        return exactjson.encode(values) if values and None not in values else None
+
+    def journal(self, errand: Errand) -> Result:
+        return Result(errand.position, Outcome.OPEN, errand.payload_hash)
+
+    async def do(self, errands: Sequence[Errand]) -> None:
+        await Reconciler(self.sink, self.policy, self.caller, self.is_departed).reconcile(errands)
+
+    async def conclude(self, db: Db, page: Page, errands: Sequence[Errand]) -> list[int]:
+        step, unfinished = self.step, [each for each in errands if not each.result]
+        results = [each.result for each in errands if each.result]
+        self.done += len(results)
+        self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in errands})
+        await amendments.start_over(db, step.lane_id, [each.outgoing.key for each in unfinished if each.is_gone])
+        notes = [note for each in unfinished if (note := self._interim(each))]
+        await amendments.note(db, step.lane_id, step.run_id, page.id, notes)
+        again = {each.position for each in unfinished if not each.error or isinstance(each.error, UNTRIED)}
+        self.rest.failures += (self._failure(each) for each in unfinished if each.position not in again)
+        return sorted(again)
+
+    def _interim(self, errand: Errand) -> Interim | None:
+        key = errand.outgoing.key
+        if not errand.error and not errand.is_gone:
+            return Interim(key, target_id=errand.outgoing.target_id)
+        if not isinstance(errand.error, InDoubtError) or errand.is_stranger:
+            return None
+        will_resend = errand.exists or self.policy.resends_doubts
+        seconds = math.ceil(errand.error.seconds) if will_resend else None
+        return Interim(key, doubt_hash=errand.payload_hash, doubt_seconds=seconds)
+
+    def _failure(self, errand: Errand) -> Failure:
+        assert errand.error
+        if isinstance(errand.error, InDoubtError) and errand.exists:
+            return Failure.of(TransientError(str(errand.error)), errand.position)
+        if isinstance(errand.error, InDoubtError) and not self.policy.resends_doubts:
+            cause = Failure.of(errand.error).error[:1000]
+            return Failure("unknown", f"{cause} {CREATE_IN_DOUBT}", errand.position, doubt=errand.payload_hash)
+        return Failure.of(errand.error, errand.position)

@@ -1,0 +1,201 @@
+"""Keeps as many requests under way as a profile allows, each for a key that is claimed in the store.
+
+One claim moves along the batch. Each round, a transaction, records what has ended and claims as much again,
+while the requests that were claimed ahead keep the system busy.
+"""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any, Generic, Protocol, TypeVar
+
+from crossdock.broker.consumer import pause
+from crossdock.broker.messages import Failure, Leftover
+from crossdock.errors import AwayError, CrossdockError
+from crossdock.runs.gate import Held
+from crossdock.runs.site import Site
+from crossdock.runs.step import Step
+from crossdock.store import claims, locks, pages
+from crossdock.store.database import Db
+from crossdock.store.ledger import Result
+from crossdock.store.pages import Page
+from crossdock_services.execute.calls import Caller
+
+TURN_SECONDS = 5
+LEASE_SECONDS = 3
+"""A request begins only this soon after its claim was renewed, and so ends before the claim's deadline."""
+LONGEST_ROUND = 1
+
+
+class Task(Protocol):
+    position: int
+    error: CrossdockError | None
+
+
+T = TypeVar("T", bound=Task)
+
+
+class Work(Protocol[T]):
+    async def admit(self, db: Db, page: Page, positions: Sequence[int], busy: Iterable[T]) -> tuple[list[T], list[int]]:
+        """What is to be done for these positions, and those that must wait for one that is under way."""
+
+    def journal(self, task: T) -> Result:
+        """What the claim says of it. A payload hash becomes a doubt if the worker dies."""
+
+    async def do(self, tasks: Sequence[T]) -> None: ...
+
+    async def conclude(self, db: Db, page: Page, tasks: Sequence[T]) -> list[int]:
+        """Gives the positions that must go round again."""
+
+
+class Flow(Generic[T]):
+    def __init__(self, site: Site, step: Step, page: int, caller: Caller, work: Work[T], size: int, timeout: float):
+        self._site, self._step, self._page, self._caller, self._work = site, step, page, caller, work
+        self._gate, self._size, self._due = caller.gate, size, timedelta(seconds=LEASE_SECONDS + timeout + 1)
+        self._claim = 0
+        self._claimed: dict[int, T] = {}
+        self._ended: list[T] = []
+        self._calls: set[asyncio.Task[None]] = set()
+        self._free, self._width, self._woken = asyncio.Semaphore(0), 0, asyncio.Event()
+        self._renewed = self._began = time.monotonic()
+        self.waiting: deque[int] = deque()
+        """The positions that have not been begun."""
+
+    async def run(self, positions: Iterable[int]) -> None:
+        self.waiting.extend(positions)
+        self._gate.before_request = self._renew
+        async with self._gate.connection() as db:
+            self._claim = await claims.hold(db, self._step.lane_id, self._step.id, self._page, self._due)
+        try:
+            while await self._round():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._woken.wait(), LONGEST_ROUND)
+        except BaseException:
+            self._caller.halt = self._caller.halt or Held("The work was interrupted.")
+            raise
+        finally:
+            await asyncio.gather(*self._calls)
+        if isinstance(self._caller.halt, AwayError):
+            raise self._caller.halt
+        async with self._gate.connection() as db:
+            await claims.remove(db, self._claim)
+
+    def leave(self, leftover: Leftover) -> None:
+        """Says what is to become of the positions that were not begun."""
+        if not (halt := self._caller.halt):
+            leftover.unreached += self.waiting
+        elif isinstance(halt, Held):
+            leftover.defer(self.waiting, halt.seconds)
+        else:
+            leftover.failures += (Failure.of(halt, position) for position in self.waiting)
+
+    async def salvage(self) -> None:
+        """After the store was away: answers that came are recorded if at all possible, lest they become doubts."""
+        while self._claim and not self._site.stopping.is_set():
+            with suppress(AwayError):
+                async with self._site.store.transaction() as db:
+                    page = await pages.lock(db, self._step.id, self._page)
+                    if await claims.remove(db, self._claim) and page:
+                        await self._work.conclude(db, page, self._ended)
+                return
+            await pause(self._site.stopping, 1)
+
+    async def _round(self) -> bool:
+        """Whether anything is under way, or yet to be begun."""
+        if goes_on := await self._goes_on():
+            await self._widen()
+        async with self._gate.connection() as db:
+            began, ended = time.monotonic(), self._ended[:]
+            async with db.transaction():
+                admitted = await self._exchange(db, ended, goes_on)
+        self._renewed, self._ended = began, self._ended[len(ended) :]
+        for start in range(0, len(admitted), self._size):
+            call = asyncio.create_task(self._call(admitted[start : start + self._size]))
+            self._calls.add(call)
+            call.add_done_callback(self._calls.discard)
+        if any(each.error is None for each in ended):
+            await self._gate.went_well()
+        self._woken.clear()
+        self._wake_when_due()
+        return bool(self._claimed or (self.waiting and goes_on))
+
+    async def _goes_on(self) -> bool:
+        if self._caller.halt or self._site.stopping.is_set() or time.monotonic() - self._began > TURN_SECONDS:
+            return False
+        try:
+            await self._gate.look()
+        except Held as held:
+            self._caller.halt = held
+        return not self._caller.halt
+
+    async def _widen(self) -> None:
+        """After a pause, one record goes first: a crowd could use up a small allowance and finish none."""
+        wanted = 1 if self._size > 1 or self._gate.is_wary else len(self.waiting) + len(self._claimed)
+        for _ in range(await self._gate.widen(wanted) - self._width):
+            self._free.release()
+            self._width += 1
+
+    async def _exchange(self, db: Db, ended: Sequence[T], goes_on: bool) -> list[T]:
+        await locks.until_commit(db, locks.Lock.CLAIMING, self._step.lane_id)
+        page = await pages.lock(db, self._step.id, self._page)
+        admitted: list[T] = []
+        for each in ended:
+            self._claimed.pop(each.position, None)
+        if not page:
+            self.waiting.clear()
+        elif ended and (again := await self._work.conclude(db, page, ended)):
+            self.waiting.extendleft(again)
+            await self._write_claim(db, page)
+        room = (self._size if self._size > 1 else 2 * self._width) - len(self._claimed)
+        if page and goes_on and self.waiting and room > 0:
+            positions = [self.waiting.popleft() for _ in range(min(room, len(self.waiting)))]
+            admitted, later = await self._work.admit(db, page, positions, self._claimed.values())
+            self.waiting.extend(later)
+            self._claimed |= {each.position: each for each in admitted}
+        await self._write_claim(db, page)
+        return admitted
+
+    async def _write_claim(self, db: Db, page: Page | None) -> None:
+        by_key = {page.keys[at] or "": self._work.journal(task) for at, task in self._claimed.items()} if page else {}
+        await claims.move(db, self._claim, by_key, self._due)
+        if time.monotonic() - self._began > TURN_SECONDS:
+            await pages.postpone(db, self._page, self._site.overdue)
+
+    async def _renew(self) -> None:
+        if time.monotonic() - self._renewed > LEASE_SECONDS - 1:
+            async with self._gate.connection() as db:
+                began = time.monotonic()
+                await claims.renew(db, self._claim, self._due)
+                self._renewed = began
+
+    async def _call(self, tasks: Sequence[T]) -> None:
+        async with self._free:
+            if not (error := self._caller.halt):
+                try:
+                    await self._work.do(tasks)
+                except AwayError as away:
+                    error = self._caller.halt = away
+            for each in tasks if error else ():
+                each.error = each.error or error
+        self._ended += tasks
+        self._wake_when_due()
+
+    def _wake_when_due(self) -> None:
+        if len(self._ended) >= min(math.ceil(0.75 * self._width), len(self._claimed)):
+            self._woken.set()
+
+
+@asynccontextmanager
+async def salvaging() -> AsyncIterator[list[Flow[Any]]]:
+    """Goes around the connection that its flows use."""
+    flows: list[Flow[Any]] = []
+    try:
+        yield flows
+    except AwayError:
+        for flow in flows:
+            await flow.salvage()
+        raise

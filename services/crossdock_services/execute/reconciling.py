@@ -1,0 +1,140 @@
+"""Brings records to a sink: finds those that it may have, and then creates or updates each."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from crossdock import exactjson, limits
+from crossdock.connectors.writing import Held, Outgoing, Sink
+from crossdock.errors import CrossdockError, GoneError, PermanentError
+from crossdock.runs.deciding import Policy, only_hit
+from crossdock.runs.step import Step
+from crossdock.store.ledger import Outcome, Result
+from crossdock_services.execute.calls import Caller
+from crossdock_services.execute.triage import Due
+
+T = TypeVar("T")
+
+
+@dataclass
+class Errand:
+    """One record on its way. In the end it has a result, an error, or neither: then it must go round again."""
+
+    position: int
+    outgoing: Outgoing
+    payload_hash: int
+    exists: bool
+    is_ours: bool
+    """If the target has it, that is by a create of ours that got no answer."""
+    doubt: int | None
+    was_known: bool
+    was_found: bool = False
+    is_gone: bool = False
+    result: Result | None = None
+    response: Any = None
+    error: CrossdockError | None = None
+
+    @classmethod
+    def of(cls, step: Step, due: Due) -> "Errand":
+        entry: Any = due.entry or {}
+        doubt = entry.get("doubt_hash")
+        # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
+        attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
+        key = str(uuid.uuid5(step.lane_salt, attempt))
+        outgoing = Outgoing(due.key, exactjson.decode(due.payload), entry.get("target_id"), key)
+        is_ours = doubt is not None and entry["payload_hash"] is None
+        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, doubt, due.exists)
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.result or self.error)
+
+    @property
+    def is_stranger(self) -> bool:
+        """The target had it before anything was sent, so the ledger has nothing that could be in doubt."""
+        return self.was_found and not self.was_known
+
+    def learn(self, held: Held) -> None:
+        if held.target_id is not None:
+            self.outgoing = replace(self.outgoing, target_id=limits.trim_reason(held.target_id))
+        self.response = self.response if held.record is None else held.record
+
+    def end(self, outcome: Outcome, payload_hash: int | None) -> None:
+        self.result = Result(self.position, outcome, payload_hash, self.outgoing.target_id)
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    sink: Sink
+    policy: Policy
+    caller: Caller
+    is_departed: bool
+
+    async def reconcile(self, errands: Sequence[Errand]) -> None:
+        if self.sink.can_find:
+            await self._find([each for each in errands if each.outgoing.target_id is None])
+        for each in errands:
+            if not each.is_done:
+                self._judge(each)
+        updates = [each for each in errands if not each.is_done and each.exists]
+        await self._create([each for each in errands if not each.is_done and not each.exists])
+        await self._update(updates)
+
+    async def _find(self, errands: Sequence[Errand]) -> None:
+        for errand, hits in await self._answers(self.sink.find, errands, writes=False):
+            try:
+                hit = only_hit(hits)
+            except PermanentError as error:
+                errand.error = error
+                continue
+            errand.exists = errand.was_found = hit is not None
+            errand.learn(hit or Held(None))
+
+    def _judge(self, errand: Errand) -> None:
+        if self.is_departed:
+            if not errand.exists:
+                errand.end(Outcome.REMOVED, errand.payload_hash)
+        elif errand.exists and errand.is_ours and self.policy.execution.only == "create":
+            errand.end(Outcome.CREATED, errand.doubt)
+        else:
+            try:
+                if self.policy.rules_out(errand.exists):
+                    errand.end(Outcome.FILTERED, None)
+            except PermanentError as error:
+                errand.error = error
+
+    async def _create(self, errands: Sequence[Errand]) -> None:
+        for errand, held in await self._answers(self.sink.create, errands):
+            errand.learn(held)
+            # A target that knows the idempotency key answers with what the first attempt made, and keeps that.
+            if errand.doubt in (None, errand.payload_hash) or not self.sink.is_idempotent or held.target_id is None:
+                errand.end(Outcome.CREATED, errand.payload_hash)
+
+    async def _update(self, errands: Sequence[Errand]) -> None:
+        for errand, held in await self._answers(self.sink.update, errands):
+            errand.learn(held)
+            outcome = Outcome.CREATED if errand.is_ours and self.policy.execution.only is None else Outcome.UPDATED
+            errand.end(Outcome.REMOVED if self.is_departed else outcome, errand.payload_hash)
+        for errand in errands:
+            if isinstance(errand.error, GoneError) and self.is_departed:
+                errand.error = None
+                errand.end(Outcome.REMOVED, errand.payload_hash)
+            elif isinstance(errand.error, GoneError) and not errand.was_found:
+                errand.error, errand.is_gone = None, True
+
+    async def _answers(
+        self,
+        call: Callable[[Sequence[Outgoing]], Awaitable[Sequence[T | CrossdockError]]],
+        errands: Sequence[Errand],
+        writes: bool = True,
+    ) -> list[tuple[Errand, T]]:
+        """Of those that did not fail."""
+        answered = []
+        answers = await self.caller.call(call, [each.outgoing for each in errands], writes)
+        for errand, answer in zip(errands, answers, strict=True):
+            if isinstance(answer, CrossdockError):
+                errand.error = answer
+            else:
+                answered.append((errand, answer))
+        return answered

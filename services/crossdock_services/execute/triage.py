@@ -1,0 +1,136 @@
+"""Sorts the records of a batch by what they need, and records their deliveries. Files and sinks share this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import asyncpg
+import msgspec
+
+from crossdock import exactjson
+from crossdock.broker.messages import Failure, Leftover
+from crossdock.errors import PermanentError
+from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, Need, Policy
+from crossdock.runs.settling import settle
+from crossdock.runs.step import Step
+from crossdock.store import amendments, claims, ledger, pages
+from crossdock.store.amendments import Interim
+from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome, Result
+from crossdock.store.pages import Page
+from crossdock_services.execute import echoes
+
+
+@dataclass
+class Rest(Leftover):
+    owed: list[int] = field(default_factory=list)
+    """Positions that have been delivered, and wait for their writeback."""
+
+
+class Due(msgspec.Struct, gc=False):
+    """A record that is to be delivered."""
+
+    position: int
+    key: str
+    payload: msgspec.Raw
+    payload_hash: int
+    exists: bool
+    entry: asyncpg.Record | None
+
+
+class Debt(msgspec.Struct, frozen=True):
+    """A writeback that is owed, as the ledger keeps it."""
+
+    version: int
+    outcome: Outcome
+    response: Any = None
+
+
+async def unclaimed(db: Db, step: Step, page: Page, positions: Iterable[int], rest: Rest) -> dict[str, int]:
+    """The open positions by their keys. Those whose keys another worker is delivering are put off."""
+    wanted = {key: at for at in positions if page.is_open(at) and (key := page.keys[at])}
+    rest.defer([wanted.pop(key) for key in await claims.claimed_keys(db, step.lane_id) & wanted.keys()])
+    return wanted
+
+
+async def sort_out(
+    db: Db, step: Step, page: Page, payloads: Mapping[int, msgspec.Raw], policy: Policy, rest: Rest
+) -> list[Due]:
+    """Settles what needs nothing. It runs under the lane's claiming lock, and its caller claims what is due."""
+    # Claims before the ledger: a delivery that ends in between is then seen in one or the other.
+    wanted = await unclaimed(db, step, page, payloads, rest)
+    if step.scopes[0].named and not policy.is_file and not policy.resends_doubts:
+        await amendments.accept_word(db, step.lane_id, step.run_id, page.id, list(wanted))
+    entries = await ledger.look_up(db, step.lane_id, list(wanted))
+    due, skipped = [], []
+    for key, at in wanted.items():
+        entry, payload_hash = entries.get(key), ledger.content_hash(payloads[at])
+        need = policy.decide(entry, page.id, payload_hash)
+        if need is Need.CREATE or need is Need.UPDATE:
+            due.append(Due(at, key, payloads[at], payload_hash, need is Need.UPDATE, entry))
+        elif need is Need.NOTHING:
+            is_removed = page.is_departed and entries[key]["version"] <= page.id
+            skipped.append(Result(at, Outcome.REMOVED if is_removed else Outcome.UNCHANGED))
+        elif need is Need.WRITEBACK:
+            rest.owed.append(at)
+        elif need is Need.TIME:
+            rest.defer([at])
+        else:
+            reason = FILE_IN_DOUBT.format(file="an earlier run's file") if policy.is_file else CREATE_IN_DOUBT
+            rest.failures.append(Failure("unknown", reason, at, doubt=entries[key]["doubt_hash"]))
+    if policy.skips_echoes and not page.is_departed:
+        skipped += (Result(at, Outcome.UNCHANGED) for at in await _echoes(db, step, page, due))
+    await settle(db, step, page, skipped)
+    return [each for each in due if page.is_open(each.position)]
+
+
+async def _echoes(db: Db, step: Step, page: Page, due: Sequence[Due]) -> list[int]:
+    expected = {it.position: it.entry["echo"] for it in due if it.entry and it.entry["echo"] is not None}
+    raws = await pages.records(db, page.id) if expected else []
+    return [at for at, echo in expected.items() if echoes.of_record(step, exactjson.decode(raws[at])) == echo]
+
+
+async def by_ledger_alone(db: Db, step: Step, page: Page, due: list[Due], policy: Policy, rest: Rest) -> list[Result]:
+    """The outcomes that deliveries will have at a target that cannot be searched. It settles those ruled out."""
+    if page.is_departed:
+        return [Result(each.position, Outcome.REMOVED, each.payload_hash) for each in due]
+    results, filtered = [], []
+    for each in due:
+        try:
+            if policy.rules_out(each.exists):
+                filtered.append(Result(each.position, Outcome.FILTERED))
+            else:
+                results.append(
+                    Result(each.position, Outcome.UPDATED if each.exists else Outcome.CREATED, each.payload_hash)
+                )
+        except PermanentError as error:
+            rest.failures.append(Failure.of(error, each.position))
+    await settle(db, step, page, filtered)
+    return results
+
+
+async def record(
+    db: Db, step: Step, page: Page, results: Sequence[Result], responses: Mapping[int, Any], file: str | None = None
+) -> list[int]:
+    """Settles deliveries, or else stores the writebacks that they are owed, and gives those positions."""
+    if not step.mapping.writeback or page.is_departed:
+        await settle(db, step, page, results, file)
+        return []
+    owed = [each for each in results if each.payload_hash is not None and page.is_open(each.position)]
+    rows = [
+        Interim(key, it.payload_hash, target_id=it.target_id, owed=_debt(step, page, it, responses.get(it.position)))
+        for it in owed
+        if (key := page.keys[it.position])
+    ]
+    await amendments.note(db, step.lane_id, step.run_id, page.id, rows)
+    await settle(db, step, page, [each for each in results if each.payload_hash is None], file)
+    return [each.position for each in owed]
+
+
+def _debt(step: Step, page: Page, result: Result, response: Any) -> str:
+    try:
+        return exactjson.encode(
+            Debt(page.id, result.outcome, response if step.receipt.reads_response else None)
+        ).decode()
+    except (ValueError, TypeError, RecursionError):  # A reply that JSON cannot hold must not lose the delivery.
+        return exactjson.encode(Debt(page.id, result.outcome)).decode()

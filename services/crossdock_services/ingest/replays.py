@@ -1,0 +1,97 @@
+"""Reads the records of a replay's dead letters: afresh where the source can, and else as they were stored."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+import asyncpg
+
+from crossdock import exactjson
+from crossdock.connectors.reading import Chunk, Fetcher, Reader, SourceRecord
+from crossdock.keys import key_fields
+from crossdock.limits import BATCH_BYTES
+from crossdock.mapping.admission import key_of
+from crossdock.runs import departures
+from crossdock.runs.step import Step
+from crossdock.store import letterbox, runs
+from crossdock.store.database import Db, clock
+from crossdock.store.ledger import NO_SOURCE
+
+GONE = "Discarded by a replay, because the record has left the source. It had failed with: "
+
+
+async def by_letters(db: Db, step: Step, reader: Reader, after: int, stretch: int) -> AsyncGenerator[Chunk]:
+    run = await runs.get(db, step.run_id)
+    replay = _Replay(db, step, reader, key_fields(step.mapping.extraction), run.request.get("raw") if run else None)
+    while taken := await letterbox.taken(db, step.run_id, step.mapping_id, after, stretch):
+        async with aclosing(replay.chunks(taken)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        after = taken[-1]["id"]
+        yield Chunk([], after)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    db: Db
+    step: Step
+    reader: Reader
+    fields: list[str]
+    edited: dict[str, Any] | None
+
+    async def chunks(self, letters: list[asyncpg.Record]) -> AsyncGenerator[Chunk]:
+        unread: dict[str, list[asyncpg.Record]] = {}
+        for letter in letters:
+            if letter["key"] and letter["key_fields"] == self.fields and self.edited is None:
+                unread.setdefault(letter["key"], []).append(letter)
+            elif record := await self._stored(letter):
+                # If the record fails again under the same key, that renews this letter and undoes this.
+                await letterbox.supersede(self.db, [letter["id"]])
+                if record.key and self.edited is None:
+                    unread.setdefault(record.key, []).append(letter)
+                else:
+                    yield Chunk([record])
+        of_other_lanes = [it["id"] for each in unread.values() for it in each if it["lane_id"] != self.step.lane_id]
+        if isinstance(self.reader, Fetcher) and unread:
+            async with aclosing(self.reader.fetch(list(unread), self.step.job.batch_size)) as chunks:
+                async for chunk in chunks:
+                    for record in chunk.records:
+                        unread.pop(record.key or "", None)
+                    yield Chunk(chunk.records)
+        async with aclosing(self._unfound(unread)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        await letterbox.supersede(self.db, of_other_lanes)
+
+    async def _unfound(self, unread: dict[str, list[asyncpg.Record]]) -> AsyncGenerator[Chunk]:
+        """A stored row that shared its key with another is not sent, since it would overwrite that one."""
+        has_left = isinstance(self.reader, Fetcher) and self.reader.keeps_records
+        departed, gone, stored, weight = [], [], [], 0
+        for key, letters in unread.items():
+            if letters[-1]["source_hash"] == NO_SOURCE and self.step.mapping.missing:
+                departed.append(key)
+            elif has_left or letters[-1]["source_hash"] == NO_SOURCE:
+                gone += [each["id"] for each in letters if each["key_fields"] == self.fields]
+            elif not letters[-1]["duplicate"] and (record := await self._stored(letters[-1])):
+                stored.append(record)
+                if (weight := weight + len(record.body)) > BATCH_BYTES:
+                    yield Chunk(stored)
+                    stored, weight = [], 0
+        await letterbox.discard_for(self.db, gone, GONE)
+        if stored:
+            yield Chunk(stored)
+        if departed:
+            yield departures.of_keys(self.step, departed, await clock(self.db))
+
+    async def _stored(self, letter: asyncpg.Record) -> SourceRecord | None:
+        """The letter's record, under the key that it has today. None where it was too large to keep."""
+        key, source_hash = letter["key"] if letter["key_fields"] == self.fields else None, letter["source_hash"]
+        if (edited := self.edited) is not None:
+            return SourceRecord(key or key_of(edited, self.fields), exactjson.encode(edited), stands_for=source_hash)
+        if (raw := await letterbox.raw(self.db, letter["id"])) is None:
+            return None
+        try:
+            return SourceRecord(key or key_of(exactjson.decode(raw), self.fields), raw.encode(), stands_for=source_hash)
+        except ValueError:
+            return None

@@ -1,0 +1,46 @@
+"""The rule key `ref`. Whoever runs a mapping lends it the ids, since a mapping itself looks nothing up."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from crossdock.keys import join_key
+from crossdock.mapping.badvalue import BadValue, NotYet
+from crossdock.mapping.coercion import Convert, to_text
+
+# Takes a mapping's name and a key of it.
+FindId = Callable[[str, str], str | None]
+
+_find_id: ContextVar[FindId | None] = ContextVar("find_id", default=None)
+
+
+@contextmanager
+def resolving(find_id: FindId) -> Iterator[None]:
+    """Outside such a block, as in a preview, a key stands in for its id."""
+    token = _find_id.set(find_id)
+    try:
+        yield
+    finally:
+        _find_id.reset(token)
+
+
+def converter(mapping: str, as_number: bool) -> Convert:
+    def convert(value: Any) -> Any:
+        if value is None or value == "" or (type(value) is list and not any(it is not None for it in value)):
+            return None
+        key = join_key([to_text(part) or "" for part in value]) if type(value) is list else to_text(value)
+        if not (find_id := _find_id.get()):
+            return int(key) if as_number and _is_number(key) else key
+        if (id := find_id(mapping, key)) is None:
+            fix = f'It waits for "{mapping}" to deliver that record. If it keeps failing, see that mapping\'s letters.'
+            raise NotYet(value, f'has no target id yet in the mapping "{mapping}"', fix)
+        if as_number and not _is_number(id):
+            raise BadValue(id, "is the target's id, and is not a whole number", 'Remove "refAs".')
+        return int(id) if as_number else id
+
+    return convert
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 100

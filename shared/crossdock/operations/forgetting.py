@@ -1,0 +1,34 @@
+"""Makes the ledger forget deliveries."""
+
+from crossdock.errors import UsageError
+from crossdock.runs.site import Site
+from crossdock.runs.starting import chosen_mappings, spelled_keys
+from crossdock.store import amendments, configuration, locks, runs
+from crossdock.store.database import Db
+
+
+async def count(site: Site, job: str, mapping: str | None, keys: list[str] | None) -> int:
+    async with site.store.connection() as db:
+        return sum([await amendments.count_remembered(db, *each) for each in await _chosen(db, job, mapping, keys)])
+
+
+async def forget(site: Site, job: str, mapping: str | None, keys: list[str] | None) -> int:
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        return sum([await forget_lane(db, *each) for each in await _chosen(db, job, mapping, keys)])
+
+
+async def forget_lane(db: Db, lane: int, keys: list[str] | None = None) -> int:
+    """The caller holds the configuration's lock, under which no run starts."""
+    if run := await runs.unfinished_using(db, "lane", lane):
+        raise UsageError(f"A run is delivering these records. Wait for it, or use `crossdock runs cancel {run}`.")
+    return await amendments.forget(db, lane, keys)
+
+
+async def _chosen(db: Db, job: str, mapping: str | None, keys: list[str] | None) -> list[tuple[int, list[str] | None]]:
+    stored, lanes = await configuration.find(db, "job", job), []
+    for name in chosen_mappings(stored, None if mapping is None else [mapping]):
+        document = (await configuration.find(db, "mapping", name)).document
+        if lane := await configuration.existing_lane(db, stored.document, name):
+            lanes.append((lane, spelled_keys(document, keys) if keys else None))
+    return lanes

@@ -1,0 +1,188 @@
+"""A profile's limits, pause and tokens, which hold across all workers. It is the Context that connectors get."""
+
+import asyncio
+import math
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from crossdock.broker.consumer import pause
+from crossdock.connectors.context import Login
+from crossdock.connectors.settings import Profile
+from crossdock.errors import PermanentError, ThrottledError, TransientError
+from crossdock.logs import log
+from crossdock.runs.site import Site
+from crossdock.store import gates, locks
+from crossdock.store.database import Db
+from crossdock.store.gates import GateState
+from crossdock.store.locks import Lock
+
+USUAL_WIDTH, GREATEST_WIDTH = 8, 64
+SHORT_WAIT = 5
+"""The seconds that a handler sits out. For a longer wait its message goes to a retry queue."""
+LONGEST_THROTTLE = 3600
+STALE_SECONDS = 0.1
+POLL_SECONDS = 0.05
+
+
+class Held(ThrottledError):
+    """A wait that the gate knows of already."""
+
+
+class Overthrottled(TransientError):
+    pass
+
+
+class Gate:
+    """It shares its owner's connection. While requests are under way, the owner too must use `connection`."""
+
+    def __init__(self, site: Site, db: Db, id: int, profile: Profile) -> None:
+        self._site, self._db, self._id, self._profile = site, db, id, profile
+        self._turn, self._logging_in = asyncio.Lock(), asyncio.Lock()
+        self._slots: list[int] = []
+        self._state, self._as_of = GateState(), -math.inf
+        self.before_request: Callable[[], Awaitable[None]] | None = None
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Db]:
+        async with self._turn:
+            with self._site.store.translated():
+                yield self._db
+
+    @property
+    def is_wary(self) -> bool:
+        """The system has asked for a pause, and nothing has succeeded since."""
+        return self._state.throttled is not None
+
+    @property
+    def _paused(self) -> float:
+        return self._state.paused - (time.monotonic() - self._as_of)
+
+    async def look(self) -> None:
+        """Raises where work would have to wait for more than a moment."""
+        await self._refresh()
+        if (wait := max(self._paused, self._state.booked)) > SHORT_WAIT:
+            raise Held("The profile's rate limit is used up, or its system has asked for a pause.", wait)
+
+    async def pace(self) -> None:
+        await self._await_pause()
+        if spacing := self._profile.spacing:
+            async with self.connection() as db:
+                self._learn(await gates.book(db, self._id, spacing))
+            await self._sleep(self._state.booked - spacing)
+            if await self._await_pause():  # The turns that were booked before the pause would all begin at its end.
+                return await self.pace()
+        if self.before_request:
+            await self.before_request()
+        return None
+
+    async def _await_pause(self) -> bool:
+        await self._refresh()
+        waited = False
+        while (wait := self._paused) > 0:
+            if wait > SHORT_WAIT:
+                raise Held("The system has asked for a pause.", wait)
+            await self._sleep(wait)
+            await self._refresh()
+            waited = True
+        return waited
+
+    async def _sleep(self, seconds: float) -> None:
+        if seconds > 0:
+            await pause(self._site.stopping, seconds)
+            if self._site.stopping.is_set():
+                raise Held("The worker is stopping.")
+
+    async def _refresh(self) -> None:
+        if time.monotonic() - self._as_of > STALE_SECONDS:
+            async with self.connection() as db:
+                if time.monotonic() - self._as_of > STALE_SECONDS:
+                    self._learn(await gates.state(db, self._id))
+
+    def _learn(self, state: GateState) -> None:
+        self._state, self._as_of = state, time.monotonic()
+
+    async def slow_down(self, asked: ThrottledError) -> TransientError:
+        """Makes all workers wait as a system asks. Gives the error to go by, which after an hour spends a retry."""
+        if isinstance(asked, Held):
+            return asked
+        if asked.seconds <= LONGEST_THROTTLE:
+            log.info("throttled", seconds=asked.seconds, reason=str(asked))
+            async with self.connection() as db:
+                self._learn(await gates.pause(db, self._id, max(asked.seconds, POLL_SECONDS)))
+            if (self._state.throttled or 0) <= LONGEST_THROTTLE + 1:
+                return Held(str(asked), asked.seconds)
+        return Overthrottled(f"{asked} That makes more than an hour of waiting. Lower the profile's rateLimit.")
+
+    async def went_well(self) -> None:
+        if self.is_wary and self._paused <= 0:
+            async with self.connection() as db:
+                await gates.end_throttling(db, self._id)
+            self._state = GateState()
+
+    @asynccontextmanager
+    async def entered(self) -> AsyncIterator[None]:
+        """Holds one of the profile's slots, or raises Held. A system's own request for a pause is passed on to all."""
+        await self.look()
+        if self._profile.max_concurrent and not await self.widen(1):
+            slot = random.choice(gates.slots(self._id, self._profile.max_concurrent))
+            if not await locks.acquire_numbered(self._db, Lock.SLOT, slot, seconds=1):
+                raise Held("Other workers have as many requests under way as the profile's maxConcurrent allows.")
+            self._slots.append(slot)
+        try:
+            yield
+        except ThrottledError as asked:
+            raise await self.slow_down(asked) from None
+        if self._slots:
+            await gates.free_slots(self._db, self._slots)
+            self._slots = []
+
+    async def widen(self, wanted: int) -> int:
+        """How many requests may be under way here at once, after taking what slots are free."""
+        most, spacing = self._profile.max_concurrent, self._profile.spacing
+        wanted = min(wanted, most or USUAL_WIDTH, GREATEST_WIDTH, math.ceil(2 / spacing) if spacing else wanted)
+        if not most:
+            return wanted
+        if len(self._slots) < wanted:
+            others = [slot for slot in gates.slots(self._id, most) if slot not in self._slots]
+            async with self.connection() as db:
+                self._slots += await gates.take_slots(db, others, wanted - len(self._slots))
+        return min(len(self._slots), wanted)
+
+    @asynccontextmanager
+    async def login(self) -> AsyncIterator[Login]:
+        async with self._logging_in:
+            while not await self._lock_login():
+                await asyncio.sleep(POLL_SECONDS)
+            try:
+                yield _Login(await self._tokens(), self._save_tokens)
+            finally:
+                async with self.connection() as db:
+                    await locks.release(db, Lock.LOGIN, self._id)
+
+    async def _lock_login(self) -> bool:
+        async with self.connection() as db:
+            return await locks.acquire(db, Lock.LOGIN, self._id)
+
+    async def _tokens(self) -> Any:
+        async with self.connection() as db:
+            sealed = await gates.tokens(db, self._id)
+        with suppress(PermanentError):  # Those of another encryption key are as good as none.
+            return self._site.vault.open(sealed, "").get("tokens")
+
+    async def _save_tokens(self, value: Any) -> None:
+        async with self.connection() as db:
+            await gates.save_tokens(db, self._id, self._site.vault.seal({"tokens": value}))
+
+
+@dataclass
+class _Login:
+    value: Any
+    _store: Callable[[Any], Awaitable[None]]
+
+    async def save(self, value: Any) -> None:
+        await self._store(value)
+        self.value = value

@@ -1,0 +1,87 @@
+"""Gives the rule key `ref` its target ids, from the ledger, and has what is missing delivered."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from crossdock import exactjson
+from crossdock.broker.triggers import Trigger
+from crossdock.mapping.admission import key_flaw
+from crossdock.mapping.references import resolving
+from crossdock.runs import starting
+from crossdock.runs.site import Site
+from crossdock.runs.step import Step
+from crossdock.store import configuration, ledger
+from crossdock.store.database import Db
+
+T = TypeVar("T")
+
+PREFIX = "ref-"
+
+
+@dataclass
+class Ids:
+    known: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    """By mapping and key. None for a record that has no target id."""
+    unasked: set[tuple[str, str]] = field(default_factory=set)
+
+    def lent(self) -> AbstractContextManager[None]:
+        return resolving(lambda mapping, key: self.known.get((mapping, key)))
+
+    def scout(self, mapping: str, key: str) -> str:
+        """Goes on past a miss, so that all of a record's references are found in one pass."""
+        if (mapping, key) not in self.known and not key_flaw(key):
+            self.unasked.add((mapping, key))
+        return self.known.get((mapping, key)) or key
+
+
+async def look_up(db: Db, step: Step, change: Callable[[T], object], records: Iterable[T]) -> Ids:
+    """Mappings are pure, so trying one out shows which ids it needs."""
+    ids, unfinished = Ids(), list(records) if step.plan.references else []
+    while unfinished:
+        with resolving(ids.scout):
+            unfinished = [record for record in unfinished if not _passes(change, record)]
+        if not ids.unasked:
+            break
+        for mapping, keys in _by_mapping(ids.unasked).items():
+            lane = await configuration.lane_beside(db, step.lane_id, mapping)
+            entries = await ledger.look_up(db, lane, keys) if lane else {}
+            ids.known |= {(mapping, key): entries[key]["target_id"] if key in entries else None for key in keys}
+        ids.unasked.clear()
+    return ids
+
+
+def _passes(change: Callable[[T], object], record: T) -> bool:
+    with suppress(Exception):  # The real pass reports it.
+        change(record)
+        return True
+    return False
+
+
+def _by_mapping(references: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    keys = defaultdict(list)
+    for mapping, key in sorted(references):
+        keys[mapping].append(key)
+    return keys
+
+
+async def deliver_missed(site: Site, db: Db, step: Step, ids: Ids) -> None:
+    for mapping, keys in _by_mapping(each for each, id in ids.known.items() if id is None).items():
+        if job := await configuration.job_beside(db, step.lane_id, mapping, step.job_id):
+            run = _run_id(step.run_id, mapping, keys)
+            trigger = Trigger.model_validate({"job": job, "correlationId": run, "mappings": [mapping], "keys": keys})
+            await starting.queue(db, trigger)
+            await site.broker.trigger(trigger)
+
+
+def _run_id(cause: str, mapping: str, keys: list[str]) -> str:
+    """The same for a retry, and for all runs that one run sets off, so that a circle of references ends."""
+    root = cause.split("-")[1] if cause.startswith(PREFIX) else _digest(cause)
+    return f"{PREFIX}{root[:16]}-{_digest([mapping, keys])}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(exactjson.encode(value)).hexdigest()[:16]

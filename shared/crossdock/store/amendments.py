@@ -1,0 +1,110 @@
+"""The table ledger, apart from outcomes: what is noted of a record on its way, and what is taken back."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from crossdock.store.database import Db, array
+from crossdock.store.ledger import NO_SOURCE, UNLESS_OLDER, Outcome
+
+
+class Interim(NamedTuple):
+    """What has happened to a record whose position stays open."""
+
+    key: str
+    payload_hash: int | None = None
+    doubt_hash: int | None = None
+    doubt_seconds: int | None = None
+    target_id: str | None = None
+    owed: str | None = None
+
+
+# It leaves no source hash, so that the next run takes the record up again should this one be cancelled.
+# The first doubt stays, because the idempotency key is made from it.
+NOTE = f"""
+    insert into ledger as old (
+        lane_id, run_id, version, at, outcome, source_hash, key, payload_hash, doubt_hash, doubt_until, target_id, owed)
+    select $1, $2, $3, now(), {Outcome.OPEN}, {NO_SOURCE}, key, payload_hash, doubt_hash,
+           now() + make_interval(secs => seconds), target_id, owed
+    from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[])
+         as new(key, payload_hash, doubt_hash, seconds, target_id, owed)
+    order by key collate "C"
+    on conflict (lane_id, key) do update set
+        payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
+        doubt_hash = case when excluded.payload_hash is null then coalesce(old.doubt_hash, excluded.doubt_hash) end,
+        doubt_until = excluded.doubt_until,
+        target_id = coalesce(excluded.target_id, old.target_id),
+        owed = coalesce(excluded.owed, old.owed),
+        echo = null,
+        {UNLESS_OLDER}"""
+
+# The version stays, so that an older one that is still on its way does not take the place of the newest.
+BLANK = f"""
+    payload_hash = null, doubt_hash = null, doubt_until = null, target_id = null, owed = null, echo = null,
+    source_hash = {NO_SOURCE}, generation = coalesce(generation, 0) + 1"""
+
+REMEMBERED = f"lane_id = $1 and ($2::text[] is null or key = any($2)) and outcome <> {Outcome.DROPPED}"
+
+
+async def note(db: Db, lane: int, run: str, version: int, rows: Sequence[Interim]) -> None:
+    if rows:
+        await db.execute(NOTE, lane, run, version, *zip(*rows, strict=True))
+
+
+async def start_over(db: Db, lane: int, keys: Sequence[str]) -> None:
+    """For records that the target no longer has."""
+    if keys:
+        await db.execute(f"update ledger set {BLANK} where lane_id = $1 and key = any($2)", lane, keys)
+
+
+async def forget(db: Db, lane: int, keys: Sequence[str] | None) -> int:
+    sql = f"update ledger set {BLANK}, outcome = {Outcome.DROPPED} where {REMEMBERED}"
+    return int((await db.execute(sql, lane, keys)).split()[-1])
+
+
+async def count_remembered(db: Db, lane: int, keys: Sequence[str] | None) -> int:
+    return int(await db.fetchval(f"select count(*) from ledger where {REMEMBERED}", lane, keys))
+
+
+async def take_back(db: Db, lane: int, step: int) -> None:
+    """For a step's deliveries that never reached the receiver. Any payload differs from the hash that is left."""
+    await db.execute(
+        f"""update ledger set source_hash = {NO_SOURCE}, echo = null, outcome = {Outcome.OPEN},
+                payload_hash = case when get_byte(outcomes, place::int - 1) <> {Outcome.CREATED} then 0 end
+            from pages, unnest(keys) with ordinality as sent(key, place)
+            where step_id = $2 and lane_id = $1 and ledger.key = sent.key
+              and get_byte(outcomes, place::int - 1) in ({Outcome.CREATED}, {Outcome.UPDATED}, {Outcome.REMOVED})""",
+        lane,
+        step,
+    )
+
+
+async def accept_word(db: Db, lane: int, replay: str, version: int, keys: Sequence[str]) -> None:
+    """Ends the doubts whose dead letters a user has named for this replay."""
+    await db.execute(
+        """update ledger set doubt_hash = null, doubt_until = null from dead_letters d
+           where ledger.lane_id = $1 and ledger.key = any($4) and ledger.version < $3 and doubt_hash is not null
+             and d.lane_id = $1 and d.key = ledger.key and d.closed_at is null
+             and d.replay_id = $2 and d.category = 'unknown' and d.stage = 'execute'""",
+        lane,
+        replay,
+        version,
+        keys,
+    )
+
+
+async def owed(db: Db, lane: int, keys: Sequence[str]) -> dict[str, tuple[str, str | None]]:
+    """The writeback that each is owed, and its target id."""
+    sql = "select key, owed, target_id from ledger where lane_id = $1 and key = any($2) and owed is not null"
+    return {row[0]: (row[1], row[2]) for row in await db.fetch(sql, lane, keys)}
+
+
+async def pay(db: Db, lane: int, echoes: Mapping[str, int]) -> None:
+    if echoes:
+        await db.execute(
+            """update ledger set owed = null, echo = paid.echo
+               from unnest($2::text::text[], $3::text::bigint[]) as paid(key, echo)
+               where lane_id = $1 and ledger.key = paid.key""",
+            lane,
+            array(list(echoes)),
+            array(list(echoes.values())),
+        )

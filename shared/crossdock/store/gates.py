@@ -1,0 +1,84 @@
+"""The table gates: what all workers share of a profile, namely its rate, its pause and its tokens."""
+
+from dataclasses import dataclass
+
+from crossdock.store.database import Db
+from crossdock.store.locks import Lock
+
+SLOTS_PER_PROFILE = 1000
+
+STATE = """
+    coalesce(extract(epoch from paused_until - clock_timestamp()), 0)::float,
+    coalesce(extract(epoch from next_at - clock_timestamp()), 0)::float,
+    extract(epoch from paused_until - throttled_since)::float"""
+
+
+@dataclass(frozen=True)
+class GateState:
+    paused: float = 0
+    """Seconds until the pause that the system asked for ends."""
+    booked: float = 0
+    """Seconds until the next free turn under the rate limit."""
+    throttled: float | None = None
+    """For how many seconds the system has held work off, if nothing has succeeded since."""
+
+
+async def state(db: Db, profile: int) -> GateState:
+    return GateState(*(await db.fetchrow(f"select {STATE} from gates where profile_id = $1", profile) or ()))
+
+
+async def book(db: Db, profile: int, spacing: float) -> GateState:
+    """Takes the next free turn, which begins `spacing` before the one that is free afterwards."""
+    [row] = await db.fetch(
+        f"""insert into gates as old (profile_id, next_at) values ($1, clock_timestamp() + make_interval(secs => $2))
+            on conflict (profile_id) do update
+            set next_at = greatest(old.next_at, old.paused_until, clock_timestamp()) + make_interval(secs => $2)
+            returning {STATE}""",
+        profile,
+        spacing,
+    )
+    return GateState(*row)
+
+
+async def pause(db: Db, profile: int, seconds: float) -> GateState:
+    """A pause that ended long ago, with no work since, is not part of this spell of throttling."""
+    [row] = await db.fetch(
+        f"""insert into gates as old (profile_id, paused_until, throttled_since)
+            values ($1, clock_timestamp() + make_interval(secs => $2), clock_timestamp())
+            on conflict (profile_id) do update
+            set paused_until = greatest(old.paused_until, excluded.paused_until),
+                throttled_since = least(excluded.throttled_since, case
+                    when old.paused_until > clock_timestamp() - interval '15 minutes' then old.throttled_since end)
+            returning {STATE}""",
+        profile,
+        seconds,
+    )
+    return GateState(*row)
+
+
+async def end_throttling(db: Db, profile: int) -> None:
+    await db.execute("update gates set throttled_since = null where profile_id = $1", profile)
+
+
+async def tokens(db: Db, profile: int) -> bytes | None:
+    sealed: bytes | None = await db.fetchval("select tokens from gates where profile_id = $1", profile)
+    return sealed
+
+
+async def save_tokens(db: Db, profile: int, sealed: bytes | None) -> None:
+    sql = "insert into gates (profile_id, tokens) values ($1, $2) on conflict (profile_id) do update set tokens = $2"
+    await db.execute(sql, profile, sealed)
+
+
+def slots(profile: int, count: int) -> range:
+    """The numbers of the advisory locks that stand for requests under way."""
+    return range(profile * SLOTS_PER_PROFILE, profile * SLOTS_PER_PROFILE + count)
+
+
+async def take_slots(db: Db, among: list[int], most: int) -> list[int]:
+    sql = "select slot from unnest($2::int[]) as slot where pg_try_advisory_lock($1, slot) limit $3"
+    return [row[0] for row in await db.fetch(sql, Lock.SLOT, among, most)]
+
+
+async def free_slots(db: Db, held: list[int]) -> None:
+    await db.execute("select pg_advisory_unlock($1, slot) from unnest($2::int[]) as slot", Lock.SLOT, held)
