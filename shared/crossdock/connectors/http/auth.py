@@ -1,0 +1,77 @@
+"""The usual ways to show an API who is asking, each with its configuration keys."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import SecretStr, field_validator
+
+from crossdock.connectors.http.client import Client, Identity, Proof
+from crossdock.connectors.http.settings import HeaderName, OneLine
+from crossdock.models import Model
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """Credentials that cannot be renewed."""
+
+    only: Proof
+
+    async def proof(self) -> Proof:
+        return self.only
+
+    async def instead_of(self, refused: Proof) -> None:
+        return None
+
+
+def fixed(client: Client, header: str, value: str) -> Identity:
+    client.mask.add(value.rpartition(" ")[2])
+    return Fixed(Proof({header.lower(): value}))
+
+
+def basic_pair(username: str, password: str) -> str:
+    return b64encode(f"{username}:{password}".encode()).decode()
+
+
+class ApiKeyAuth(Model):
+    type: Literal["apiKey"]
+    """Sends a key in a header."""
+    header: HeaderName = "X-API-Key"
+    """The header's name."""
+    key: OneLine
+    """The header's whole value."""
+
+    def identity(self, client: Client) -> Identity:
+        client.mask.add(self.key.get_secret_value())
+        return fixed(client, self.header, self.key.get_secret_value())
+
+
+class BearerAuth(Model):
+    type: Literal["bearer"]
+    """Sends a token that does not run out, as `Authorization: Bearer`."""
+    token: OneLine
+    """The token."""
+
+    def identity(self, client: Client) -> Identity:
+        return fixed(client, "authorization", f"Bearer {self.token.get_secret_value().removeprefix('Bearer ')}")
+
+
+class BasicAuth(Model):
+    type: Literal["basic"]
+    """Sends a user and a password, as `Authorization: Basic`."""
+    username: SecretStr
+    """The user. It is kept as a credential, since some APIs take their key here."""
+    password: SecretStr = SecretStr("")
+    """The password."""
+
+    @field_validator("username")
+    @classmethod
+    def _has_no_colon(cls, username: SecretStr) -> SecretStr:
+        if ":" in username.get_secret_value().removeprefix("secret:"):
+            raise ValueError('must not hold ":", which would end it. Put the password in "password".')
+        return username
+
+    def identity(self, client: Client) -> Identity:
+        username, password = self.username.get_secret_value(), self.password.get_secret_value()
+        client.mask.add(username, password)
+        return fixed(client, "authorization", f"Basic {basic_pair(username, password)}")

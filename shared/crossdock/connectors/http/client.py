@@ -1,0 +1,127 @@
+"""Sends requests to one API: paced, logged in, redirected with care, and with every failure classed."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.addresses import is_within, resolved
+from crossdock.connectors.http.masking import Mask
+from crossdock.connectors.http.messages import Reply, Request, place
+from crossdock.connectors.http.reasons import reason_in
+from crossdock.connectors.http.refusals import refusal
+from crossdock.connectors.http.settings import HttpProfile
+from crossdock.errors import CrossdockError, InDoubtError, PermanentError
+
+USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip, deflate", "user-agent": "Crossdock"}
+REDIRECTS = (301, 302, 303, 307, 308)
+MOST_REDIRECTS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Proof:
+    """The headers that show who is asking. Their names are in lower case."""
+
+    headers: Mapping[str, str] = field(default_factory=dict)
+    issued: float = 0
+
+
+class Identity(Protocol):
+    async def proof(self) -> Proof: ...
+
+    async def instead_of(self, refused: Proof) -> Proof | None:
+        """None where there is no other to be had."""
+
+
+class Client:
+    """Any number of tasks may use it at once. Its own headers and its proof go to the base address's host only."""
+
+    def __init__(self, profile: HttpProfile, context: Context, headers: Mapping[str, str] | None = None) -> None:
+        from crossdock.connectors.http.wire import Wire  # Commands that send nothing are spared importing httpx.
+
+        self.base_url, self.timeout, self.context = profile.base_url.rstrip("/"), profile.timeout, context
+        self.mask = Mask()
+        self.identity: Identity | None = None
+        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
+        self._wire = Wire(profile.timeout, profile.ca_file, self.mask)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._wire.close()
+
+    async def send(self, request: Request) -> Reply:
+        """Gives a success, whose body may yet be flawed, and raises for anything else."""
+        reply = await self._logged_in(request, self.identity) if self.identity else await self.exchange(request)
+        if reply.status >= 300:
+            raise self.failure(request, reply)
+        return reply
+
+    async def _logged_in(self, request: Request, identity: Identity) -> Reply:
+        began = time.time()
+        proof = await identity.proof()
+        reply = await self.exchange(request, proof)
+        # The first replacement may be another worker's, and have run out too.
+        for _ in range(2):
+            is_refused = reply.status == 401 and is_within(reply.url, self.base_url)
+            if not is_refused or not (other := await identity.instead_of(proof)):
+                break
+            proof, reply = other, await self.exchange(request, other)
+            if proof.issued >= began:
+                break
+        return reply
+
+    async def exchange(self, request: Request, proof: Proof | None = None) -> Reply:
+        """Without the identity, and whatever the status: for logging in."""
+        url = self.base_url + request.target if request.target[:1] in ("/", "?", "") else request.target
+        for _ in range(MOST_REDIRECTS + 1):
+            headers = self._headers_for(request, url, proof)
+            await self.context.pace()
+            reply = await self._wire.carry(request, url, headers)
+            if not (onward := self._onward(request, reply)):
+                break
+            url = onward
+        return reply
+
+    def _headers_for(self, request: Request, url: str, proof: Proof | None) -> dict[str, str]:
+        headers = USUAL_HEADERS | ({} if request.body is None else {"content-type": "application/json"})
+        if is_within(url, self.base_url):
+            headers |= {**self._headers, **(proof.headers if proof else {})}
+        return {**headers, **request.headers}
+
+    @staticmethod
+    def _onward(request: Request, reply: Reply) -> str | None:
+        """Only a GET goes anywhere. Other requests go again only as they are, and to the same host."""
+        if not (url := _redirection(reply)):
+            return None
+        return url if request.method == "GET" or (reply.status in (307, 308) and is_within(url, reply.url)) else None
+
+    def failure(self, request: Request, reply: Reply) -> CrossdockError:
+        if url := _redirection(reply):
+            told = (
+                f"{self.title(request, reply)} answered {reply.status}, a redirect to {self.mask.quote(place(url))} "
+                'that is not followed. Correct "baseUrl" or the request, or the credentials if that is a login page.'
+            )
+            # Some servers answer a write that they have carried out with one of these.
+            return InDoubtError(told) if request.writes and reply.status in (302, 303) else PermanentError(told)
+        told = self.told(request, reply)
+        error = refusal(reply, told, request.writes, self.timeout)
+        if isinstance(error, PermanentError) and not is_within(reply.url, self.base_url):
+            return PermanentError(f'{told} That is not the host in "baseUrl", so it was sent no credentials.')
+        return error
+
+    def title(self, request: Request, reply: Reply) -> str:
+        return f"{request.method} {self.mask.quote(place(reply.url))}"
+
+    def told(self, request: Request, reply: Reply) -> str:
+        """A sentence on what was asked and answered."""
+        reason = self.mask.quote(reason_in(reply))
+        told = f"{self.title(request, reply)} answered {reply.status}{': ' if reason else ''}{reason}"
+        return told if told.endswith((".", "…", "!", "?")) else f"{told}."
+
+
+def _redirection(reply: Reply) -> str | None:
+    location = reply.headers.get("location") if reply.status in REDIRECTS else None
+    return resolved(location, reply.url) if location else None

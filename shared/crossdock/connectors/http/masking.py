@@ -1,0 +1,51 @@
+"""Keeps credentials out of messages, since servers repeat what they were sent."""
+
+import html
+import json
+import re
+from collections import deque
+from urllib.parse import quote, quote_plus
+
+LONGEST_QUOTE = 600
+
+# A shorter credential could be part of any word, so it is hidden only where it stands alone.
+DISTINCTIVE = 6
+REMEMBERED_TOKENS = 16
+
+
+class Mask:
+    def __init__(self) -> None:
+        self._lasting: set[str] = set()
+        self._tokens: deque[str] = deque(maxlen=REMEMBERED_TOKENS)
+
+    def add(self, *credentials: str) -> None:
+        self._lasting.update(credentials)
+
+    def add_tokens(self, *tokens: str) -> None:
+        """For those that are replaced from time to time."""
+        self._tokens.extend(token for token in tokens if token not in self._tokens)
+
+    def finds(self, text: str) -> bool:
+        return self._hidden(text) != text
+
+    def quote(self, text: str) -> str:
+        """One short, printable line of what a server said."""
+        line = " ".join(self._hidden(text).split())
+        shown = "".join(each if each.isprintable() else "?" for each in line[:LONGEST_QUOTE])
+        return f"{shown}…" if len(line) > LONGEST_QUOTE else shown
+
+    def _hidden(self, text: str) -> str:
+        spellings = {each for secret in (*self._lasting, *self._tokens) if secret for each in _spellings(secret)}
+        for each in sorted(spellings, key=len, reverse=True):
+            if len(each) >= DISTINCTIVE:
+                text = text.replace(each, "***")
+            else:
+                text = re.sub(rf"(?<!\w){re.escape(each)}(?!\w)", "***", text)
+        return text
+
+
+def _spellings(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    in_urls = quote(secret), quote(secret, safe=""), quote_plus(secret)
+    in_texts = in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1], html.escape(secret)
+    return {secret, *in_urls, *in_texts}

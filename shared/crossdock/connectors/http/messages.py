@@ -1,0 +1,71 @@
+"""A request and its reply, free of the library that carries them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+from urllib.parse import quote, unquote_plus, urlsplit
+
+from crossdock.errors import CrossdockError
+
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
+_RELATIONS = re.compile(r""";\s*rel\s*=\s*["']?([^"';,]*)""", re.IGNORECASE)
+_PAGE = re.compile(rb"<(!doctype html|html|head|body|form|script|title)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    method: str
+    target: str
+    """A path below the base address, with its query, or a whole URL. It is already percent-encoded."""
+    body: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Their names are in lower case."""
+    writes: bool = False
+    """True where it changes the other system, so that getting no answer leaves a doubt."""
+
+    def with_parameter(self, name: str, value: object) -> Self:
+        """In place of any of that name."""
+        path, _, query = self.target.partition("?")
+        others = [pair for pair in query.split("&") if pair and unquote_plus(pair.partition("=")[0]) != name]
+        added = f"{quote(name, safe='$')}={quote(str(value), safe='')}"
+        return replace(self, target=f"{path}?{'&'.join([*others, added])}")
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    url: str
+    status: int
+    headers: Mapping[str, str]
+    """Their names are in lower case."""
+    body: bytes
+    flaw: CrossdockError | None = None
+    """Why the body is not whole. Its message continues a sentence that starts with the reply."""
+
+    @property
+    def is_web_page(self) -> bool:
+        start = self.body[:2048]
+        return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and bool(_PAGE.search(start))
+
+    @property
+    def charset(self) -> str:
+        named = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", "").lower())
+        return named[1] if named else "utf-8"
+
+    def text(self) -> str:
+        try:
+            return self.body.decode(self.charset, "replace")
+        except (LookupError, ValueError):
+            return self.body.decode(errors="replace")
+
+    def link(self, relation: str) -> str | None:
+        for address, parameters in _LINK.findall(self.headers.get("link", "")):
+            if (named := _RELATIONS.search(parameters)) and relation in named[1].lower().split():
+                return str(address).strip()
+        return None
+
+
+def place(url: str) -> str:
+    """For messages. A query may hold what should not be shown."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

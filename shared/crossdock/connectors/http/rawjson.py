@@ -1,0 +1,77 @@
+"""Takes JSON apart a level at a time, so that a flaw within one record spoils no other."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+
+from crossdock import exactjson
+from crossdock.mapping.paths import is_position
+
+Members: TypeAlias = dict[str, bytes] | list[bytes] | None
+
+NULL = b"null"
+UNREADABLE = (ValueError, ArithmeticError, RecursionError)
+
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+_MEMBER = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*:\s*(.+)', re.DOTALL)
+
+
+def members(text: bytes) -> Members:
+    """None for what is neither an object nor a list. Raises ValueError where even its outline is broken."""
+    if not text.startswith((b"{", b"[")):
+        return None
+    try:
+        found = _split(text)
+    except UNREADABLE:
+        return _outline(text)
+    return {name: bytes(each) for name, each in found.items()} if isinstance(found, dict) else list(map(bytes, found))
+
+
+def at(text: bytes, steps: Sequence[str]) -> bytes | None:
+    """None where the path leads nowhere, which is not the same as null. The longest name is taken first."""
+    if not steps:
+        return text
+    found = members(text)
+    if isinstance(found, dict):
+        for end in range(len(steps), 0, -1):
+            if (name := ".".join(steps[:end])) in found:
+                return at(found[name], steps[end:])
+    elif found and is_position(steps[0]) and -len(found) <= int(steps[0]) < len(found):
+        return at(found[int(steps[0])], steps[1:])
+    return None
+
+
+def value_at(text: bytes, steps: Sequence[str] = ()) -> Any:
+    """Null for whatever is not there or cannot be read."""
+    try:
+        return exactjson.decode(at(text, steps) or NULL)
+    except UNREADABLE:
+        return None
+
+
+def _outline(text: bytes) -> Members:
+    """Goes by brackets and commas alone, and so passes over NaN, half a surrogate pair and any depth."""
+    parts = [part for part in _parts(text) if part]
+    if text.startswith(b"["):
+        return parts
+    pairs = [pair for part in parts if (pair := _MEMBER.fullmatch(part))]
+    if len(pairs) < len(parts):
+        raise ValueError("an object has a member without a name")
+    return {str(value_at(pair[1])): pair[2] for pair in pairs}
+
+
+def _parts(text: bytes) -> Iterator[bytes]:
+    depth, start = 0, 1
+    for token in _TOKEN.finditer(text):
+        sign = text[token.start()]
+        depth += (sign in b"[{") - (sign in b"]}")
+        if depth == 0 or (depth == 1 and sign in b","):
+            yield text[start : token.start()].strip()
+            start = token.end()
+        if depth == 0:
+            break
+    if depth or text[start:].strip():
+        raise ValueError("its brackets do not pair up")

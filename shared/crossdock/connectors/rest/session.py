@@ -1,0 +1,68 @@
+"""A rest profile, and the client that it describes."""
+
+from typing import Annotated
+
+from pydantic import field_validator
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.auth import ApiKeyAuth, BasicAuth, BearerAuth
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.oauth import OAuth2Auth
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.settings import HeaderName, HttpProfile, OneLine, by_type
+from crossdock.connectors.http.templates import template
+from crossdock.connectors.rest.settings import Reading
+from crossdock.errors import PermanentError
+
+Auth = ApiKeyAuth | BearerAuth | BasicAuth | OAuth2Auth
+
+# Hiding these in messages would only garble them.
+PLAIN_HEADERS = ("accept", "accept-language", "content-type", "user-agent", "prefer")
+SHORTEST_SECRET_HEADER = 4
+
+
+class RestProfile(HttpProfile):
+    auth: Annotated[Auth | None, by_type(Auth)] = None
+    """How to log in. Its `type` is `apiKey`, `bearer`, `basic` or `oauth2`."""
+    headers: dict[HeaderName, OneLine] = {}  # noqa: RUF012
+    """Headers for every request. Their values are kept as credentials."""
+    test_request: Reading | None = None
+    """What `crossdock profile test` asks for, such as `GET /me`. If not set, it asks for the base address."""
+
+    @field_validator("test_request")
+    @classmethod
+    def _is_whole(cls, request: str | None) -> str | None:
+        if request and template(request).names:
+            raise ValueError("has braces, and there is no record to fill them. Write their values out.")
+        return request
+
+
+def connect(profile: RestProfile, context: Context) -> Client:
+    headers = {name.lower(): value.get_secret_value() for name, value in profile.headers.items()}
+    client = Client(profile, context, headers)
+    for value in (value for name, value in headers.items() if name not in PLAIN_HEADERS):
+        client.mask.add(*(each for each in (value, value.rpartition(" ")[2]) if len(each) >= SHORTEST_SECRET_HEADER))
+    client.identity = profile.auth.identity(client) if profile.auth else None
+    return client
+
+
+async def probe(profile: RestProfile, context: Context) -> str:
+    async with connect(profile, context) as client:
+        if not profile.test_request:
+            return await _probe_base(client)
+        answer = await Document.get(client, template(profile.test_request).fill(str))
+        return f"{client.title(answer.request, answer.reply)} answered {answer.reply.status}"
+
+
+async def _probe_base(client: Client) -> str:
+    """Few APIs serve anything at their base address, so being turned down there is no failure."""
+    advice = 'Set "testRequest" to a request that the credentials must be good for'
+    try:
+        status = (await client.send(Request("GET", ""))).status
+    except RejectedError as error:
+        if error.status == 403:
+            raise PermanentError(f"{error} The credentials may be wrong. {advice}.") from None
+        status = error.status
+    return f"{client.base_url} answered {status}, which may not show whether the credentials are good. {advice}"

@@ -1,0 +1,153 @@
+"""The keys that the rest connector adds to a mapping."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, field_validator
+
+from crossdock.connectors.http.paging import LinkPaging, NextUrlPaging, OffsetPaging, PagePaging, TokenPaging
+from crossdock.connectors.http.settings import by_type
+from crossdock.connectors.http.templates import names_in, template
+from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Text, Writeback, not_in_payload
+from crossdock.errors import Problem, suggest
+from crossdock.mapping import datepatterns
+from crossdock.mapping.shape import Shape
+
+KEY, TARGET_ID, CURSOR = "key", "targetId", "cursor"
+
+
+def _request_by(*methods: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if template(text).method not in methods:
+            raise ValueError(f"must start with {', '.join(methods[:-1])} or {methods[-1]}.")
+        return text
+
+    return AfterValidator(check)
+
+
+Reading = Annotated[str, _request_by("GET", "POST")]
+Writing = Annotated[str, _request_by("POST", "PUT", "PATCH")]
+Paging = PagePaging | OffsetPaging | TokenPaging | NextUrlPaging | LinkPaging
+
+
+def names(request: str | None) -> list[str]:
+    return template(request).names if request else []
+
+
+def _unknown(setting: str, request: str | None, known: list[str]) -> Iterator[Problem]:
+    for name in names(request):
+        if name not in known:
+            yield Problem((setting,), f"there is nothing to fill {{{name}}} with. {suggest(name, known)}")
+
+
+class RestExtraction(Extraction):
+    listing: Reading = Field(alias="list")
+    """The request that lists the records, such as `GET /items`. Its query may hold `{cursor}`."""
+    records: Text | None = None
+    """The path to the list in a reply. If not set, the reply is the list."""
+    paging: Annotated[Paging | None, by_type(Paging)] = None
+    """How to get further pages. Its `type` is `page`, `offset`, `token`, `nextUrl` or `link`."""
+    cursor_param: Text | None = None
+    """The query parameter that takes the cursor value from which records are needed."""
+    cursor_format: Text | None = None
+    """A pattern for that value, such as `yyyy-MM-dd HH:mm:ss`. If not set, a time is sent in ISO 8601."""
+    get: Reading | None = None
+    """The request for one record, such as `GET /items/{key}`. Replays and keyed runs use it."""
+    record: Text | None = None
+    """The path to the record in the reply to `get`. If not set, it is the reply itself or lies at `records`."""
+
+    @field_validator("cursor_format")
+    @classmethod
+    def _is_pattern(cls, pattern: str | None) -> str | None:
+        if pattern:
+            datepatterns.formatter(pattern)
+        return pattern
+
+    @property
+    def cursor_basis(self) -> str:
+        return f"{self.listing.split(None, 1)[1].partition('?')[0].strip()} {self.cursor}" if self.cursor else ""
+
+    def problems(self) -> list[Problem]:
+        return [*super().problems(), *self._listing_problems(), *self._get_problems()]
+
+    def _listing_problems(self) -> Iterator[Problem]:
+        yield from _unknown("list", self.listing, [CURSOR])
+        has_brace = CURSOR in names(self.listing)
+        if CURSOR in names_in(template(self.listing).path):
+            yield Problem(("list",), 'a first run has no {cursor}, so it cannot be in the path. Put it after the "?".')
+        if not self.cursor and (has_brace or self.cursor_param):
+            setting = "list" if has_brace else "cursorParam"
+            yield Problem((setting,), 'needs "cursor", the field whose value it sends. Add that key.')
+        if self.cursor_format and not (has_brace or self.cursor_param):
+            yield Problem(("cursorFormat",), 'needs "cursorParam", or {cursor} in "list". Add one of them.')
+
+    def _get_problems(self) -> Iterator[Problem]:
+        yield from _unknown("get", self.get, [KEY, *self.key])
+        if self.get and not names(self.get):
+            yield Problem(("get",), "does not say which record is wanted. Put {key} in it.")
+        if self.record and not self.get:
+            yield Problem(("record",), 'is a path in the reply to "get". Add that key, or write "records".')
+
+
+class RestExecution(MatchingExecution):
+    create: Writing | None = None
+    """The request that creates a record, such as `POST /items`. Needed unless `only` is `update`."""
+    update: Writing | None = None
+    """The request that changes a record, such as `PUT /items/{targetId}`. Without it, a changed record fails."""
+    create_only: Names | None = None
+    """Payload paths that an update leaves out, such as a code that the API does not let change."""
+    created_id: Text = "id"
+    """The path to the new record's id in the reply to `create`."""
+    find: Reading | None = None
+    """The request that looks for a record before it is created, such as `GET /items?sku={sku}`."""
+    found_id: Text | None = None
+    """The path to the id in the reply to `find`, such as `data.0.id`. If not set, `0.id` or `id`."""
+    idempotent: bool = False
+    """True where a create that is sent twice with one Idempotency-Key makes one record."""
+
+    @property
+    def sought(self) -> list[str]:
+        return [name for name in names(self.find) if name != KEY] or super().sought
+
+    @property
+    def needs_id(self) -> bool:
+        return TARGET_ID in names(self.update) or "created_id" in self.model_fields_set
+
+    def problems(self, shape: dict[str, Shape]) -> list[Problem]:
+        flaws = (not_in_payload(path, shape) for path in self.create_only or ())
+        unknown = [Problem(("createOnly",), flaw) for flaw in flaws if flaw]
+        return [*super().problems(shape), *self._gaps(), *self._brace_problems(shape), *unknown]
+
+    def _gaps(self) -> Iterator[Problem]:
+        if self.only == "update" and not self.update:
+            yield Problem(("update",), 'this key is required where "only" is "update". Add it.')
+        if self.only != "update" and not self.create:
+            yield Problem(("create",), 'this key is required. Add a request such as "POST /items".')
+        for setting, value in (("match", self.match), ("foundId", self.found_id)):
+            if value and not self.find:
+                yield Problem((setting,), 'needs "find", the request that looks a record up. Add that key.')
+        if self.find and not names(self.find) and not self.match:
+            yield Problem(("find",), "would find the same for every record. Put a payload path in it, as in {sku}.")
+
+    def _brace_problems(self, shape: dict[str, Shape]) -> Iterator[Problem]:
+        for setting, request in (("create", self.create), ("update", self.update), ("find", self.find)):
+            for name in names(request):
+                if name == TARGET_ID and setting != "update":
+                    yield Problem((setting,), "is sent before there is a {targetId}. Use {key} or a payload path.")
+                elif name not in (KEY, TARGET_ID) and (flaw := _not_fillable(name, shape)):
+                    yield Problem((setting,), flaw)
+
+
+def _not_fillable(name: str, shape: dict[str, Shape]) -> str | None:
+    if shape.get(name) is not None:
+        return f"{{{name}}} is an object or a list, which cannot go into a request. Name one of its fields."
+    return not_in_payload(name, {KEY: None, TARGET_ID: None, **shape})
+
+
+class RestWriteback(Writeback):
+    request: Writing
+    """The request that takes the fields as its body, such as `PATCH /orders/{key}`."""
+
+    def problems(self, extraction: Extraction) -> list[Problem]:
+        known = [KEY, TARGET_ID, *extraction.key, *self.fields]
+        return [*super().problems(extraction), *_unknown("request", self.request, known)]
