@@ -29,10 +29,11 @@ format: install ## Format the code
 docs: install ## Make the reference pages again from the models
 	$(BIN)/python tests/docs/reference.py
 
-bench: install ## Race dlt over 200,000 rows
+bench: install ## Race dlt over 200,000 rows, and keep a slow API busy
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
 	$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/bin/python tests/bench/peers.lock
 	$(BIN)/python tests/bench/race.py --peers .venv-bench/bin/python
+	$(BIN)/python tests/bench/saturate.py
 
 lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -14,7 +14,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from crossdock import exactjson
 from crossdock.config import models
 from crossdock.connectors.registry import find_connector, installed
-from crossdock.connectors.settings import Execution, Extraction
+from crossdock.connectors.settings import Execution, Extraction, Profile, Writeback
 from crossdock.entities import ENTITIES, Entity
 from crossdock.entities.fields import fields_of
 from crossdock.errors import PermanentError
@@ -151,7 +151,7 @@ def filter_table():
 GIVEN = {
     **{each.__name__: each for each in (table, names, keys, fields, parts, getdoc, filter_table)},
     **{each.__name__: each for each in (results, evaluations, coercions, transformed)},
-    **{each.__name__: each for each in (Entity, Extraction, Execution)},
+    **{each.__name__: each for each in (Entity, Profile, Extraction, Execution, Writeback)},
     "models": models,
     "spec": spec,
     "entities": ENTITIES,

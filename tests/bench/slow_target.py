@@ -1,0 +1,52 @@
+"""An API that answers each request after 50 ms, and costs next to nothing itself. It prints its port.
+
+GET /stats tells the seconds from the first request to the last answer, their number, and the most at once.
+"""
+
+import asyncio
+import json
+import re
+import time
+
+LATENCY = 0.05
+
+
+class Target:
+    def __init__(self):
+        self.reset()
+
+    def reset(self):
+        self.first = self.last = None
+        self.answered = self.busy = self.busiest = 0
+
+    async def serve(self, reader, writer):
+        try:
+            while head := await reader.readuntil(b"\r\n\r\n"):
+                length = re.search(rb"content-length: (\d+)", head.lower())
+                await reader.readexactly(int(length[1]) if length else 0)
+                body = json.dumps(self.stats() if head.startswith(b"GET /stats") else await self.create()).encode()
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            writer.close()
+
+    async def create(self):
+        self.first, self.busy = self.first or time.monotonic(), self.busy + 1
+        self.busiest = max(self.busiest, self.busy)
+        await asyncio.sleep(LATENCY)
+        self.last, self.busy, self.answered = time.monotonic(), self.busy - 1, self.answered + 1
+        return {"id": self.answered}
+
+    def stats(self):
+        stats = {"seconds": self.last - self.first, "answered": self.answered, "busiest": self.busiest}
+        self.reset()
+        return stats
+
+
+async def main():
+    server = await asyncio.start_server(Target().serve, "127.0.0.1", 0)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

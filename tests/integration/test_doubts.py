@@ -1,0 +1,140 @@
+"""Requests whose answers never come."""
+
+import signal
+import threading
+
+import pytest
+
+from support.scripted import Answer
+from support.systems import eventually, tally
+from support.things import FIND, WRITE, at_first, lose_the_answer, lose_the_request, rename, things, titles
+
+
+def behind_a_gateway(call, usual):
+    usual(call)
+    return Answer(504)
+
+
+@pytest.mark.parametrize("fault", [lose_the_answer, lose_the_request, behind_a_gateway])
+@pytest.mark.parametrize("only", [{}, {"only": "create", "otherwise": "fail"}])
+def test_a_create_in_doubt_is_looked_up(cd, erp, api, fault, only):
+    erp.stock(1)
+    at_first(api, "POST", fault)
+    job = cd.job(erp.profile, api.profile(timeout=1), things(FIND | only))
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+    assert [cd.json("record", job, "1")[0]["targetId"]] == list(api.things)
+
+
+def test_the_search_waits_for_a_create_that_timed_out_and_is_still_being_made(cd, erp, api):
+    erp.stock(1)
+    searched = threading.Event()
+
+    def script(call, usual):
+        if call.method == "POST" and len(api.called("POST")) == 1:
+            searched.wait(1.5)
+        answer = usual(call)
+        if call.method == "GET" and api.called("POST"):
+            searched.set()
+        return answer
+
+    api.script = script
+    cd.run(cd.job(erp.profile, api.profile(timeout=1), things(FIND)))
+    assert len(api.called("POST")) == 1
+
+
+def test_a_create_in_doubt_that_cannot_be_looked_up_waits_for_the_users_word(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_request)
+    job = cd.job(erp.profile, api.profile(), things())
+    [letter] = cd.run(job, status=1)["failures"]
+    assert (letter["category"], "may exist" in letter["error"]) == ("unknown", True)
+    rename(erp, 1, "Newer")
+    for words in (["run", job], ["run", job, "--mode", "full"], ["dlq", "replay", job, "--match", "may exist"]):
+        cd.call(*words, status=1)
+    assert len(api.calls) == 1
+    assert tally(cd.replay(job, "--id", letter["id"])) == {"read": 1, "created": 1}
+    assert (titles(api), cd.letters(job)) == ([(1, "Newer")], [])
+
+
+def test_the_users_word_is_good_for_one_create(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_request, times=2)
+    job = cd.job(erp.profile, api.profile(), things())
+    [letter] = cd.run(job, status=1)["failures"]
+    cd.replay(job, "--id", letter["id"], status=1)
+    assert len(api.calls) == 2
+
+
+def test_discarding_a_doubt_says_that_the_record_exists(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_answer)
+    job = cd.job(erp.profile, api.profile(), things())
+    cd.run(job, status=1)
+    cd.call("dlq", "discard", job)
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 1, "unchanged": 1}
+    rename(erp, 1, "Newer")
+    cd.run(job, status=1)
+    assert len(api.things) == 1
+
+
+def test_an_idempotent_create_is_repeated_under_its_key_even_as_a_newer_version(cd, erp, api):
+    erp.stock(1)
+    made = {}
+
+    def script(call, usual):
+        if call.method != "POST":
+            return usual(call)
+        if (key := call.headers["Idempotency-Key"]) in made:
+            return made[key]
+        made[key] = usual(call)
+        return None
+
+    api.script = script
+    job = cd.job(erp.profile, api.profile(), things(WRITE | {"idempotent": True}), retry={"max": 0})
+    cd.run(job, status=1)
+    rename(erp, 1, "Newer")
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+    assert titles(api) == [(1, "Newer")]
+
+
+def test_after_an_update_in_doubt_the_earlier_payload_no_longer_counts_as_unchanged(cd, erp, api):
+    erp.stock(1)
+    job = cd.job(erp.profile, api.profile(), things(), retry={"max": 0})
+    cd.run(job)
+    at_first(api, "PUT", lose_the_answer)
+    rename(erp, 1, "Mistake")
+    assert cd.run(job, status=1)["failures"][0]["category"] == "transient"
+    rename(erp, 1, "Good 1")
+    assert tally(cd.run(job)) == {"read": 1, "updated": 1}
+    assert titles(api) == [(1, "Good 1")]
+
+
+@pytest.mark.parametrize("execution", [FIND, WRITE], ids=["find", "no find"])
+def test_a_worker_that_dies_with_requests_under_way_creates_nothing_twice(without, erp, api, execution):
+    deployment = without("execute")
+    doomed = deployment.start_rigged("execute", "after 12 crossdock_services.execute.reconciling:Reconciler.reconcile")
+    erp.stock(40)
+    job = deployment.job(erp.profile, api.profile(timeout=1, maxConcurrent=4), things(execution))
+    run = deployment.begin(job)
+    assert doomed.popen.wait(60) == -signal.SIGKILL
+    deployment.start("execute")
+    counts, created = tally(deployment.finished(run)), [sku for sku, _ in titles(api)]
+    doubtful = {int(letter["key"]) for letter in deployment.letters(job) if "may exist" in letter["error"]}
+    assert len(created) == len(set(created))
+    assert doubtful | set(created) == set(range(1, 41))
+    assert counts.get("failed", 0) == len(doubtful)
+    assert len(doubtful) in ([0] if execution is FIND else range(1, 9))
+
+
+def test_answers_that_come_while_the_store_is_away_are_not_turned_into_doubts(without, erp, api):
+    deployment, released = without(), threading.Event()
+    erp.stock(20)
+    api.script = lambda call, usual: released.wait(60) and usual(call)
+    run = deployment.begin(deployment.job(erp.profile, api.profile(), things()))
+    eventually(lambda: api.busy == 8)
+    assert deployment.store.value("""
+        select count(pg_terminate_backend(pid, 10000)) from pg_stat_activity
+        where datname = current_database() and application_name like '%execute%'""")
+    released.set()
+    assert tally(deployment.finished(run)) == {"read": 20, "created": 20}
+    assert len(api.calls) == 20

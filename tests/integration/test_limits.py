@@ -1,0 +1,102 @@
+"""A profile's limits, with two execute workers."""
+
+import threading
+import time
+
+import pytest
+
+from support.scripted import Answer, Scripted
+from support.systems import eventually, tally
+from support.things import FIND, at_first, things
+
+
+@pytest.fixture(scope="module")
+def two(spare):
+    spare.start_all()
+    spare.start("execute")
+    return spare
+
+
+def test_max_concurrent_is_reached_and_not_passed(two, erp, api):
+    erp.stock(120)
+    full = threading.Event()
+
+    def script(call, usual):
+        if api.busy >= 5:
+            full.set()
+        full.wait(20)
+        time.sleep(0.01)
+        return usual(call)
+
+    api.script = script
+    assert tally(two.run(two.job(erp.profile, api.profile(maxConcurrent=5), things(), batchSize=10)))["created"] == 120
+    assert api.busiest == 5
+
+
+def test_the_rate_limit_counts_every_request_of_every_worker(two, erp, api):
+    erp.stock(20)
+    began = time.monotonic()
+    two.run(two.job(erp.profile, api.profile(rateLimit={"requests": 20, "seconds": 1}), things(FIND), batchSize=2))
+    assert len(api.calls) == 40
+    assert all(call.time - began >= number / 20 for number, call in enumerate(api.calls))
+
+
+@pytest.mark.parametrize("seconds", [1.5, 6])
+def test_being_throttled_holds_back_other_jobs_too_and_spends_no_retry(two, erp, api, seconds):
+    erp.stock(1)
+    at_first(api, "POST", lambda call, usual: Answer(429, headers={"Retry-After": seconds}))
+    job = two.job(erp.profile, api.profile(), things(), things(), retry={"max": 0})
+    first = two.begin(job, "--mapping", f"{job}-1")
+    eventually(lambda: two.store.value("select count(*) from crossdock.gates where paused_until > now()"))
+    two.run(job, "--mapping", f"{job}-2", "--key", "1")
+    assert two.finished(first)["status"] == "success"
+    assert [call.time - api.calls[0].time >= seconds for call in api.calls] == [False, True, True]
+
+
+def test_a_server_that_allows_one_request_at_a_go_still_gets_records_found_and_created(two, erp, api):
+    erp.stock(4)
+    guard, free_at = threading.Lock(), [0]
+
+    def script(call, usual):
+        with guard:
+            if call.time < free_at[0]:
+                return Answer(429, headers={"Retry-After": 0.2})
+            free_at[0] = call.time + 0.15
+        return usual(call)
+
+    api.script = script
+    assert tally(two.run(two.job(erp.profile, api.profile(), things(FIND), retry={"max": 0})))["created"] == 4
+
+
+def test_a_wait_of_more_than_an_hour_is_a_transient_failure(two, erp, api):
+    erp.stock(1)
+    api.script = lambda call, usual: Answer(429, headers={"Retry-After": 86400})
+    [letter] = two.run(two.job(erp.profile, api.profile(), things()), status=1)["failures"]
+    assert (letter["category"], "more than an hour" in letter["error"]) == ("transient", True)
+
+
+def test_a_target_that_does_not_answer_holds_up_no_other_job(two, erp, api):
+    erp.stock(40)
+    released = threading.Event()
+    with Scripted() as stuck:
+        stuck.script = lambda call, usual: released.wait(100) and usual(call)
+        jobs = [two.job(erp.profile, stuck.profile(timeout=100), things(), batchSize=1) for _ in range(2)]
+        slow = [two.begin(job) for job in jobs]
+        eventually(lambda: stuck.busy >= 2)
+        assert tally(two.run(two.job(erp.profile, api.profile(), things())))["created"] == 40
+        assert not stuck.things
+        released.set()
+        assert [tally(two.finished(run))["created"] for run in slow] == [40, 40]
+
+
+def test_a_cancelled_run_counts_what_reached_the_target_and_the_next_sends_the_rest(two, erp, api):
+    erp.stock(100)
+    released = threading.Event()
+    api.script = lambda call, usual: released.wait(60) and usual(call)
+    run = two.begin(job := two.job(erp.profile, api.profile(), things()))
+    eventually(lambda: api.busy)
+    two.call("runs", "cancel", run)
+    released.set()
+    assert tally(two.finished(run))["created"] == len(api.things) < 100
+    two.run(job)
+    assert len(api.calls) == 100

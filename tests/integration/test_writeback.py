@@ -1,0 +1,94 @@
+import signal
+
+import pytest
+
+from support.scripted import Answer, Scripted
+from support.systems import goods, tally, written
+from support.things import WRITE, at_first, rename, things, titles
+
+BACK = {"fields": {"shop_id": "targetId"}}
+
+
+@pytest.fixture
+def erp(erp):
+    """Any write to a row moves its cursor."""
+    erp.stock(3)
+    erp.execute("""
+        alter table goods add shop_id int, add seen_as text, add synced timestamptz;
+        create function stamp() returns trigger language plpgsql as $$ begin new.changed := now(); return new; end $$;
+        create trigger stamp before update on goods for each row execute function stamp()""")
+    return erp
+
+
+def has_all_ids(erp, api):
+    return dict(erp.rows("select id::text, shop_id from goods")) == {it["sku"]: it["id"] for it in api.things.values()}
+
+
+def test_what_is_written_back_does_not_come_round_again_even_where_it_is_mapped(cd, erp, api):
+    seen_as = {"expr": "entity.code ~ ': ' ~ response.title"}
+    mapping = things(writeback={"fields": {"shop_id": "targetId", "seen_as": seen_as, "synced": "now"}})
+    mapping["normalization"]["fields"] |= {"updatedAt": "changed", "extra.synced": "synced", "extra.seen": "seen_as"}
+    mapping["transformation"]["fields"] |= {"at": "updatedAt", "synced": "extra.synced", "seen": "extra.seen"}
+    job = cd.job(erp.profile, api.profile(), mapping)
+    assert tally(cd.run(job)) == {"read": 3, "created": 3}
+    assert has_all_ids(erp, api)
+    assert erp.value("select seen_as from goods where id = 2 and synced is not null") == "2: Good 2"
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 3, "unchanged": 3}, {}]
+    erp.execute("update goods set seen_as = 'by a person' where id = 1")
+    rename(erp, 2, "Bolt")
+    assert tally(cd.run(job)) == {"read": 2, "updated": 2}
+    assert len(api.calls) == 5
+
+
+def test_a_refused_writeback_is_parked_and_replayed_without_the_delivery(cd, erp, api):
+    erp.execute("alter table goods add constraint picky check (id <> 2 or shop_id is null)")
+    job = cd.job(erp.profile, api.profile(), things(writeback=BACK))
+    assert tally(run := cd.run(job, status=3)) == {"read": 3, "created": 2, "failed": 1}
+    assert all(words in run["failures"][0]["error"] for words in ("picky", "only its writeback failed"))
+    erp.execute("alter table goods drop constraint picky")
+    assert tally(cd.replay(job)) == {"read": 1, "unchanged": 1}
+    assert (has_all_ids(erp, api), len(api.calls), cd.letters(job)) == (True, 3, [])
+
+
+def test_a_writeback_to_a_column_that_is_not_there_parks_the_records_as_delivered(cd, erp, api):
+    job = cd.job(erp.profile, api.profile(), things(writeback={"fields": {"shopid": "targetId"}}))
+    assert 'Did you mean "shop_id"' in cd.run(job, status=1)["failures"][0]["error"]
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": things(writeback=BACK)}}))
+    cd.replay(job)
+    assert (has_all_ids(erp, api), len(api.calls)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        "before 1 crossdock_services.execute:write_back",
+        "after 1 crossdock_services.execute.writebacks:Writebacks.do",
+    ],
+)
+def test_a_writeback_survives_a_crash(without, erp, api, sabotage):
+    deployment = without("execute")
+    doomed = deployment.start_rigged("execute", sabotage)
+    run = deployment.begin(deployment.job(erp.profile, api.profile(), things(writeback=BACK)))
+    assert doomed.popen.wait(60) == -signal.SIGKILL
+    deployment.start("execute")
+    assert tally(deployment.finished(run)) == {"read": 3, "created": 3}
+    assert (has_all_ids(erp, api), len(api.calls)) == (True, 3)
+
+
+def test_rows_that_went_into_a_file_can_be_marked_as_exported(cd, erp, drop, tmp_path):
+    mapping = goods(table=None, query="select * from goods where synced is null", cursor=None)
+    job = cd.job(erp.profile, drop, mapping | {"writeback": {"table": "goods", "fields": {"synced": "now"}}})
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 3, "created": 3}, {}]
+    assert len(written(tmp_path)) == 3
+
+
+def test_a_writeback_to_an_api_is_retried_alone(cd, api):
+    with Scripted() as source:
+        source.things = {"1": {"id": 1, "name": "Bolt", "price": 2}}
+        at_first(source, "PATCH", lambda call, usual: Answer(503), times=2)
+        back = {"request": "PATCH /things/{key}", **BACK}
+        mapping = things(WRITE, {"table": None, "cursor": None, "list": "GET /things"}, writeback=back)
+        job = cd.job(source.profile(), api.profile(), mapping)
+        assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "created": 1}, {"read": 1, "unchanged": 1}]
+        assert ([source.things["1"]["shop_id"]], len(source.called("PATCH"))) == (list(api.things), 3)
+    assert (titles(api), len(api.calls)) == ([(1, "Bolt")], 1)

@@ -1,0 +1,36 @@
+"""Jobs from the table goods to the scripted server's /things, and faults to put in their way."""
+
+import itertools
+
+from support.systems import goods
+
+WRITE = {"create": "POST /things", "update": "PUT /things/{targetId}"}
+FIND = WRITE | {"find": "GET /things?sku={sku}", "foundId": "0.id"}
+
+
+def things(execution=WRITE, extraction=None, **blocks):
+    return goods(**extraction or {}) | {"execution": execution, **blocks}
+
+
+def titles(api):
+    return sorted((int(thing["sku"]), thing["title"]) for thing in api.things.values())
+
+
+def at_first(api, method, fault, times=1):
+    """The first calls with this method go to `fault`, which is like a script."""
+    numbers = itertools.count()
+    api.script = lambda call, usual: (
+        fault(call, usual) if call.method == method and next(numbers) < times else usual(call)
+    )
+
+
+def lose_the_answer(call, usual):
+    usual(call)
+
+
+def lose_the_request(call, usual):
+    pass
+
+
+def rename(erp, id, name):
+    erp.execute("update goods set name = $2, changed = now() where id = $1", id, name)
