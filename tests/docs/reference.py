@@ -55,7 +55,9 @@ def keys(model, beyond=None):
     inherited = beyond.model_json_schema()["properties"] if beyond else ()
     schema = model.model_json_schema()
     rows = _key_rows(_resolved(schema, schema), schema, "", seen=(spec.Rule.__name__, spec.Step.__name__))
-    return table(["Key", "Type", "Default", "Meaning"], [row for row in rows if row[0].strip("`") not in inherited])
+    return table(
+        ["Key", "Type", "Default", "Meaning"], [row for row in rows if row[0].strip("`").split(".")[0] not in inherited]
+    )
 
 
 def _key_rows(schema, root, prefix, seen):
@@ -64,9 +66,30 @@ def _key_rows(schema, root, prefix, seen):
         shown = "" if default is None or default == [] or isinstance(default, dict) else code(default)
         shown = "required" if name in schema.get("required", ()) else shown
         yield f"`{prefix}{name}`", _type(form), shown, " ".join(form["description"].split())
-        for step, inner in (("", form), (".NAME", form.get("additionalProperties")), (".N", form.get("items"))):
-            if isinstance(inner, dict) and "$ref" in inner and (found := _resolved(inner, root))["title"] not in seen:
-                yield from _key_rows(found, root, f"{prefix}{name}{step}.", (*seen, found["title"]))
+        kinds = {}
+        for step, inner in _objects_in(form):
+            if (found := _resolved(inner, root))["title"] not in seen:
+                for row in _key_rows(found, root, f"{prefix}{name}{step}.", (*seen, found["title"])):
+                    kinds.setdefault(row, []).append(found["properties"].get("type", {}).get("const"))
+        yield from _by_kind(kinds, f"`{prefix}{name}.type`")
+
+
+def _by_kind(kinds, tag):
+    """Where an object's keys depend on its type: the types, and then each key once, with the types that take it."""
+    yield from (row for row in kinds if row[0] == tag)
+    for (key, *middle, meaning), takers in kinds.items():
+        if key != tag:
+            yield key, *middle, f"({names(takers)}) {meaning}" if all(takers) else meaning
+
+
+def _objects_in(form, step=""):
+    if "$ref" in form:
+        yield step, form
+    for choice in [*form.get("anyOf", ()), *form.get("oneOf", ())]:
+        yield from _objects_in(choice, step)
+    for key, below in (("additionalProperties", ".NAME"), ("items", ".N")):
+        if isinstance(form.get(key), dict):
+            yield from _objects_in(form[key], step + below)
 
 
 def _resolved(form, root):

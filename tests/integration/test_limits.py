@@ -91,12 +91,11 @@ def test_a_target_that_does_not_answer_holds_up_no_other_job(two, erp, api):
 
 def test_a_cancelled_run_counts_what_reached_the_target_and_the_next_sends_the_rest(two, erp, api):
     erp.stock(100)
-    released = threading.Event()
-    api.script = lambda call, usual: released.wait(60) and usual(call)
+    cancelled = "select count(*) from crossdock.runs where cancelled"
+    api.script = lambda call, usual: eventually(lambda: two.store.value(cancelled)) and usual(call)
     run = two.begin(job := two.job(erp.profile, api.profile(), things()))
     eventually(lambda: api.busy)
     two.call("runs", "cancel", run)
-    released.set()
     assert tally(two.finished(run))["created"] == len(api.things) < 100
     two.run(job)
     assert len(api.calls) == 100

@@ -9,6 +9,11 @@ from support.systems import goods
 ERP = {"connector": "sql", "url": "postgresql://erp:hush@db/erp"}
 DROP = {"connector": "flatfile", "outputDirectory": "/out"}
 JOB = {"source": "erp", "target": "drop", "mappings": ["items"]}
+REF = {"value": "1", "ref": "item"}
+
+
+def block(name, rule):
+    return {name: {"fields": {"a": rule}}}
 
 
 def whole(erp=None, drop=None, items=None, job=None):
@@ -65,6 +70,15 @@ def problems(tmp_path):
         (whole(items={"execution": {"columns": {"A": "sk"}}}), "mappings.items.execution.columns.A", '"sku"'),
         (whole(items={"execution": {"xml": {"root": "1 a"}}}), "mappings.items.execution.xml.root", '"_1_a"'),
         (whole(items={"examples": [{"raw": {}}]}), "mappings.items.examples.0", "exactly one"),
+        (whole(items={"execution": {"otherwise": "fail"}}), "mappings.items.execution.otherwise", '"only"'),
+        (whole(items=block("writeback", "targetID")), "mappings.items.writeback.fields.a", 'Did you mean "targetId"?'),
+        (whole(items=block("writeback", "entity.cod")), "mappings.items.writeback.fields.a", 'Did you mean "code"?'),
+        (whole(items=block("writeback", REF)), "mappings.items.writeback.fields.a.ref", "Remove it here"),
+        (whole(items=block("missing", "name")), "mappings.items.missing.fields.a", "has left the source"),
+        (whole(items=block("missing", "key")), "mappings.items.missing.fields.a", "only the columns"),
+        (whole(items=block("transformation", REF)), "mappings.items.transformation.fields.a.ref", 'mean "items"?'),
+        (whole(erp={"rateLimit": {"requests": 1, "seconds": 900}}), "profiles.erp.rateLimit", "300 seconds"),
+        (whole(erp={"maxConcurrent": 0}), "profiles.erp.maxConcurrent", "greater than"),
         (whole(job={"source": "drop"}), "jobs.sync.source", "cannot be a source"),
         (whole(job={"mappings": ["item"]}), "jobs.sync.mappings.0", 'Did you mean "items"?'),
         (whole(job={"mappings": ["items", "items"]}), "jobs.sync.mappings", "twice"),

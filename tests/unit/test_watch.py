@@ -1,12 +1,14 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from crossdock.checking import parse
 from crossdock.connectors.reading import Floor
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.settings import Extraction
 from crossdock.runs.step import Outset
 from crossdock.runs.watch import Watch
-from crossdock.store.cursors import Saved
+from crossdock.store.cursors import Cursor, Saved
 
 EXTRACTION = parse(Extraction, {"key": "id", "cursor": "changed"})
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
@@ -38,3 +40,27 @@ def test_a_number_looks_back_to_a_value_that_it_had_a_lookback_ago_however_often
 def test_a_column_of_days_is_looked_at_again_until_its_day_is_over():
     runs = [(seconds, "2026-01-05", True) for seconds in (0, 3600, 7200, 13 * 3600, 14 * 3600)]
     assert [floor.inclusive for floor in floors("date", runs)[1:]] == [True, True, True, False]
+
+
+def untyped(saved=None):
+    return Watch(EXTRACTION, Outset(Saved(saved), Scale("unknown", NOON.isoformat()), NOON), "incremental", False)
+
+
+@pytest.mark.parametrize(
+    ("texts", "highest"),
+    [
+        ([None, "9", "10"], "10"),
+        (["2026-01-05T10:00:00+02:00", "2026-01-05T09:00:00Z", "2999-01-01T00:00:00Z"], "2026-01-05T09:00:00Z"),
+        (["soon", "2026-01-04"], "2026-01-04"),
+    ],
+)
+def test_a_source_without_types_has_its_cursors_compared_as_what_they_turn_out_to_be(texts, highest):
+    watch = untyped()
+    assert watch.highest(None, watch.marks(texts)) == highest
+
+
+def test_a_source_without_order_is_sifted_by_the_floor_and_a_partial_read_of_it_leaves_the_cursor():
+    watch = untyped(Cursor("changed", "2026-01-05T09:00:00Z", NOON))
+    marks = watch.marks(["2026-01-05T11:00:00Z", "2026-01-05T08:58:59Z", None, "2026-01-05T08:59:00Z"])
+    assert watch.are_wanted(marks) == [True, False, True, True]
+    assert watch.next_cursor(watch.highest(None, marks), False, NOON).value == "2026-01-05T09:00:00Z"

@@ -66,13 +66,22 @@ async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
         return []
     old, new, warnings = stored.document["extraction"], entry.document["extraction"], {}
     if key_fields(old) != key_fields(new):
-        warnings["key"] = (
+        warnings["extraction", "key"] = (
             "the ledger knows the records by their old keys, so each will be sent again, as a new one, when it is "
             "next read. Tell the receiver, or change the key back before the next run."
         )
     if new.get("cursor") and old.get("query") and new.get("query") not in (None, old["query"]):
-        warnings["query"] = "the cursor stays. If the query now returns older rows too, use `crossdock cursor reset`."
-    return [Problem(("mappings", entry.name, "extraction", key), text, entry.file) for key, text in warnings.items()]
+        warnings["extraction", "query"] = (
+            "the cursor stays. If the query now returns older rows too, use `crossdock cursor reset`."
+        )
+    old, new = stored.document.get("execution", {}), entry.document.get("execution", {})
+    for key in ("table", "id", "createdId"):
+        if (before := old.get(key)) and before != new.get(key):
+            warnings["execution", key] = (
+                f'the ledger\'s ids are those of "{before}". Unless they still name the same records, use '
+                "`crossdock ledger forget` before the next run, or updates will reach the wrong ones."
+            )
+    return [Problem(("mappings", entry.name, *path), text, entry.file) for path, text in warnings.items()]
 
 
 def _change(site: Site, entry: Entry, document: Document, credentials: Document, stored: Stored | None) -> Change:
