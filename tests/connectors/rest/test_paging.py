@@ -104,6 +104,7 @@ def test_a_position_never_holds_a_credential(api):
     api.script = always(Answer(200, {"data": [], "@odata.nextLink": "/things?access=top-secret"}))
     profile = api.profile(auth={"type": "bearer", "token": "top-secret"})
     assert scan(profile, most=1, records="data", paging=NEXT_URL)[0].position is None
+    assert scan(api.profile(headers={"X-Area": "things"}), most=1, records="data", paging=NEXT_URL)[0].position
 
 
 @pytest.mark.parametrize("read", [scan, scan_in_slices])

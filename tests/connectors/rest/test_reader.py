@@ -124,7 +124,7 @@ def test_a_fetched_record_may_be_bare_wrapped_or_in_a_list(api, body, keys, expe
     assert ids(fetch(api.profile(), ["7"], **GET, **keys)) == expected
 
 
-@pytest.mark.parametrize("body", [{"thing": {"id": 7}}, [{"id": 1}], LOGIN_PAGE.body])
+@pytest.mark.parametrize("body", [{"id": "trace-1", "thing": {"id": 7}}, [{"id": 1}], LOGIN_PAGE.body])
 def test_a_fetch_that_is_not_understood_does_not_say_that_the_record_has_left(api, body):
     api.script = always(Answer(200, body))
     with pytest.raises(PermanentError, match="The reply to GET"):

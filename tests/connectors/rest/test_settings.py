@@ -37,7 +37,7 @@ def only_problem(check):
             'auth.scopes: unknown key "scopes". Did you mean "scope"?',
         ),
         ({"auth": OAUTH}, 'auth: needs "clientSecret"'),
-        ({"headers": {"X Key": "hidden"}}, "headers.X Key"),
+        ({"headers": {"X Key": "hidden"}}, "headers: a header's name has no spaces"),
         ({"testRequest": "GET /things/{key}"}, "testRequest: has braces"),
     ],
 )

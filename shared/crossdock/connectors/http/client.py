@@ -113,7 +113,7 @@ class Client:
         return error
 
     def title(self, request: Request, reply: Reply) -> str:
-        return f"{request.method} {self.mask.quote(place(reply.url))}"
+        return f"{request.method} {self.mask.quote(place(reply.url), self.base_url)}"
 
     def told(self, request: Request, reply: Reply) -> str:
         """A sentence on what was asked and answered."""

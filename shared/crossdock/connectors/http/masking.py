@@ -25,17 +25,19 @@ class Mask:
         """For those that are replaced from time to time."""
         self._tokens.extend(token for token in tokens if token not in self._tokens)
 
-    def finds(self, text: str) -> bool:
-        return self._hidden(text) != text
+    def finds(self, text: str, public: str) -> bool:
+        """What the public text holds too is no secret, such as a header's value that is also part of the address."""
+        return self._hidden(text, public) != text
 
-    def quote(self, text: str) -> str:
+    def quote(self, text: str, public: str = "") -> str:
         """One short, printable line of what a server said."""
-        line = " ".join(self._hidden(text).split())
+        line = " ".join(self._hidden(text, public).split())
         shown = "".join(each if each.isprintable() else "?" for each in line[:LONGEST_QUOTE])
         return f"{shown}…" if len(line) > LONGEST_QUOTE else shown
 
-    def _hidden(self, text: str) -> str:
-        spellings = {each for secret in (*self._lasting, *self._tokens) if secret for each in _spellings(secret)}
+    def _hidden(self, text: str, public: str) -> str:
+        secrets = (each for each in (*self._lasting, *self._tokens) if each not in public)
+        spellings = {each for secret in secrets for each in _spellings(secret)}
         for each in sorted(spellings, key=len, reverse=True):
             if len(each) >= DISTINCTIVE:
                 text = text.replace(each, "***")

@@ -10,7 +10,7 @@ from crossdock.errors import CrossdockError
 
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
 _RELATIONS = re.compile(r""";\s*rel\s*=\s*["']?([^"';,]*)""", re.IGNORECASE)
-_PAGE = re.compile(rb"<(!doctype html|html|head|body|form|script|title)\b", re.IGNORECASE)
+_PAGE = re.compile(rb"<(!doctype html|html)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,8 @@ class Reply:
     @property
     def is_web_page(self) -> bool:
         start = self.body[:2048]
-        return start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<") and bool(_PAGE.search(start))
+        is_html = "html" in self.headers.get("content-type", "") or bool(_PAGE.search(start))
+        return is_html and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
 
     @property
     def charset(self) -> str:

@@ -32,11 +32,11 @@ def _base_address(url: str) -> str:
     return url
 
 
-def _header_name(name: str) -> str:
+def header_name(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-        raise ValueError("is not a header's name. Write one such as X-Api-Key, without spaces or a colon.")
+        raise ValueError("a header's name has no spaces and no colon. Write one such as X-Api-Key.")
     if name.lower() in _FRAMING:
-        raise ValueError("is set by Crossdock for each request. Remove it.")
+        raise ValueError(f"{name} is set by Crossdock for each request. Remove it.")
     return name
 
 
@@ -48,7 +48,7 @@ def _one_line(secret: SecretStr) -> SecretStr:
 
 
 Address = Annotated[str, AfterValidator(_address)]
-HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderName = Annotated[str, AfterValidator(header_name)]
 OneLine = Annotated[SecretStr, AfterValidator(_one_line)]
 
 

@@ -71,9 +71,10 @@ class Walk:
         """One request and one chunk at a time, of any size."""
         trail = self._trail = msgspec.convert(position, Trail) if position else Trail()
         self._before, self._lately = set(trail.earlier), set(trail.landmarks)
+        public = self.client.base_url + self.first.target
         while trail.back is not None or not trail.has_ended:
             records = await (self._go_on() if trail.back is None else self._look_back(trail.back))
-            is_secret = isinstance(trail.spot, str) and self.client.mask.finds(trail.spot)
+            is_secret = isinstance(trail.spot, str) and self.client.mask.finds(trail.spot, public)
             yield Chunk(records, None if is_secret else msgspec.to_builtins(trail))
 
     async def _read(self, spot: Spot) -> tuple[Document, list[SourceRecord]]:

@@ -63,12 +63,15 @@ class Wire:
                 if request.writes and self._drops_connections:
                     await line.aclose()
                 response = await line.handle_async_request(outgoing)
-            return await self._reply(url, response, deadline)
-        except BREAKS as error:
+            reply = await self._reply(url, response, deadline)
+        except BaseException as error:
+            await line.aclose()
+            if not isinstance(error, BREAKS):
+                raise
             self._drops_connections |= not progress.has_connected and not isinstance(error, TimeoutError)
             raise self._failure(error, request, url, progress.has_sent) from None
-        finally:
-            idle.append(line)
+        idle.append(line)
+        return reply
 
     def _outgoing(self, request: Request, url: str, headers: Mapping[str, str], progress: Progress) -> httpx.Request:
         # Ahead of the deadline, because httpcore leaves the socket open when a TLS handshake is cancelled.

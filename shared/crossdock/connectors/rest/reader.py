@@ -106,7 +106,7 @@ class FetchingReader(RestReader):
             is_list = text.startswith(b"[") or text == rawjson.NULL
             texts = answer.list_at(steps, "record") if is_list else [text]
             records = [source_record(each, self._extraction) for each in texts]
-            wanted = [each for each in records if each.key == key or (each.key and not is_list)]
+            wanted = [each for each in records if each.key == key]
             if wanted or not records:
                 return wanted
         raise answer.lacks(f"record with this {', '.join(self._extraction.key)}", places[0], "record")

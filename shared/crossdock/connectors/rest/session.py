@@ -11,7 +11,7 @@ from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.oauth import OAuth2Auth
 from crossdock.connectors.http.refusals import RejectedError
-from crossdock.connectors.http.settings import HeaderName, HttpProfile, OneLine, by_type
+from crossdock.connectors.http.settings import HttpProfile, OneLine, by_type, header_name
 from crossdock.connectors.http.templates import template
 from crossdock.connectors.rest.settings import Reading
 from crossdock.errors import PermanentError
@@ -26,10 +26,15 @@ SHORTEST_SECRET_HEADER = 4
 class RestProfile(HttpProfile):
     auth: Annotated[Auth | None, by_type(Auth)] = None
     """How to log in. Its `type` is `apiKey`, `bearer`, `basic` or `oauth2`."""
-    headers: dict[HeaderName, OneLine] = {}  # noqa: RUF012
+    headers: dict[str, OneLine] = {}  # noqa: RUF012
     """Headers for every request. Their values are kept as credentials."""
     test_request: Reading | None = None
     """What `crossdock profile test` asks for, such as `GET /me`. If not set, it asks for the base address."""
+
+    @field_validator("headers")
+    @classmethod
+    def _are_named(cls, headers: dict[str, OneLine]) -> dict[str, OneLine]:
+        return {header_name(name): value for name, value in headers.items()}
 
     @field_validator("test_request")
     @classmethod
