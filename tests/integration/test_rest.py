@@ -1,0 +1,100 @@
+"""The rest connector through all five workers."""
+
+import itertools
+
+import pytest
+
+from support.oauth import Issuer
+from support.scripted import Answer
+from support.systems import goods, skus, tally, written
+from support.things import things
+
+OFFSET = {"type": "offset", "param": "skip", "sizeParam": "top"}
+
+
+def listed(**extraction):
+    return goods(table=None, list="GET /things", **extraction)
+
+
+def thing(id, changed="2020-01-01T09:00:00Z"):
+    return {"id": id, "name": f"Thing {id}", "price": "1.10", "changed": changed}
+
+
+def paged(rows):
+    return lambda call, usual: Answer(200, rows[int(call.query["skip"]) :][:4])
+
+
+def test_trytons_parties_are_read_and_a_later_run_takes_only_what_changed(cd, empty_tryton, drop, tmp_path):
+    first, *_ = [empty_tryton.add_party(str(n), f"Party {n}") for n in range(3)]
+    fields = {"fields": {"code": "code", "name": "name"}}
+    mapping = {"entityType": "customer", "extraction": empty_tryton.extraction, "normalization": fields}
+    job = cd.job(empty_tryton.profile, drop, mapping)
+    assert tally(cd.run(job)) == {"read": 3, "created": 3}
+    empty_tryton.call("PUT", f"/party.party/{first}", json={"name": "Renamed"})
+    assert tally(cd.run(job)) == {"read": 1, "updated": 1}
+    empty_tryton.add_party("3", "Party 3")
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "created": 1}, {}]
+    assert [row["name"] for row in written(tmp_path)] == ["Party 0", "Party 1", "Party 2", "Renamed", "Party 3"]
+
+
+def test_an_apis_times_are_compared_as_times_and_sent_back_less_the_lookback(cd, api, drop):
+    api.script = lambda *_: Answer(200, [thing(1, "2020-01-01T10:00:00+02:00"), thing(2, "2020-01-01T09:00:00Z")])
+    job = cd.job(api.profile(), drop, listed(cursorParam="since"))
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 2, "created": 2}, {}]
+    assert [call.query for call in api.calls] == [{}, {"since": "2020-01-01T08:59:00Z"}]
+
+
+@pytest.mark.parametrize("fault", [None, Answer(429, headers={"Retry-After": "0.1"})])
+def test_a_read_that_breaks_off_goes_on_from_its_last_page(cd, api, drop, tmp_path, fault):
+    pages, numbers = paged([thing(id) for id in range(10)]), itertools.count(1)
+    api.script = lambda call, usual: fault if next(numbers) == 3 else pages(call, usual)
+    assert tally(cd.run(cd.job(api.profile(), drop, listed(cursor=None, paging=OFFSET)))) == {"read": 10, "created": 10}
+    assert (skus(tmp_path), [int(call.query["skip"]) for call in api.calls]) == (list(range(10)), [0, 4, 8, 8, 10])
+
+
+def test_a_record_that_leaves_the_first_page_during_a_read_makes_no_other_get_lost(cd, api, drop, tmp_path):
+    rows = [thing(id) for id in range(10)]
+
+    def script(call, usual):
+        if len(api.calls) == 2:
+            del rows[0]
+        return paged(rows)(call, usual)
+
+    api.script = script
+    cd.run(cd.job(api.profile(), drop, listed(paging=OFFSET)))
+    assert skus(tmp_path) == list(range(10))
+
+
+def test_a_record_that_is_not_json_is_parked_alone_and_its_replay_reads_it_afresh(cd, api, drop, tmp_path):
+    api.script = lambda *_: Answer(200, [thing(1), thing(2) | {"price": float("nan")}])
+    job = cd.job(api.profile(), drop, listed(get="GET /things/{key}"))
+    assert tally(cd.run(job, status=3)) == {"read": 2, "created": 1, "failed": 1}
+    api.script = lambda *_: Answer(200, thing(2))
+    cd.replay(job)
+    assert (skus(tmp_path), api.calls[-1].path, cd.letters(job)) == ([1, 2], "/things/2", [])
+
+
+def test_two_workers_share_one_token_and_its_rotated_refresh_token_is_stored_encrypted(spare, erp, api):
+    spare.start_all()
+    spare.start("execute")
+    erp.stock(80)
+    issuer, numbers = Issuer(api), itertools.count(1)
+
+    def script(call, usual):
+        if next(numbers) == 40:
+            issuer.revoke()
+        return issuer.guard(call, usual)
+
+    api.script = script
+    (spare.home / "first").write_text("refresh-0\n")
+    job = spare.job(erp.profile, issuer.profile(refreshToken="secret:first"), things(), batchSize=5, retry={"max": 0})
+    assert tally(spare.run(job)) == {"read": 80, "created": 80}
+    assert ([form["refresh_token"] for form in issuer.forms], len(api.things)) == (["refresh-0", "refresh-1"], 80)
+    logs = [worker.log.read_text() for worker in spare.workers]
+    assert sum('"batch done"' in log for log, it in zip(logs, spare.workers, strict=True) if it.stage == "execute") == 2
+
+    issuer.revoke()
+    spare.call("profile", "test", f"{job}-out")
+    assert issuer.forms[-1]["refresh_token"] == "refresh-2"
+    kept = "".join(logs) + str(spare.store.rows("select * from gates"))
+    assert [word for word in ("access-2", "refresh-3", "refresh-2", issuer.secret) if word in kept] == []
