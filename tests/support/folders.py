@@ -1,14 +1,21 @@
 """The flatfile connector, driven through its protocols as the workers drive it."""
 
 import asyncio
+import os
+from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
 
 from crossdock import exactjson
 from crossdock.checking import parse
+from crossdock.connectors.context import LocalContext
 from crossdock.connectors.flatfile import connector
 from crossdock.connectors.writing import Delivery
+from crossdock.errors import PermanentError
+from crossdock.mapping.admission import body_flaw
+from crossdock.mapping.plan import compile_plan
 
+ITEM = {"code": "id", "name": "name", "price": "price"}
 AB = {"a": None, "b": None}
 
 
@@ -43,6 +50,50 @@ class Drop:
 
     def reveal(self, seal, records=1):
         return asyncio.run(self.target.reveal(self.target.file, seal, records))
+
+
+class Inbox:
+    def __init__(self, folder, fields=ITEM, entity="item", profile=None, **extraction):
+        self.folder, self.plan = folder, compile_plan(entity, {"fields": fields}, None)
+        self.profile = parse(
+            connector.profile, {"connector": "flatfile", "inputDirectory": str(folder), **(profile or {})}
+        )
+        self.extraction = parse(connector.source.extraction, {"files": "*", "key": "id", **extraction})
+        self.context = LocalContext()
+
+    def put(self, name, content, age=0):
+        (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.utime(path, (1_700_000_000 - age,) * 2)
+        return self
+
+    def open(self):
+        return connector.source.open(self.profile, self.extraction, self.plan.source_paths, self.context)
+
+    def chunks(self, position=None, size=500, keys=None):
+        async def work():
+            async with self.open() as reader:
+                chunks = reader.fetch(keys, size) if keys else reader.scan(None, position, size)
+                async with aclosing(chunks):
+                    return [chunk async for chunk in chunks]
+
+        return asyncio.run(work())
+
+    def records(self, **options):
+        return [record for chunk in self.chunks(**options) for record in chunk.records]
+
+    def keys(self, **options):
+        return [record.key for record in self.records(**options)]
+
+    def entities(self):
+        """Each record as normalize leaves it, or why it failed."""
+        return [record.error or body_flaw(record.body) or self._entity(record) for record in self.records()]
+
+    def _entity(self, record):
+        try:
+            return self.plan.to_canonical(exactjson.decode(record.body))
+        except PermanentError as error:
+            return str(error)
 
 
 def names(folder):

@@ -5,8 +5,10 @@ from contextlib import closing
 from crossdock.connectors.context import Context
 from crossdock.connectors.flatfile.disks import blocking, check_folder, connect
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
+from crossdock.connectors.flatfile.source.reader import open_reader
+from crossdock.connectors.flatfile.source.settings import FlatFileExtraction
 from crossdock.connectors.flatfile.target import FlatFileTarget
-from crossdock.connectors.protocols import Connector, FileTarget
+from crossdock.connectors.protocols import Connector, FileTarget, Source
 
 
 async def probe(profile: FlatFileProfile, context: Context) -> str:
@@ -26,4 +28,6 @@ async def probe(profile: FlatFileProfile, context: Context) -> str:
     return await blocking("read", profile.input_directory or profile.directory("output"), look)
 
 
-connector = Connector(FlatFileProfile, probe, target=FileTarget(FlatFileExecution, FlatFileTarget))
+connector = Connector(
+    FlatFileProfile, probe, Source(FlatFileExtraction, open_reader), FileTarget(FlatFileExecution, FlatFileTarget)
+)

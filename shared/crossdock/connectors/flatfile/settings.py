@@ -16,7 +16,7 @@ from crossdock.mapping.shape import Shape
 from crossdock.models import Model
 
 
-def _lower(value: object) -> object:
+def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -40,7 +40,7 @@ class FlatFileProfile(Profile):
     """An absolute path, which makes the profile a target. It must exist and be writable when a run starts."""
     sftp: Sftp | None = None
     """The server that holds the directories. Without it, they are on the workers' machine."""
-    format: Annotated[Literal["csv", "xml"], BeforeValidator(_lower)] = "csv"
+    format: Annotated[Literal["csv", "xml"], BeforeValidator(lowered)] = "csv"
     """What is written: csv or xml, in any letter case."""
     filename_pattern: Annotated[str, AfterValidator(checked_pattern)] = DEFAULT_PATTERN
     """The file's name, with the tokens {entityType}, {correlationId}, {date} and {date:FORMAT}."""
@@ -52,7 +52,7 @@ class FlatFileProfile(Profile):
     """Whether a CSV file starts with the columns' names."""
     escape_formulas: bool = True
     """Puts ' before CSV text that a spreadsheet would run as a formula."""
-    delivery: Annotated[Literal["append", "atomic"] | None, BeforeValidator(_lower)] = None
+    delivery: Annotated[Literal["append", "atomic"] | None, BeforeValidator(lowered)] = None
     """With atomic, a file appears only when it is complete. If not set, it is append, and over SFTP atomic."""
     manifest: bool = False
     """After an atomic file, writes NAME.manifest.json with its count of records and its SHA-256."""

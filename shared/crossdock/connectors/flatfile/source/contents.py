@@ -1,0 +1,117 @@
+"""An input file's bytes and text, which can be gone through any number of times. It blocks."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from crossdock.connectors.flatfile.disks import connect
+from crossdock.connectors.flatfile.disks.protocols import Entry, blocks
+from crossdock.connectors.flatfile.disks.settings import Sftp
+from crossdock.errors import PermanentError, TransientError
+from crossdock.limits import MIB
+
+BUFFER = 1 << 16
+BOM = "\ufeff"
+
+# A record of up to this size is still told from the next one, and so costs only itself.
+LONGEST = 16 * MIB
+TOO_LONG = "goes on for more than 16 MiB, and the limit for a record is 4 MiB"
+
+
+class Unreadable(Exception):
+    """Continues a sentence that starts with the file's name."""
+
+
+class Content:
+    def __init__(self, name: str, descriptor: int, encoding: str) -> None:
+        self.name, self.encoding, self._descriptor = name, encoding, descriptor
+        self._stamp = self._stamp_now()
+        self.size = self._stamp[0]
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Nothing is read of a file that is being written, since its last row may be half a row."""
+        data = os.pread(self._descriptor, length, offset)
+        if self._stamp_now() != self._stamp:
+            raise _still_written(self.name)
+        return data
+
+    def binary(self) -> io.BufferedReader:
+        return io.BufferedReader(_Stream(self), BUFFER)
+
+    @contextmanager
+    def text(self) -> Iterator[io.TextIOWrapper]:
+        try:
+            with io.TextIOWrapper(self.binary(), self.encoding, newline="") as text:
+                start = text.read(4)
+                if "\0" in start or start.startswith(("ï»¿", "ÿþ", "þÿ")):
+                    raise self.wrong_encoding()
+                text.seek(0)
+                text.read(int(start.startswith(BOM)))
+                yield text
+        except UnicodeError:
+            raise self.wrong_encoding() from None
+
+    def lines(self) -> Iterator[str]:
+        with self.text() as text:
+            while line := text.readline(LONGEST):
+                if len(line) == LONGEST:
+                    raise Unreadable(f"has a line that {TOO_LONG}. Correct the file, or extraction.format.")
+                yield line
+
+    def wrong_encoding(self) -> Unreadable:
+        return Unreadable(
+            f'is not text in {self.encoding}. Set the profile\'s "encoding" to the one that it was saved in, '
+            "such as utf-8, cp1252 or utf-16."
+        )
+
+    def _stamp_now(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, status.st_mtime_ns
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, content: Content) -> None:
+        self._content, self._offset = content, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._offset = max(0, offset + (0, self._offset, self._content.size)[whence])
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._content.read(self._offset, len(buffer))
+        buffer[: len(data)] = data
+        self._offset += len(data)
+        return len(data)
+
+
+@contextmanager
+def opened(sftp: Sftp | None, entry: Entry, encoding: str) -> Iterator[Content]:
+    """A server's file is copied first, so that no connection has to last as long as the read."""
+    name = (sftp.address if sftp else "") + os.fsencode(entry.path).decode(errors="backslashreplace")
+    with tempfile.TemporaryFile() if sftp else io.FileIO(entry.path) as file:
+        if sftp:
+            with closing(connect(sftp)) as disk, closing(disk.open(entry.path, "read")) as far:
+                before = disk.entry(entry.path)
+                file.writelines(blocks(far))
+                file.flush()
+                if before != disk.entry(entry.path):
+                    raise _still_written(name)
+        try:
+            yield Content(name, file.fileno(), encoding)
+        except Unreadable as error:
+            raise PermanentError(f"{name} {error}") from None
+
+
+def _still_written(name: str) -> TransientError:
+    return TransientError(
+        f"{name} changed while it was read. Have its sender write it under a name that ends in .part, then rename it."
+    )

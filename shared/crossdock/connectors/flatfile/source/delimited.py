@@ -1,0 +1,131 @@
+"""The rows of a CSV file. A row whose quotes are wrong is told from those around it."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from crossdock.connectors.flatfile.source import tables
+from crossdock.connectors.flatfile.source.contents import LONGEST, TOO_LONG, Content, Unreadable
+from crossdock.connectors.flatfile.source.tables import Row
+from crossdock.connectors.flatfile.source.wishes import Found, Wishes
+
+DELIMITERS = ",;\t|"
+DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
+HEAD = 1 << 18
+END_OF_FILE = "\x1a"
+BAD_QUOTE = "a quote is not closed, or text follows it. Put the whole cell in quotes, and double those within it."
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    is_spaced: bool = False
+    """A space follows each delimiter, as where people type the file."""
+
+
+def records(content: Content, wishes: Wishes) -> Iterator[Found]:
+    lines = content.lines()
+    first = next(lines, "")
+    lines = chain(["\n" if DECLARATION.fullmatch(first) else first], lines)
+    return tables.records(_rows(Feed(lines), _dialect(content, wishes)), wishes, "line", is_ragged=False)
+
+
+def has_semicolons(content: Content, wishes: Wishes) -> bool:
+    return _dialect(content, wishes).delimiter == ";"
+
+
+def _dialect(content: Content, wishes: Wishes) -> Dialect:
+    """The delimiter is the one under which the key's column shows first, and among the most cells."""
+    with content.text() as text:
+        head = re.split(r"\r\n|\r|\n", text.read(HEAD))
+    declared, is_given = DECLARATION.fullmatch(head[0]), "delimiter" in wishes.profile.model_fields_set
+    candidates = wishes.profile.delimiter if is_given else declared[1] if declared else DELIMITERS
+    lines = list(islice(filter(str.strip, head[bool(declared) :]), tables.MOST_TITLE_ROWS))
+    best = max(candidates, key=lambda delimiter: _fit(lines, delimiter, wishes))
+    header = next((line for line in lines if tables.holds_key(_cells(line, best), wishes)), "")
+    return Dialect(best, is_spaced=0 < header.count(best) == header.count(f"{best} "))
+
+
+def _fit(lines: list[str], delimiter: str, wishes: Wishes) -> tuple[int, ...]:
+    rows = [_cells(line, delimiter) for line in lines]
+    for number, cells in enumerate(rows if wishes.profile.header else ()):
+        if tables.holds_key(cells, wishes):
+            return 1, -number, len(cells)
+    widths = [len(cells) for cells in rows if len(cells) > 1]
+    # Where both fit every line, the commas are those of the numbers.
+    return 0, max(map(widths.count, set(widths)), default=0), bool(widths) and delimiter != ","
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+class Feed:
+    """Lines for the parser. Those of a row that fails can be given again."""
+
+    def __init__(self, lines: Iterator[str]) -> None:
+        self._lines, self._again, self._size = lines, deque[str](), 0
+        self.taken: list[str] = []
+        self.number = 1
+
+    def __iter__(self) -> "Feed":
+        return self
+
+    def __next__(self) -> str:
+        line = self._again.popleft() if self._again else next(self._lines)
+        self.taken.append(line)
+        self._size += len(line)
+        if self._size > LONGEST:
+            raise Unreadable(f"has a row at line {self.number} that {TOO_LONG}. Close its quote.")
+        return "\n" if line == END_OF_FILE else line
+
+    @property
+    def is_repeating(self) -> bool:
+        return bool(self._again)
+
+    def keep_first(self) -> str:
+        self._again.extendleft(reversed(self.taken[1:]))
+        del self.taken[1:]
+        return self.taken[0]
+
+    def end_row(self) -> None:
+        self.number, self.taken, self._size = self.number + len(self.taken), [], 0
+
+
+def _rows(feed: Feed, dialect: Dialect) -> Iterator[Row]:
+    reader = csv.reader(feed, delimiter=dialect.delimiter, skipinitialspace=dialect.is_spaced, strict=True)
+    while True:
+        is_again = feed.is_repeating
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield _alone(feed.number, feed.keep_first(), dialect.delimiter)
+        else:
+            flaw = _swallowed(feed.taken, dialect.delimiter) if len(feed.taken) > 1 else None
+            yield Row(feed.number, cells, flaw, may_be_a_rest=is_again)
+        feed.end_row()
+
+
+def _swallowed(lines: list[str], delimiter: str) -> str | None:
+    """Two stray quotes make one valid cell of the rows between them. A short address can look the same."""
+    count, *others = {line.count(delimiter) for line in lines if line.strip()}
+    if others or not count or (delimiter == "," and len(lines) == 2 and count < 3):
+        return None
+    return f"quotes join {len(lines)} lines that each look like a row, so none of them was read. Remove those quotes."
+
+
+def _alone(number: int, line: str, delimiter: str) -> Row:
+    """Spaces around quoted cells break the standard too, but leave no doubt."""
+    mark = re.escape(delimiter)
+    tight = re.sub(rf'(^|{mark}) *("(?:[^"]|"")*+") *(?={mark}|\r|\n|\Z)', r"\1\2", line)
+    try:
+        return Row(number, next(csv.reader([tight], delimiter=delimiter, strict=True)))
+    except csv.Error:
+        return Row(number, [cell.strip('"\r\n') for cell in line.split(delimiter)], BAD_QUOTE)

@@ -1,0 +1,96 @@
+"""One file's records, whatever its format, with their keys and cursors. It blocks."""
+
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import PurePosixPath
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.flatfile.disks.protocols import Entry
+from crossdock.connectors.flatfile.source import delimited, jsonrecords, sheets, xmlrecords
+from crossdock.connectors.flatfile.source.commas import Commas
+from crossdock.connectors.flatfile.source.contents import Content, Unreadable, opened
+from crossdock.connectors.flatfile.source.settings import Format
+from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Found, Wishes, loosely
+from crossdock.connectors.reading import SourceRecord
+from crossdock.keys import join_key
+from crossdock.mapping import paths
+from crossdock.mapping.admission import key_part
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import to_text
+from crossdock.mapping.conventions import DECIMAL_COMMAS
+
+READERS: dict[Format, Callable[[Content, Wishes], Iterator[Found]]] = {
+    "csv": delimited.records,
+    "xlsx": sheets.records,
+    "json": jsonrecords.records,
+    "jsonl": jsonrecords.line_records,
+    "xml": xmlrecords.records,
+}
+EXTENSIONS: dict[str, Format] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "xlsx"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
+    ".xml": "xml",
+}
+
+
+def records_of(entry: Entry, wishes: Wishes) -> Generator[SourceRecord]:
+    format = wishes.extraction.format or EXTENSIONS.get(PurePosixPath(entry.path).suffix.lower(), "csv")
+    with opened(wishes.profile.sftp, entry, wishes.profile.encoding) as content:
+        read = partial(READERS[format], content, wishes)
+        commas = Commas(wishes, read, lambda: format == "csv" and delimited.has_semicolons(content, wishes))
+        for number, found in enumerate(read()):
+            record = _source_record(found, content.name, commas, wishes)
+            if not number and not record.key and not wishes.extraction.records and format in ("json", "xml"):
+                _check_level(read(), wishes, must_hold_key=format == "xml")
+            yield record
+
+
+def _source_record(found: Found, file: str, commas: Commas, wishes: Wishes) -> SourceRecord:
+    if isinstance(found, Flawed):
+        return _record(found.fields, exactjson.encode(found.fields), wishes, f"{file}, {found.place}: {found.reason}")
+    found.pop(DECIMAL_COMMAS, None)
+    body = exactjson.encode(found)
+    if (verdict := commas.judge(found, body)) is True:
+        body = exactjson.encode({**found, DECIMAL_COMMAS: True})
+    return _record(found, body, wishes, f"{file}: {verdict}" if isinstance(verdict, str) else None)
+
+
+def _record(fields: Fields, body: bytes, wishes: Wishes, error: str | None) -> SourceRecord:
+    parts, cursor = [_text(fields, name) for name in wishes.extraction.key], wishes.extraction.cursor
+    key = join_key(parts) if all(parts) else None
+    return SourceRecord(key, body, (_text(fields, cursor) or None) if cursor else None, error)
+
+
+def _text(fields: Fields, name: str) -> str:
+    try:
+        return str(to_text(key_part(fields, name)) or "").strip()
+    except BadValue:
+        return ""
+
+
+def _check_level(records: Iterator[Found], wishes: Wishes, *, must_hold_key: bool) -> None:
+    """Where nothing has the key's field, the records are on another level than the one that is read by default."""
+    key, deeper = wishes.keys[0][0], None
+    for fields in islice(records, 100):
+        if isinstance(fields, Flawed) or key in fields or wishes.extraction.key[0] in fields:
+            return
+        deeper = deeper or _path_to(fields, loosely(key).removeprefix("@"))
+    if deeper or must_hold_key:
+        where = f', but there is one in "{paths.join(deeper)}"' if deeper else ""
+        raise Unreadable(
+            f'has no "{key}" where its records are looked for{where}. '
+            "Set extraction.records to the whole path to them, or correct extraction.key."
+        )
+
+
+def _path_to(value: Any, key: str) -> list[str] | None:
+    if type(value) is list:
+        return _path_to(value[0], key) if value else None
+    if type(value) is not dict:
+        return None
+    if key in map(loosely, value):
+        return []
+    return next(([name, *path] for name, it in value.items() if (path := _path_to(it, key)) is not None), None)

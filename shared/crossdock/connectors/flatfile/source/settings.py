@@ -1,0 +1,40 @@
+"""The keys of an extraction that reads files."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from crossdock.connectors.flatfile.settings import lowered
+from crossdock.connectors.settings import Extraction, Text
+from crossdock.mapping.conventions import DecimalSeparator
+
+Format = Literal["csv", "xlsx", "json", "jsonl", "xml"]
+
+
+class FlatFileExtraction(Extraction):
+    is_inbox: ClassVar[bool] = True
+
+    files: Text
+    """Which files of `inputDirectory` to read, in any letter case: `orders_*.csv`, or `**/*.xml` for all folders."""
+    pick: Literal["all", "newest"] = "all"
+    """With newest, only the file that was changed last is read."""
+    format: Annotated[Format | None, BeforeValidator(lowered)] = None
+    """What the files hold. If not set, each file's extension tells, and an unknown one means csv."""
+    records: Text | None = None
+    """The dotted path to the records in JSON and XML. If not set, the JSON's own list, or the XML root's children."""
+    lists: list[Text] = Field(default_factory=list)
+    """Paths within an XML record that are lists even where there is only one element."""
+    sheet: Text | Annotated[int, Field(ge=1)] | None = None
+    """An XLSX sheet's name, or its number from 1. If not set, the first visible one that has the key's column."""
+    decimal_separator: DecimalSeparator | None = None
+    """Whether the files write 1.234 for a fraction or for thousands. If not set, each file's other numbers tell."""
+
+    @field_validator("files")
+    @classmethod
+    def _stays_inside(cls, pattern: str) -> str:
+        pattern = pattern.strip().removeprefix("./")
+        if "\\" in pattern or {"", ".", ".."} & set(pattern.split("/")):
+            raise ValueError(
+                "must name files inside inputDirectory. Remove any .. or \\, and any / at the start or the end."
+            )
+        return pattern

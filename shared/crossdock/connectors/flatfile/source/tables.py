@@ -1,0 +1,158 @@
+"""Turns rows of cells into records: finds the header, and gives columns the names that the mapping uses."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from crossdock.connectors.flatfile.source.contents import Unreadable
+from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Found, Wishes, loosely
+from crossdock.errors import suggest
+from crossdock.mapping import paths
+
+MOST_TITLE_ROWS = 200
+MOST_COLUMNS = 16384
+
+
+class Row(NamedTuple):
+    number: int
+    cells: Sequence[Any]
+    flaw: str | None = None
+    broken: Sequence[int] = ()
+    """The cells that hold a spreadsheet's error in place of a value."""
+    may_be_a_rest: bool = False
+    """It follows a quote that went wrong, and may be the rest of that cell."""
+
+
+class NoHeader(Unreadable):
+    pass
+
+
+def holds_key(cells: Sequence[Any], wishes: Wishes) -> bool:
+    names = {loosely(str(cell)) for cell in cells[:MOST_COLUMNS] if cell is not None}
+    return all(loosely(".".join(key)) in names for key in wishes.keys)
+
+
+def is_blank(cells: Iterable[Any]) -> bool:
+    for cell in cells:  # noqa: SIM110, since this is four times as quick.
+        if cell is not None and (type(cell) is not str or cell.strip()):
+            return False
+    return True
+
+
+def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) -> Iterator[Found]:
+    """`is_ragged` says that a cell beyond the header is a note beside the table, and no sign of a shift."""
+    rows = (row for row in rows if not is_blank(row.cells))
+    if not (first := next(rows, None)):
+        return
+    rows = chain([first], rows)
+    header = _header(rows, wishes) if wishes.profile.header else None
+    columns = Columns.of(header.cells if header else _unnamed(first, wishes), wishes)
+    for row in rows:
+        if header is None or row.cells != header.cells:  # Files that were joined repeat it.
+            fields = columns.fields(row.cells)
+            flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged)
+            yield Flawed(fields, f"{noun} {row.number}", flaw) if flaw else fields
+
+
+def _unnamed(first: Row, wishes: Wishes) -> list[str]:
+    numbers = (loosely(path[0]).removeprefix("column") for path in wishes.read)
+    read = [int(number) for number in numbers if number.isdecimal() and len(number) < 5]
+    return [f"column{number + 1}" for number in range(max(len(first.cells), *read, 0))]
+
+
+def _header(rows: Iterator[Row], wishes: Wishes) -> Row:
+    widest: list[str] = []
+    for row in islice(rows, MOST_TITLE_ROWS):
+        if holds_key(row.cells, wishes):
+            return row
+        widest = max(widest, [name[:80] for name in map(_title, row.cells[:MOST_COLUMNS]) if name], key=len)
+    keys = [".".join(key) for key in wishes.keys]
+    key = next((key for key in keys if loosely(key) not in map(loosely, widest)), keys[0])
+    raise NoHeader(
+        f'has no column "{key}" in its first {MOST_TITLE_ROWS} rows. {suggest(key, widest)} '
+        'Correct extraction.key, or the profile\'s "delimiter", "encoding" or "header".'
+    )
+
+
+@dataclass(frozen=True)
+class Columns:
+    named: list[tuple[str, int]]
+    """In the order of their names, so that a record's bytes do not depend on the order of the columns."""
+    untitled: list[tuple[str, int]]
+    read: dict[int, str]
+    width: int
+
+    @classmethod
+    def of(cls, header: Sequence[Any], wishes: Wishes) -> "Columns":
+        if len(header) > MOST_COLUMNS:
+            raise Unreadable(f"has more columns than the limit of {MOST_COLUMNS:,}. Check its line breaks.")
+        titles = _distinct([_title(cell) for cell in header])
+        spelled = {name: index for path in wishes.read for name, index in _columns_of(path, titles).items()}
+        others = [(title, index) for index, title in enumerate(titles) if index not in spelled.values()]
+        named = [*spelled.items(), *(each for each in others if _title(header[each[1]]))]
+        untitled = [each for each in others if not _title(header[each[1]])]
+        return cls(sorted(named), untitled, {index: name for name, index in spelled.items()}, len(header))
+
+    def fields(self, cells: Sequence[Any]) -> Fields:
+        if len(cells) < self.width:
+            cells = [*cells, *[None] * (self.width - len(cells))]
+        fields = {name: None if cells[index] == "" else cells[index] for name, index in self.named}
+        if self.untitled:
+            fields |= {name: cells[index] for name, index in self.untitled if not is_blank([cells[index]])}
+        return fields
+
+    def flaw(self, row: Row, *, is_ragged: bool) -> str | None:
+        for index in row.broken:
+            if index in self.read:
+                return f'the column "{self.read[index]}" holds {row.cells[index]}. Correct its formula, and save again.'
+        if row.may_be_a_rest and len(row.cells) < self.width:
+            return "it has too few cells, and may be the rest of a cell whose quotes are wrong. Correct those."
+        if len(row.cells) <= self.width or is_ragged or is_blank(row.cells[self.width :]):
+            return None
+        return (
+            f"it has {len(row.cells)} cells where the file has {self.width} columns, so they may have shifted. "
+            "Put a cell that holds the delimiter in double quotes."
+        )
+
+
+def _title(cell: object) -> str:
+    return "" if cell is None else str(cell).strip()
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    titles = [title or f"column{index + 1}" for index, title in enumerate(titles)]
+    counts, seen = Counter(titles), Counter[str]()
+    for index, title in enumerate(titles):
+        if counts[title] > 1:
+            seen[title] += 1
+            titles[index] = f"{title} ({seen[title]})"
+    return titles
+
+
+def _columns_of(path: tuple[str, ...], titles: list[str]) -> dict[str, int]:
+    """A path's dots may be part of a column's name, or lead into its value."""
+    names = [".".join(path[:end]) for end in range(len(path), 0, -1)]
+    found = {name: index for name in names if (index := _index(name, titles)) is not None}
+    # Paths come without their list positions, which a column such as lines.0.sku has.
+    bare = {title: ".".join(step for step in title.split(".") if not paths.is_position(step)) for title in titles}
+    if found := found or {title: titles.index(title) for title in titles if bare[title] == names[0]}:
+        return found
+    if len(twins := [title for title in titles if loosely(title).startswith(f"{loosely(names[0])} (")]) > 1:
+        raise _several(names[0], twins)
+    raise Unreadable(f'has no column "{names[0]}". {suggest(names[0], titles)}')
+
+
+def _index(name: str, titles: list[str]) -> int | None:
+    if name in titles:
+        return titles.index(name)
+    alike = [title for title in titles if loosely(title) == loosely(name)]
+    if len(alike) > 1:
+        raise _several(name, alike)
+    return titles.index(alike[0]) if alike else None
+
+
+def _several(name: str, titles: list[str]) -> Unreadable:
+    choices = " or ".join(f'"{title}"' for title in titles[:5])
+    return Unreadable(f'has several columns called "{name}". In the mapping, write {choices}.')

@@ -1,0 +1,136 @@
+"""Finds the records of an XML file, and forgets each element once it has passed."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from lxml import etree
+
+from crossdock import limits
+from crossdock.connectors.flatfile.source.contents import BUFFER, LONGEST, TOO_LONG, Content, Unreadable
+from crossdock.connectors.flatfile.source.wishes import Flawed, Found, Wishes, loosely
+from crossdock.connectors.flatfile.source.xmlfields import Converter, local_name
+from crossdock.errors import suggest
+
+TELLS_ITS_ENCODING = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\s*<\?xml[^>]*encoding")
+WRONG_ENCODING = (etree.ErrorTypes.ERR_INVALID_ENCODING, etree.ErrorTypes.ERR_UNSUPPORTED_ENCODING)
+ENTITIES = "uses XML entities of its own, which are never expanded. Have its sender write their text in their place."
+
+
+def records(content: Content, wishes: Wishes) -> Iterator[Found]:
+    if content.size <= BUFFER and not content.read(0, BUFFER).removeprefix(b"\xef\xbb\xbf").strip():
+        return
+    parser = etree.XMLPullParser(
+        ("start", "end"), resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+    )
+    walk = Walk(wishes)
+    try:
+        for block in _blocks(content):
+            parser.feed(block)
+            yield from walk.through(parser.read_events(), len(block))
+            # At an entity that is not declared, lxml stops without raising, and takes what follows for a new file.
+            for fault in parser.feed_error_log.filter_from_fatals():
+                raise Unreadable(f"is not well-formed XML: {fault.message}, line {fault.line}. Correct it.")
+        parser.close()
+    except etree.XMLSyntaxError as error:
+        yield from walk.through(parser.read_events(), 0)
+        if error.code in WRONG_ENCODING:
+            raise Unreadable(
+                f"is not in the encoding that it declares, at line {error.lineno}. Correct its declaration, or "
+                'remove that and set the profile\'s "encoding".'
+            ) from None
+        raise Unreadable(f"is not well-formed XML: {error.msg}. Correct it.") from None
+    yield from walk.through(parser.read_events(), 0)
+    walk.check_found()
+
+
+def _blocks(content: Content) -> Iterator[bytes]:
+    if TELLS_ITS_ENCODING.match(content.read(0, 1024)):
+        with content.binary() as file:
+            yield file.read(BUFFER).lstrip()
+            yield from iter(partial(file.read, BUFFER), b"")
+    else:
+        with content.text() as text:
+            yield text.read(BUFFER).lstrip().encode()
+            yield from map(str.encode, iter(partial(text.read, BUFFER), ""))
+
+
+class Walk:
+    """The path to the records may start with the root's name or below it."""
+
+    def __init__(self, wishes: Wishes) -> None:
+        steps = re.split(r"[./]", (wishes.extraction.records or "*").strip("/"))
+        self._steps = [loosely(step.rpartition(":")[2]) for step in steps]
+        self._converter, self._key = Converter(wishes), loosely(wishes.keys[0][-1]).removeprefix("@")
+        self._path: list[str] = []
+        self._others: dict[str, None] = {}
+        self._depth = self._deepest = self._pending = self._count = 0
+        self._has_parent = self._has_key = False
+
+    def through(self, events: Iterator[tuple[str, Any]], size: int) -> Iterator[Found]:
+        self._pending += size
+        for event, element in events:
+            if event == "start":
+                self._enter(element)
+            elif self._depth > 1:
+                self._depth -= 1
+            else:
+                yield from [self._record(element)] if self._depth else ()
+                self._leave(element)
+        if self._pending > LONGEST:
+            raise Unreadable(
+                f"has an element that {TOO_LONG}. If it holds the records, name them in extraction.records."
+            )
+
+    def check_found(self) -> None:
+        """A file may hold no record, but then nothing else in it has the key."""
+        if not self._count and (self._has_key or not self._has_parent):
+            path = ".".join(self._steps)
+            raise Unreadable(f'has no element "{path}" for extraction.records. {suggest(path, self._others)}')
+
+    def _enter(self, element: etree._Element) -> None:
+        if self._depth:
+            self._depth += 1
+            self._deepest = max(self._deepest, self._depth)
+            return
+        name = loosely(local_name(element.tag))
+        if not self._path:
+            self._begin(element, name)
+        self._path.append(name)
+        if self._is_at(self._steps):
+            self._depth = self._deepest = 1
+        elif not self._count:
+            self._note(element, name)
+
+    def _begin(self, root: etree._Element, name: str) -> None:
+        dtd = root.getroottree().docinfo.internalDTD
+        if dtd is not None and dtd.entities():
+            raise Unreadable(ENTITIES)
+        if self._steps[0] != name and (self._steps[0] != "*" or len(self._steps) == 1):
+            self._steps.insert(0, name)
+
+    def _is_at(self, steps: list[str]) -> bool:
+        return len(steps) == len(self._path) and all(a in ("*", b) for a, b in zip(steps, self._path, strict=True))
+
+    def _note(self, element: etree._Element, name: str) -> None:
+        self._has_parent = self._has_parent or self._is_at(self._steps[:-1])
+        self._has_key = self._has_key or self._key in (name, *(loosely(local_name(it)) for it in element.attrib))
+        if len(self._others) < 200:
+            self._others[".".join(self._path)] = None
+
+    def _record(self, element: etree._Element) -> Found:
+        self._count, place = self._count + 1, f"line {element.sourceline}"
+        if next(element.iter(etree.Entity), None) is not None:
+            raise Unreadable(ENTITIES)
+        fields = self._converter.record(element)
+        if self._deepest > limits.NESTING + 1:
+            return Flawed(fields, place, f"it is {limits.TOO_DEEP}. Flatten it.")
+        return fields
+
+    def _leave(self, element: etree._Element) -> None:
+        self._depth = self._pending = 0
+        self._path.pop()
+        element.clear()
+        while element.getprevious() is not None and (parent := element.getparent()) is not None:
+            del parent[0]

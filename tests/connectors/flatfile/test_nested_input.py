@@ -1,0 +1,142 @@
+"""JSON, JSON Lines and XML as sources."""
+
+from decimal import Decimal
+
+import pytest
+
+from crossdock.errors import PermanentError
+from crossdock.mapping.shape import ListOf
+from support.folders import Drop, Inbox
+
+ONE = '{"ID": 9007199254740993, "name": "Käse", "price": 12345678901234567.89}'
+TWO = '{"id": "02", "name": "Tee"}'
+ORDER = {"number": "id", "lines": {"from": "lines.line", "fields": {"itemCode": "@sku", "quantity": "qty"}}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "records"),
+    [
+        ("a.json", f"\ufeff[{ONE}, {TWO}]", None),
+        ("a.json", f"{ONE}\n{TWO}", None),
+        ("a.json", f'{{"meta": [{{"rows": 1}}], "Data": {{"rows": [{ONE}, {TWO}]}}}}', "data.rows"),
+        ("a.json", f'[{{"rows": [{ONE}]}}, {{}}, {{"rows": {TWO}}}]', "rows"),
+        ("a.ndjson", f"\ufeff{ONE}\r\n\r\n{TWO}", None),
+    ],
+)
+def test_json_keeps_every_digit_and_a_missing_field_is_null(tmp_path, name, content, records):
+    assert Inbox(tmp_path, records=records).put(name, content).entities() == [
+        {"code": "9007199254740993", "name": "Käse", "price": Decimal("12345678901234567.89")},
+        {"code": "02", "name": "Tee", "price": None},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "records"),
+    [
+        ("a.json", '{"rows": []}', "rows"),
+        ("a.json", '{"rows": null}', "rows"),
+        ("a.json", " ", None),
+        ("a.xml", "<export><made>today</made><items/></export>", "items.item"),
+        ("a.xml", "", None),
+    ],
+)
+def test_a_file_may_hold_no_record(tmp_path, name, content, records):
+    assert Inbox(tmp_path, records=records).put(name, content).keys() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "records", "words"),
+    [
+        ("a.json", f'{{"rows": [{TWO}]}}', "row", 'Did you mean "rows"'),
+        ("a.json", f'{{"rows": [{TWO}]}}', None, 'there is one in "rows"'),
+        ("a.json", f"[{TWO}, {TWO[:-3]}", None, "not valid JSON"),
+        ("a.json", f"[{ONE}]".encode("cp1252"), None, '"encoding"'),
+        ("a.json", "[" * 1_000_000, None, "64 levels"),
+        ("a.json", '["' + "x" * 17_000_000, None, "16 MiB"),
+        ("a.xml", "<a><items><id>1</id></items></a>", "item", 'Did you mean "a.items"'),
+        ("a.xml", "<order><id>1</id></order>", None, "extraction.records"),
+        ("a.xml", "<a><b><id>1</id></b>", None, "not well-formed"),
+        ("a.xml", "<a><b><id>1&nbsp;</id></b></a>", None, "nbsp"),
+        ("a.xml", "<a>ä</a>".encode("cp1252"), None, '"encoding"'),
+        ("a.xml", '<?xml version="1.0" encoding="UTF-8"?><a>ä</a>'.encode("cp1252"), None, '"encoding"'),
+        ("a.xml", "<a>" * 100_000, None, "depth"),
+        ("a.xml", "<a><b>" + f"<c>{'x' * 9999}</c>" * 1800, None, "16 MiB"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_file_that_does_not_fit_says_why(tmp_path, name, content, records, words):
+    with pytest.raises(PermanentError, match=words):
+        Inbox(tmp_path, records=records).put(name, content).keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "words"),
+    [
+        ("a.jsonl", '{"id": 2, "name": ', "line 2"),
+        ("a.jsonl", '{"id": 2, "name": "\\ud800"}', "line 2"),
+        ("a.jsonl", "[" * 100_000, "64 levels"),
+        ("a.jsonl", '{"id": 2, "a": ' + "[" * 70 + "]" * 70 + "}", "64 levels"),
+        ("a.json", '{"id": 2, "a": ' + "[" * 2000 + "]" * 2000 + "}", "64 levels"),
+        ("a.json", "7", "record 2: it is not a JSON object"),
+        ("a.json", '{"name": "b", "maker": {"id": 5}}', "required"),
+        ("a.json", '{"id": 2, "name": "' + "x" * 5_000_000 + '"}', "4 MiB"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_bad_json_record_costs_only_itself(tmp_path, name, bad, words):
+    content = f"{TWO}\n{bad}\n{TWO}" if name == "a.jsonl" else f"[{TWO}, {bad}, {TWO}]"
+    first, failure, last = Inbox(tmp_path).put(name, content).entities()
+    assert (first["name"], words in failure, last["name"]) == ("Tee", True, "Tee")
+
+
+@pytest.mark.parametrize("records", ["export.orders.order", "orders.order", "/e:export/orders/Order"])
+@pytest.mark.parametrize("path", ["lines.line", "lines"])
+def test_xml_has_namespaces_attributes_and_lists_of_one(tmp_path, records, path):
+    content = """<e:export xmlns:e="urn:e" xmlns="urn:d"><made id="0"/><orders>
+        <order id="1"><lines><line sku="A"><e:qty>1</e:qty></line></lines></order><!-- note -->
+        <order><id> 2 </id><lines><line sku="B" qty="2"/><line sku="C" qty="3"/></lines></order>
+    </orders></e:export>"""
+    box = Inbox(tmp_path, ORDER | {"lines": ORDER["lines"] | {"from": path}}, "order", records=records)
+    found = box.put("a.xml", content).entities()
+    assert [(it["number"], [tuple(line.values()) for line in it["lines"]]) for it in found] == [
+        ("1", [("A", 1)]),
+        ("2", [("B", 2), ("C", 3)]),
+    ]
+
+
+def test_an_element_gives_both_its_text_and_its_attributes(tmp_path):
+    prices = {"from": "tier", "fields": {"priceList": "list", "price": "#text"}}
+    fields = {"code": "id", "name": "name", "price": "price", "currency": "price.@currency", "prices": prices}
+    content = """<item id="1"><name lang="de"><![CDATA[<&]]></name>
+        <Price currency="EUR">2</Price><tier list="A">3</tier></item>"""
+    assert Inbox(tmp_path, fields, records="item").put("a.xml", content).entities() == [
+        {"code": "1", "name": "<&", "price": 2, "currency": "EUR", "prices": [{"priceList": "A", "price": 3}]}
+    ]
+
+
+def test_a_path_that_is_named_a_list_has_positions_and_a_length(tmp_path):
+    fields = {"code": "id", "name": "tags.tag.0", "stock": {"expr": "tags.tag | length"}}
+    box = Inbox(tmp_path, fields, lists=["tags.tag"]).put(
+        "a.xml", "<a><b><id>1</id><tags><tag>new</tag></tags></b></a>"
+    )
+    assert box.entities() == [{"code": "1", "name": "new", "stock": 1}]
+
+
+def test_the_xml_that_crossdock_writes_is_read_back(tmp_path):
+    order = {"number": "1", "lines": [{"itemCode": "A", "quantity": 2}]}
+    Drop(tmp_path, {"number": None, "lines": ListOf(None)}, format="xml").append(order)
+    assert Inbox(tmp_path, {"number": "number", "lines": "lines"}, "order", key="number").entities() == [order]
+
+
+@pytest.mark.parametrize("declaration", ['<?xml version="1.0" encoding="windows-1252"?>', ""])
+def test_xml_is_in_the_encoding_that_it_declares_or_else_in_the_profiles(tmp_path, declaration):
+    box = Inbox(tmp_path, profile={"encoding": "utf-8" if declaration else "cp1252"})
+    assert box.put("a.xml", f'{declaration}<a><b id="€"/></a>'.encode("cp1252")).keys() == ["€"]
+
+
+@pytest.mark.parametrize("doctype", ['[<!ENTITY e "hush">]', '[<!ENTITY e SYSTEM "{dtd}">]', 'SYSTEM "{dtd}"'])
+def test_xml_entities_are_never_expanded(tmp_path, doctype):
+    (dtd := tmp_path / ".dtd").write_text('<!ENTITY e "hush">')
+    box = Inbox(tmp_path).put("a.xml", f"<!DOCTYPE a {doctype.format(dtd=dtd)}><a><b><id>&e;</id></b></a>")
+    with pytest.raises(PermanentError, match="never expanded"):
+        box.keys()
