@@ -54,7 +54,7 @@ def test_a_worker_reads_a_secret_when_it_needs_it(cd, erp, drop):
     erp.stock(1)
     job = cd.job({"connector": "sql", "url": "secret:erp-url"}, drop, goods())
     assert "secret:erp-url cannot be read" in cd.run(job, status=1)["error"]
-    (cd.home / "erp-url").write_text("mysql://a:hush@db/b")
+    (cd.home / "erp-url").write_text("oracle://a:hush@db/b")
     error = cd.run(job, status=1)["error"]
     assert ("postgresql://" in error, "hush" in error) == (True, False)
     (cd.home / "erp-url").write_text(erp.url + "\n")

@@ -1,9 +1,12 @@
-"""Databases as a source."""
+"""Databases as a source, as a target, and for writeback."""
 
-from crossdock.connectors.protocols import Connector, Source
-from crossdock.connectors.sql.reader import open_reader
-from crossdock.connectors.sql.session import probe
-from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
-from crossdock.connectors.sql.tables import describe_table
+from crossdock.connectors.protocols import Connector, Source, Target, Writer
+from crossdock.connectors.sql.opening import describe, open_reader, open_scribe, open_sink, probe
+from crossdock.connectors.sql.settings import SqlExecution, SqlExtraction, SqlProfile, SqlWriteback
 
-connector = Connector(SqlProfile, probe, source=Source(SqlExtraction, open_reader, describe=describe_table))
+connector = Connector(
+    SqlProfile,
+    probe,
+    source=Source(SqlExtraction, open_reader, Writer(SqlWriteback, open_scribe), describe),
+    target=Target(SqlExecution, open_sink),
+)

@@ -1,25 +1,53 @@
 """The configuration keys of the sql connector."""
 
-from pydantic import Field, SecretStr, field_validator
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
 from crossdock import urls
-from crossdock.connectors.settings import Extraction, Names, Profile, Text
+from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Profile, Text, Writeback
 from crossdock.errors import Problem
+from crossdock.mapping import paths
+from crossdock.mapping.shape import Shape
 from crossdock.models import Model
+
+SYSTEMS = {
+    "postgresql://": "postgresql",
+    "postgres://": "postgresql",
+    "mysql://": "mysql",
+    "mariadb://": "mysql",
+    "mssql://": "mssql",
+    "sqlite:///": "sqlite",
+}
+CURSOR = "{cursor}"
 
 
 class SqlProfile(Profile):
+    address_keys: ClassVar[tuple[str, ...]] = ("url",)
+
     url: SecretStr
-    """The database, as postgresql://user:password@host:port/name."""
+    """The database, as postgresql://user:password@host:port/name, or with mysql://, mariadb:// or mssql://.
+    A SQLite file is sqlite:/// and then its path, as in sqlite:////srv/shop.db."""
 
     @field_validator("url")
     @classmethod
     def _readable(cls, url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
-            raise ValueError("must start with postgresql://")
-        if not urls.is_well_formed(url.get_secret_value()):
+        text = url.get_secret_value()
+        if not text.startswith(tuple(SYSTEMS)):
+            raise ValueError("must start with postgresql://, mysql://, mariadb://, mssql:// or sqlite:///")
+        if not text.startswith("sqlite") and not urls.is_well_formed(text):
             raise ValueError(urls.MALFORMED)
         return url
+
+    @property
+    def system(self) -> str:
+        return next(system for start, system in SYSTEMS.items() if self.url.get_secret_value().startswith(start))
+
+    def warnings(self) -> Iterable[str]:
+        if self.system == "sqlite" and not self.url.get_secret_value().startswith("sqlite:////"):
+            yield "the url's path is relative to the folder of each worker. An absolute one has four slashes."
 
 
 class Rows(Model):
@@ -27,11 +55,6 @@ class Rows(Model):
     """A table or a view, as name or schema.name."""
     query: Text | None = None
     """Any SELECT, in place of a table."""
-
-    def choice_problems(self, *path: str) -> list[Problem]:
-        if (self.table is None) == (self.query is None):
-            return [Problem(path, 'needs exactly one of "table" and "query".')]
-        return []
 
 
 class Child(Rows):
@@ -41,14 +64,63 @@ class Child(Rows):
     """The child's column to sort by, or a list of them. Each may end in " desc"."""
 
 
+def _plain(value: object) -> object:
+    if value is None or isinstance(value, str | int | Decimal):
+        return value
+    raise ValueError("must be text, a number, true, false or null.")
+
+
 class SqlExtraction(Extraction, Rows):
+    procedure: Text | None = None
+    """A stored procedure that returns rows, as name or schema.name. In PostgreSQL, a set-returning function."""
+    arguments: list[Annotated[Any, BeforeValidator(_plain, str | float | bool | None)]] = []  # noqa: RUF012
+    """The procedure's arguments, in order. "{cursor}" is the lowest cursor value needed, or null for all rows."""
     children: dict[Text, Child] = {}  # noqa: RUF012
     """Lists of related rows, by the name under which each joins the record."""
 
     @property
     def cursor_basis(self) -> str:
-        return ".".join(filter(None, (self.table, self.cursor)))
+        return ".".join(filter(None, (self.table or self.procedure, self.cursor)))
+
+    def arguments_from(self, floor: str | None) -> list[Any]:
+        return [floor if each == CURSOR else each for each in self.arguments]
 
     def problems(self) -> list[Problem]:
-        children = (child.choice_problems("children", name) for name, child in self.children.items())
-        return [*super().problems(), *self.choice_problems(), *(each for some in children for each in some)]
+        found = super().problems()
+        if [self.table, self.query, self.procedure].count(None) != 2:
+            found.append(Problem((), 'needs exactly one of "table", "query" and "procedure".'))
+        if self.arguments and not self.procedure:
+            found.append(Problem(("arguments",), 'are for a "procedure". Add that key, or remove this one.'))
+        if CURSOR in self.arguments and not self.cursor:
+            found.append(Problem(("arguments",), f'{CURSOR} needs "cursor", the column that it is a value of.'))
+        unclear = (name for name, child in self.children.items() if (child.table is None) == (child.query is None))
+        return found + [Problem(("children", name), 'needs exactly one of "table" and "query".') for name in unclear]
+
+
+def column_at(path: str) -> str:
+    """The column that a path of the payload lies in."""
+    return paths.split(path)[0]
+
+
+class SqlExecution(MatchingExecution):
+    table: Text
+    """The table to write, as name or schema.name. Each field of the payload is one of its columns."""
+    id: Names | None = None
+    """The column that is the target id, or a list of them. By default the primary key, or else `match`."""
+
+    def problems(self, shape: dict[str, Shape]) -> list[Problem]:
+        nested = (path for path in self.match or () if path not in shape and paths.split(path)[1:])
+        fix = "lies inside a column, and only a whole column can be matched. Give it a column of its own."
+        return super().problems(shape) or [Problem(("match",), f'"{path}" {fix}') for path in nested]
+
+
+class SqlWriteback(Writeback):
+    table: Text | None = None
+    """The table to write, which has the extraction's key columns. By default the extraction's table."""
+
+    def problems(self, extraction: Extraction) -> list[Problem]:
+        found = super().problems(extraction)
+        if not self.table and not getattr(extraction, "table", None):
+            found.append(Problem(("table",), "is required, since the extraction names no table. Add it."))
+        keys = (path for path in self.fields if column_at(path) in extraction.key)
+        return found + [Problem(("fields", path), "would change the key. Write to another column.") for path in keys]

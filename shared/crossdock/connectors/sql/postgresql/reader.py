@@ -2,17 +2,18 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 import asyncpg
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
-from crossdock.connectors.sql.catalog import Connection
-from crossdock.connectors.sql.layout import Children, Layout, find_layout
-from crossdock.connectors.sql.session import snapshot, translated
+from crossdock.connectors.sql.postgresql.catalog import Connection, function_call
+from crossdock.connectors.sql.postgresql.layout import Children, Layout, find_layout
+from crossdock.connectors.sql.postgresql.session import snapshot, translated
+from crossdock.connectors.sql.postgresql.statements import PIECE, Statement
 from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
-from crossdock.connectors.sql.statements import PIECE, Statement
 from crossdock.keys import join_key, split_key
 from crossdock.limits import BATCH_BYTES, RECORD_BYTES, too_large
 
@@ -32,21 +33,27 @@ async def open_reader(
     async with snapshot(url) as connection:
         with translated(url):
             layout = await find_layout(connection, extraction, paths)
-        yield SqlReader(url, connection, layout)
+        yield SqlReader(url, connection, extraction, layout, context)
 
 
 class SqlReader:
     is_ordered = keeps_records = True
 
-    def __init__(self, url: str, connection: Connection, layout: Layout) -> None:
+    def __init__(
+        self, url: str, connection: Connection, extraction: SqlExtraction, layout: Layout, context: Context
+    ) -> None:
         self.keys_are_unique, self.scale = layout.selection.unique, layout.scale
-        self._url, self._connection = url, connection
+        self._url, self._connection, self._extraction, self._context = url, connection, extraction, context
         self._selection, self._children = layout.selection, layout.children
         self._first_of_order = CURSOR if self._selection.cursor else KEYS
         self._first_link = self._first_of_order + len(self._selection.order)
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
-        return self._chunks(self._selection.scan(floor, position), size)
+        selection = self._selection
+        if floor and self._extraction.procedure:
+            called = replace(selection.relation, sql=function_call(self._extraction, floor.value))
+            selection = replace(selection, relation=called)
+        return self._chunks(selection.scan(floor, position), size)
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
         wanted = [parts for key in keys if (parts := split_key(key, len(self._selection.keys)))]
@@ -70,6 +77,7 @@ class SqlReader:
         return True
 
     async def _chunks(self, statement: Statement, size: int) -> AsyncGenerator[Chunk]:
+        await self._context.pace()
         with translated(self._url):
             async with aclosing(self._wholes(statement.sql, statement.arguments)) as stream:
                 while parents := await _some(stream, size):

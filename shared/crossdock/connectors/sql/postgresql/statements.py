@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from crossdock.connectors.reading import Floor
-from crossdock.connectors.sql.catalog import Relation
+from crossdock.connectors.sql.postgresql.catalog import Relation, quote
 from crossdock.connectors.sql.settings import Child
 from crossdock.limits import RECORD_BYTES
 
@@ -26,7 +26,7 @@ class Term:
 
 
 def term(relation: Relation, name: str, used_by: str) -> Term:
-    return Term(f"t.{relation.column(name, used_by)}", relation.types[name])
+    return Term(f"t.{quote(name)}", relation.columns.named(name, used_by).type)
 
 
 @dataclass
@@ -112,10 +112,8 @@ def children_sql(relation: Relation, name: str, child: Child, links: Sequence[Te
     pairs = zip(child.on, names, links, strict=True)
     on = " and ".join(f"{term(relation, c, f'{used_by}.on').sql} = p.{n}::{link.type}" for c, n, link in pairs)
     # The last term gives the same order to every read, so that an unchanged record hashes the same.
-    order = [
-        *(_sorting(relation, each, f"{used_by}.orderBy") for each in child.order_by),
-        "row_to_json(t.*)::text",
-    ]
+    sorting = relation.columns.sorting(child.order_by, f"{used_by}.orderBy")
+    order = [*(f"t.{quote(column.name)} {direction}" for column, direction in sorting), "row_to_json(t.*)::text"]
     rows = f"string_agg(row_to_json(t.*)::text, ',' order by {', '.join(order)})"
     return f"""
         select {SIZE_AND_PIECE}
@@ -124,14 +122,3 @@ def children_sql(relation: Relation, name: str, child: Child, links: Sequence[Te
               left join {relation.sql} as t on {on}
               group by p.n offset 0) as s
         order by n"""
-
-
-def _sorting(relation: Relation, text: str, used_by: str) -> str:
-    if text in relation.types:
-        return term(relation, text, used_by).sql
-    if "," in text:
-        return ", ".join(_sorting(relation, each.strip(), used_by) for each in text.split(","))
-    name, _, direction = text.rpartition(" ")
-    if direction.lower() in ("asc", "desc"):
-        return f"{term(relation, name.strip(), used_by).sql} {direction}"
-    return term(relation, text, used_by).sql

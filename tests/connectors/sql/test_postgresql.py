@@ -1,34 +1,13 @@
+"""Reading PostgreSQL, where it does more than the others."""
+
 import asyncio
 import json
-from contextlib import aclosing
 from decimal import Decimal
 
 import pytest
 
-from crossdock.checking import parse
-from crossdock.connectors.context import LocalContext
-from crossdock.connectors.sql import connector
 from crossdock.errors import PermanentError, TransientError
-
-
-def opened(url, paths=(), **extraction):
-    profile = parse(connector.profile, {"connector": "sql", "url": url})
-    paths = frozenset(tuple(path.split(".")) for path in paths)
-    return connector.source.open(
-        profile, parse(connector.source.extraction, {"key": "id", **extraction}), paths, LocalContext()
-    )
-
-
-def scan(url, paths=(), size=100, position=None, **extraction):
-    async def read():
-        async with opened(url, paths, **extraction) as reader, aclosing(reader.scan(None, position, size)) as chunks:
-            return [chunk async for chunk in chunks]
-
-    return asyncio.run(read())
-
-
-def records(url, **options):
-    return [json.loads(it.body, parse_float=Decimal) for chunk in scan(url, **options) for it in chunk.records]
+from support.databases import opened, records, scan
 
 
 def test_every_column_type_has_a_sensible_value(erp):

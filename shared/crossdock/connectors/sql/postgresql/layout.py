@@ -1,15 +1,15 @@
 """Matches a mapping's extraction to the database, and refuses what is not there."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 from crossdock import exactjson
 from crossdock.connectors.reading import SourcePaths
 from crossdock.connectors.scale import Kind, Scale, kind_of
-from crossdock.connectors.sql.catalog import Connection, Relation, describe, identify, is_unique
+from crossdock.connectors.sql.columns import child_paths, own_paths
+from crossdock.connectors.sql.failures import unfit_cursor
+from crossdock.connectors.sql.postgresql.catalog import Connection, Relation, describe, identify, is_unique
+from crossdock.connectors.sql.postgresql.statements import Selection, Term, children_sql, term
 from crossdock.connectors.sql.settings import SqlExtraction
-from crossdock.connectors.sql.statements import Selection, Term, children_sql, term
-from crossdock.errors import PermanentError
 
 TYPES: dict[Kind, tuple[str, ...]] = {
     "instant": ("timestamp with time zone",),
@@ -40,12 +40,12 @@ class Layout:
 async def find_layout(connection: Connection, extraction: SqlExtraction, paths: SourcePaths) -> Layout:
     relation = await describe(connection, extraction)
     keys = [term(relation, name, "extraction.key") for name in extraction.key]
-    _check_paths(relation, frozenset(path for path in paths if path[0] not in extraction.children))
+    relation.columns.mapped(own_paths(paths, extraction.children))
     links: list[Term] = []
     children = []
     for name, child in extraction.children.items():
         rows = await describe(connection, child, f' of the child "{name}"')
-        _check_paths(rows, frozenset(path[1:] for path in paths if path[0] == name and path[1:]))
+        rows.columns.mapped(child_paths(paths, name))
         own = [term(relation, column, f"extraction.children.{name}.on") for column in child.on.values()]
         label = b"," + exactjson.encode(name) + b":"
         children.append(Children(label, children_sql(rows, name, child, own), range(len(links), len(links + own))))
@@ -53,12 +53,6 @@ async def find_layout(connection: Connection, extraction: SqlExtraction, paths: 
     cursor, scale = await _find_cursor(connection, relation, extraction.cursor)
     unique = await is_unique(connection, relation, extraction.key)
     return Layout(Selection(relation, cursor, keys, links, unique), children, scale)
-
-
-def _check_paths(relation: Relation, paths: SourcePaths) -> None:
-    for path in sorted(paths):
-        spellings = accumulate(path, lambda head, part: f"{head}.{part}")
-        relation.column(next((each for each in spellings if each in relation.types), path[0]), "the mapping")
 
 
 async def _find_cursor(
@@ -77,8 +71,5 @@ async def _find_cursor(
         if kind := kind_of(sample):
             cursor = Term(f"{text}::{TYPES[kind][0]}", TYPES[kind][0])
     if kind is None:
-        raise PermanentError(
-            f'The cursor column "{name}" is of type {cursor.type}, and holds neither ISO times nor numbers. '
-            'Choose another column, or convert it in a "query".'
-        )
+        raise unfit_cursor(relation.columns.named(name, "extraction.cursor"))
     return cursor, Scale(kind, await connection.fetchval(f"select {CLOCKS[kind]}::text"), await identify(connection))

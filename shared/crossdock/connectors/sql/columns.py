@@ -1,0 +1,105 @@
+"""The columns of a table or a query, in terms that hold for every database."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Literal
+
+from crossdock.connectors.protocols import ColumnKind
+from crossdock.connectors.reading import SourcePaths
+from crossdock.errors import PermanentError, suggest
+
+# "single" and "double" are binary floats. "local" is a time without a zone, and "instant" a time with one.
+Kind = Literal[
+    "text", "integer", "decimal", "single", "double", "boolean", "date", "local", "instant", "uuid", "json", "bytes",
+    "other",
+]  # fmt: skip
+
+DRAFTING_KINDS: dict[Kind, ColumnKind] = {
+    "text": "text",
+    "uuid": "text",
+    "integer": "integer",
+    "decimal": "decimal",
+    "single": "decimal",
+    "double": "decimal",
+    "boolean": "boolean",
+    "date": "date",
+    "local": "time",
+    "instant": "time",
+}
+
+SIZES = re.compile(r"\(\d+(?:, ?(-?\d+))?\)")
+TRAILING_SEMICOLON = re.compile(r";(?:\s|;|--[^\n']*$)*\Z", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    type: str
+    """As the database spells it."""
+    kind: Kind
+    decimals: int | None = None
+    """How many it keeps, where it would round off the rest."""
+
+
+def typed(name: str, type: str, kinds: Mapping[Kind, Iterable[str]]) -> Column:
+    """Takes a type such as decimal(10,2), and the names of the types of each kind."""
+    base, sizes = SIZES.sub("", type).lower().removesuffix(" zerofill").removesuffix(" unsigned"), SIZES.search(type)
+    kind: Kind = next((kind for kind, types in kinds.items() if base in types), "other")
+    has_decimals = sizes and (kind == "decimal" or sizes[1])
+    return Column(name, type, kind, int(sizes[1] or 0) if sizes and has_decimals else None)
+
+
+class Columns:
+    def __init__(self, title: str, columns: Iterable[Column]) -> None:
+        self.title, self.all = title, list(columns)
+        self._by_name = {each.name: each for each in self.all}
+        self._repeated = [name for name, count in Counter(each.name for each in self.all).items() if count > 1]
+
+    def named(self, name: str, used_by: str) -> Column:
+        if name not in self._by_name:
+            hint = suggest(name, self._by_name)
+            raise PermanentError(f'{self.title} has no column "{name}", which {used_by} names. {hint}')
+        if name in self._repeated:
+            raise PermanentError(f'{self.title} returns two columns called "{name}". Rename one with AS.')
+        return self._by_name[name]
+
+    def each_named(self, names: Iterable[str], used_by: str) -> tuple[Column, ...]:
+        return tuple(self.named(name, used_by) for name in names)
+
+    def mapped(self, paths: SourcePaths) -> set[str]:
+        """The names of the columns that these paths read. Each path must lie in one."""
+        return {self.named(self._start_of(path), "the mapping").name for path in sorted(paths)}
+
+    def _start_of(self, path: tuple[str, ...]) -> str:
+        spellings = accumulate(path, lambda head, part: f"{head}.{part}")
+        return next((each for each in spellings if each in self._by_name), path[0])
+
+    def sorting(self, texts: Iterable[str], used_by: str) -> Iterator[tuple[Column, str]]:
+        """Each column of an `orderBy`, with its direction."""
+        for text in texts:
+            name, _, direction = text.rpartition(" ")
+            if text not in self._by_name and "," in text:
+                yield from self.sorting(map(str.strip, text.split(",")), used_by)
+            elif text not in self._by_name and direction.lower() in ("asc", "desc"):
+                yield self.named(name.strip(), used_by), direction
+            else:
+                yield self.named(text, used_by), "asc"
+
+    def for_drafting(self) -> dict[str, ColumnKind]:
+        return {each.name: DRAFTING_KINDS.get(each.kind, "other") for each in self.all}
+
+
+def own_paths(paths: SourcePaths, children: Iterable[str]) -> SourcePaths:
+    return frozenset(path for path in paths if path[0] not in children)
+
+
+def child_paths(paths: SourcePaths, name: str) -> SourcePaths:
+    return frozenset(path[1:] for path in paths if path[0] == name and path[1:])
+
+
+def enclosed(query: str) -> str:
+    """A user's query, fit to follow FROM."""
+    return f"(\n{TRAILING_SEMICOLON.sub('', query)}\n)"

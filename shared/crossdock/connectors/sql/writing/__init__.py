@@ -1,0 +1,1 @@
+"""The target and the writeback, written once for all databases."""
