@@ -1,5 +1,6 @@
 """JSON, JSON Lines and XML as sources."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -51,6 +52,7 @@ def test_a_file_may_hold_no_record(tmp_path, name, content, records):
         ("a.json", f'{{"rows": [{TWO}]}}', None, 'there is one in "rows"'),
         ("a.json", f"[{TWO}, {TWO[:-3]}", None, "not valid JSON"),
         ("a.json", f"[{ONE}]".encode("cp1252"), None, '"encoding"'),
+        ("a.json", f"[{'9' * 5000}]", None, "out of all range"),
         ("a.json", "[" * 1_000_000, None, "64 levels"),
         ("a.json", '["' + "x" * 17_000_000, None, "16 MiB"),
         ("a.xml", "<a><items><id>1</id></items></a>", "item", 'Did you mean "a.items"'),
@@ -77,6 +79,8 @@ def test_a_file_that_does_not_fit_says_why(tmp_path, name, content, records, wor
         ("a.jsonl", "[" * 100_000, "64 levels"),
         ("a.jsonl", '{"id": 2, "a": ' + "[" * 70 + "]" * 70 + "}", "64 levels"),
         ("a.json", '{"id": 2, "a": ' + "[" * 2000 + "]" * 2000 + "}", "64 levels"),
+        ("a.json", '{"id": 2, "name": "\\ud800\\u0041"}', "surrogate"),
+        ("a.json", '{"id": 2, "name": "\\udc00"}', "surrogate"),
         ("a.json", "7", "record 2: it is not a JSON object"),
         ("a.json", '{"name": "b", "maker": {"id": 5}}', "required"),
         ("a.json", '{"id": 2, "name": "' + "x" * 5_000_000 + '"}', "4 MiB"),
@@ -87,6 +91,11 @@ def test_a_bad_json_record_costs_only_itself(tmp_path, name, bad, words):
     content = f"{TWO}\n{bad}\n{TWO}" if name == "a.jsonl" else f"[{TWO}, {bad}, {TWO}]"
     first, failure, last = Inbox(tmp_path).put(name, content).entities()
     assert (first["name"], words in failure, last["name"]) == ("Tee", True, "Tee")
+
+
+def test_escapes_survive_wherever_a_block_of_the_file_ends(tmp_path):
+    name = "\U0001f9c0\\ud800" * 20_000
+    assert Inbox(tmp_path).put("a.json", json.dumps([{"id": 1, "name": name}])).entities()[0]["name"] == name
 
 
 @pytest.mark.parametrize("records", ["export.orders.order", "orders.order", "/e:export/orders/Order"])

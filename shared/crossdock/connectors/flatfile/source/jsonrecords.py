@@ -1,5 +1,6 @@
-"""The records of a JSON file, and of one with a JSON record on each line."""
+"""The records of a JSON file, read one at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from io import TextIOWrapper
 from typing import Any
@@ -7,69 +8,76 @@ from typing import Any
 import ijson
 
 from crossdock import exactjson, limits
-from crossdock.connectors.flatfile.source.contents import BOM, LONGEST, TOO_LONG, Content, Unreadable
-from crossdock.connectors.flatfile.source.wishes import Flawed, Found, Wishes, loosely
+from crossdock.connectors.flatfile.source.contents import LONGEST, TOO_LONG, Content, Unreadable
+from crossdock.connectors.flatfile.source.wishes import NO_OBJECT, TOO_DEEP, Flawed, Found, Wishes, loosely
 from crossdock.errors import suggest
 from crossdock.mapping import paths
 
 OPENS, CLOSES = ("start_map", "start_array"), ("end_map", "end_array")
 DEEPEST = 10_000
-NO_OBJECT = "it is not a JSON object. Correct the file, or extraction.records."
-TOO_DEEP = f"it is {limits.TOO_DEEP}. Flatten it."
+HALF_A_CHARACTER = "it holds half of a surrogate pair, which is no character. Correct it at the source."
 
-
-def line_records(content: Content, wishes: Wishes) -> Iterator[Found]:
-    for number, line in enumerate(content.lines(), 1):
-        if text := line.lstrip(BOM).strip().strip("\x1a"):
-            yield _line_record(text, f"line {number}", wishes)
-
-
-def _line_record(text: str, place: str, wishes: Wishes) -> Found:
-    try:
-        value = exactjson.decode(text)
-    except RecursionError:
-        return Flawed({"$line": text[:1000]}, place, TOO_DEEP)
-    except (ValueError, ArithmeticError) as error:
-        return Flawed({"$line": text[:1000]}, place, f"{error}. Put one JSON object on each line.")
-    if type(value) is not dict:
-        return Flawed({"$line": text[:1000]}, place, NO_OBJECT)
-    if text.count("{") + text.count("[") > limits.NESTING and limits.is_too_deep(value):
-        return Flawed({name: it for name, it in value.items() if not isinstance(it, dict | list)}, place, TOO_DEEP)
-    fields: Found = wishes.names.respelled(value)
-    return fields
+# The parser would turn half a pair into ? or another character, so it is given a noncharacter to find later.
+MARK = "\ufdd0"
+ESCAPES = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)|\\.")
+# A whole number that is too long for Python's int crashes the parser, and the process with it.
+MOST_DIGITS = 4000
+ENDLESS_NUMBER = re.compile(rf"[\s:,\[-][0-9]{{{MOST_DIGITS}}}")
 
 
 def records(content: Content, wishes: Wishes) -> Iterator[Found]:
     steps = paths.split(wishes.extraction.records) if wishes.extraction.records else []
     with content.text() as text:
-        walk = Walk(text, wishes)
+        walk = Walk(feed := Feed(text), wishes)
         try:
             for kind, value in walk.events:
                 yield from walk.down(kind, value, steps)
-        except (ijson.JSONError, ArithmeticError) as error:
-            if walk.is_empty:
+        except ArithmeticError:
+            raise Unreadable(f"has a number that is out of all range, near record {walk.count}. Correct it.") from None
+        except ijson.JSONError as error:
+            if feed.is_empty:
                 return
             cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
             words = " ".join(cause.replace("(right here) ------^", "").split())
-            raise Unreadable(f"is not valid JSON after {walk.count:,} records: {words}. Correct it.") from None
+            raise Unreadable(f"is not valid JSON near record {walk.count or 1:,}: {words}. Correct it.") from None
     walk.check_found(steps)
 
 
-class Walk:
-    """Holds one record at a time. It is also the parser's file, which is how it knows of an endless value."""
+class Feed:
+    """The parser's file. It keeps from the parser what that cannot take."""
 
-    def __init__(self, text: TextIOWrapper, wishes: Wishes) -> None:
-        self._text, self._wishes, self._pending = text, wishes, 0
-        self._missed: tuple[str, list[str]] | None = None
-        self.count, self.is_empty, self._is_found = 0, True, False
-        self.events: Iterator[tuple[str, Any]] = ijson.basic_parse(self, multiple_values=True)
+    def __init__(self, text: TextIOWrapper) -> None:
+        self._text, self._tail = text, " "
+        self.pending, self.is_empty, self.has_marks = 0, True, False
 
     def read(self, size: int) -> bytes:
-        text = self._text.read(size and max(size, self._pending // 8))  # The parser reads a long text from its start.
-        self._pending, self.is_empty = self._pending + len(text), self.is_empty and not text.strip()
-        if self._pending > LONGEST:
+        # The parser goes through an unfinished text again with each block, so the blocks grow.
+        text = self._marked(self._text.read(size and max(size, self.pending // 8)))
+        self.pending, self.is_empty = self.pending + len(text), self.is_empty and not text.strip()
+        if self.pending > LONGEST:
             raise Unreadable(f"has a value that {TOO_LONG}. If it holds the records, name them in extraction.records.")
+        if ENDLESS_NUMBER.search(joined := self._tail + text):
+            raise OverflowError
+        self._tail = joined[-MOST_DIGITS:]
         return text.encode()
+
+    def _marked(self, text: str) -> str:
+        while "\\" in text[-12:] and len(text) <= LONGEST and (more := self._text.read(len(text) // 64 + 12)):
+            text += more  # No escape is cut in two.
+        if "\\ud" in text or "\\uD" in text:
+            text = ESCAPES.sub(lambda escape: MARK if escape[1] else escape[0], text)
+            self.has_marks = self.has_marks or MARK in text
+        return text
+
+
+class Walk:
+    """Holds one record at a time."""
+
+    def __init__(self, feed: Feed, wishes: Wishes) -> None:
+        self._feed, self._wishes, self.count = feed, wishes, 0
+        self._missed: tuple[str, list[str]] | None = None
+        self._is_found = self._is_deep = False
+        self.events: Iterator[tuple[str, Any]] = ijson.basic_parse(feed, multiple_values=True)
 
     def down(self, kind: str, value: Any, steps: Sequence[str]) -> Iterator[Found]:
         if kind != "start_array":
@@ -111,11 +119,13 @@ class Walk:
             self._missed = steps[0], names
 
     def _record(self, kind: str, value: Any) -> Found:
-        self.count, self._pending, self._is_deep = self.count + 1, 0, False
+        self.count, self._feed.pending, self._is_deep = self.count + 1, 0, False
         record, place = self._value(kind, value, 1), f"record {self.count}"
         if type(record) is not dict:
             return Flawed({"$value": record}, place, NO_OBJECT)
         self._wishes.names.respelled(record)
+        if self._feed.has_marks and MARK.encode() in exactjson.encode(record):
+            return Flawed(record, place, HALF_A_CHARACTER)
         return Flawed(record, place, TOO_DEEP) if self._is_deep else record
 
     def _value(self, kind: str, value: Any, depth: int) -> Any:
@@ -135,7 +145,7 @@ class Walk:
     def _skip(self, kind: str) -> None:
         depth = int(kind in OPENS)
         while depth:
-            kind, self._pending = next(self.events)[0], 0
+            kind, self._feed.pending = next(self.events)[0], 0
             depth += (kind in OPENS) - (kind in CLOSES)
             if depth > DEEPEST:
                 raise Unreadable(f"is {limits.TOO_DEEP}. Flatten it.")

@@ -8,7 +8,7 @@ from typing import Any
 
 from crossdock import exactjson
 from crossdock.connectors.flatfile.disks.protocols import Entry
-from crossdock.connectors.flatfile.source import delimited, jsonrecords, sheets, xmlrecords
+from crossdock.connectors.flatfile.source import delimited, jsonlines, jsonrecords, sheets, xmlrecords
 from crossdock.connectors.flatfile.source.commas import Commas
 from crossdock.connectors.flatfile.source.contents import Content, Unreadable, opened
 from crossdock.connectors.flatfile.source.settings import Format
@@ -25,7 +25,7 @@ READERS: dict[Format, Callable[[Content, Wishes], Iterator[Found]]] = {
     "csv": delimited.records,
     "xlsx": sheets.records,
     "json": jsonrecords.records,
-    "jsonl": jsonrecords.line_records,
+    "jsonl": jsonlines.records,
     "xml": xmlrecords.records,
 }
 EXTENSIONS: dict[str, Format] = {

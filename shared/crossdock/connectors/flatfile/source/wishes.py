@@ -5,12 +5,16 @@ from functools import cached_property
 from typing import Any
 from unicodedata import normalize
 
+from crossdock import limits
 from crossdock.connectors.flatfile.settings import FlatFileProfile
 from crossdock.connectors.flatfile.source.settings import FlatFileExtraction
 from crossdock.connectors.reading import SourcePaths
 from crossdock.mapping import paths
 
 Fields = dict[str, Any]
+
+NO_OBJECT = "it is not a JSON object. Correct the file, or extraction.records."
+TOO_DEEP = f"it is {limits.TOO_DEEP}. Flatten it."
 
 
 @dataclass(frozen=True)

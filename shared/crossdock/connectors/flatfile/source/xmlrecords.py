@@ -9,7 +9,7 @@ from lxml import etree
 
 from crossdock import limits
 from crossdock.connectors.flatfile.source.contents import BUFFER, LONGEST, TOO_LONG, Content, Unreadable
-from crossdock.connectors.flatfile.source.wishes import Flawed, Found, Wishes, loosely
+from crossdock.connectors.flatfile.source.wishes import TOO_DEEP, Flawed, Found, Wishes, loosely
 from crossdock.connectors.flatfile.source.xmlfields import Converter, local_name
 from crossdock.errors import suggest
 
@@ -125,7 +125,7 @@ class Walk:
             raise Unreadable(ENTITIES)
         fields = self._converter.record(element)
         if self._deepest > limits.NESTING + 1:
-            return Flawed(fields, place, f"it is {limits.TOO_DEEP}. Flatten it.")
+            return Flawed(fields, place, TOO_DEEP)
         return fields
 
     def _leave(self, element: etree._Element) -> None:

@@ -1,0 +1,81 @@
+import hashlib
+import json
+import signal
+
+import pytest
+
+from support.folders import names
+from support.systems import skus, tally, written
+
+TARGET = "crossdock.connectors.flatfile.target"
+MAPPING = {
+    "entityType": "item",
+    "extraction": {"files": "*.csv", "key": "id"},
+    "normalization": {"fields": {"code": "id", "name": "name", "price": "price"}},
+    "transformation": {"fields": {"sku": "code", "title": "name", "price": "price"}},
+}
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def out(tmp_path):
+    (tmp_path / "out").mkdir()
+    return tmp_path / "out"
+
+
+def job(deployment, inbox, out, place, **target):
+    source = {"connector": "flatfile", "inputDirectory": str(inbox), **place}
+    target = {"connector": "flatfile", "outputDirectory": str(out), "filenamePattern": "items", **place, **target}
+    return deployment.job(source, target, MAPPING, batchSize=10)
+
+
+def test_files_on_a_server_are_delivered_once_to_files_that_appear_whole(cd, sftp, inbox, out):
+    (inbox / "a.csv").write_text("ID;Name;Price\n1;Käse;1.234\n2;Tee;12,50\n", encoding="utf-8")
+    name = job(cd, inbox, out, {"sftp": sftp}, manifest=True)
+    run = cd.run(name)
+    assert run["mappings"][0]["files"] == [f"sftp://127.0.0.1:{sftp['port']}{out}/items.csv"]
+    assert [row["price"] for row in written(out)] == ["1234", "12.50"]
+    assert (tally(cd.run(name)), names(out)) == ({"read": 2, "unchanged": 2}, ["items.csv", "items.csv.manifest.json"])
+    (inbox / "b.csv").write_text("id,name,price\n3,Brot,1\n")
+    cd.run(name)
+    assert (skus(out), json.loads((out / "items_2.csv.manifest.json").read_text())["count"]) == ([1, 2, 3], 1)
+
+
+def test_a_bad_row_is_parked_and_its_replay_reads_the_corrected_file(cd, inbox, out):
+    (inbox / "a.csv").write_text("id,name,price\n1,Tee,12,50\n2,Brot,1\n")
+    name = job(cd, inbox, out, {}, delivery="atomic")
+    cd.run(name, status=3)
+    [letter] = cd.letters(name)
+    assert (letter["key"], "a.csv, line 2" in letter["error"]) == ("1", True)
+    (inbox / "a.csv").write_text("id,name,price\n1,Tee,12.50\n2,Brot,1\n")
+    cd.replay(name)
+    assert (skus(out), cd.letters(name)) == ([1, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("is_remote", "sabotage"),
+    [
+        (False, f"before 1 {TARGET}:FlatFileTarget.reveal"),
+        (True, f"before 1 {TARGET}:FlatFileTarget.reveal"),
+        (True, f"after 1 {TARGET}:FlatFileTarget.reveal"),
+        (True, "torn 2 crossdock.connectors.flatfile.appending:Existing._write"),
+    ],
+)
+def test_a_worker_that_dies_leaves_one_whole_file_and_its_manifest(without, sftp, inbox, out, is_remote, sabotage):
+    deployment = without("execute")
+    doomed = deployment.start_rigged("execute", sabotage)
+    (inbox / "a.csv").write_text("id,name,price\n" + "".join(f"{key},Good,1\n" for key in range(30)))
+    place = {"sftp": sftp} if is_remote else {}
+    run = deployment.begin(job(deployment, inbox, out, place, delivery="atomic", manifest=True))
+    assert doomed.popen.wait(60) == -signal.SIGKILL
+    assert (out / "items.csv").exists() == sabotage.startswith("after")
+    deployment.start("execute")
+    assert tally(deployment.finished(run)) == {"read": 30, "created": 30}
+    assert (names(out), skus(out)) == (["items.csv", "items.csv.manifest.json"], list(range(30)))
+    manifest = json.loads((out / "items.csv.manifest.json").read_text())
+    assert (manifest["count"], manifest["sha256"]) == (30, hashlib.sha256((out / "items.csv").read_bytes()).hexdigest())
