@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -75,7 +74,7 @@ class Example(Model):
 class Missing(Model):
     fields: Fields = Field(min_length=1)
     """For each payload path, a rule over `key` and `now`. They are sent as an update."""
-    max_percent: Decimal = Field(default=Decimal(10), ge=0, le=100)
+    max_percent: float = Field(default=10, ge=0, le=100)
     """If more than this share of the delivered records has left, none is sent and the mapping fails."""
 
 

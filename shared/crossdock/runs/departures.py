@@ -27,7 +27,7 @@ async def check_count(db: Db, step: Step) -> int:
     if gone * 100 > step.mapping.missing.max_percent * delivered:
         raise PermanentError(
             f"{gone:,} of {delivered:,} delivered records have left the source, which is more than missing.maxPercent "
-            f"({step.mapping.missing.max_percent}) allows, so none was sent. Check the source. If they are really "
+            f"({step.mapping.missing.max_percent:g}) allows, so none was sent. Check the source. If they are really "
             "gone, raise maxPercent for one run."
         )
     return gone
