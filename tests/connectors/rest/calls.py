@@ -1,8 +1,9 @@
 """The rest connector, used through its protocols as the workers use it."""
 
-import asyncio
 from contextlib import aclosing
 from datetime import UTC, datetime
+
+import uvloop
 
 from crossdock import exactjson
 from crossdock.checking import parse
@@ -31,7 +32,7 @@ def deliver(action, profile, payload=None, target_id=None, context=None, **execu
             [answer] = await getattr(opened, action)([outgoing(payload, target_id)])
             return answer
 
-    return asyncio.run(work())
+    return uvloop.run(work())
 
 
 def extraction_of(keys):
@@ -54,7 +55,7 @@ def scan(profile, floor=None, position=None, size=500, most=None, context=None, 
                     break
         return chunks
 
-    return asyncio.run(work())
+    return uvloop.run(work())
 
 
 def scan_in_slices(profile, **extraction):
@@ -71,7 +72,7 @@ def fetch(profile, keys, **extraction):
         async with reader(profile, **extraction) as opened:
             return [chunk async for chunk in opened.fetch(keys, 500)]
 
-    return asyncio.run(work())
+    return uvloop.run(work())
 
 
 def records(chunks):
@@ -83,7 +84,7 @@ def ids(chunks):
 
 
 def probe(profile):
-    return asyncio.run(connector.probe(parse(connector.profile, profile), LocalContext()))
+    return uvloop.run(connector.probe(parse(connector.profile, profile), LocalContext()))
 
 
 def always(answer):

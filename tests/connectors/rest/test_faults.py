@@ -191,6 +191,25 @@ def test_a_connection_is_kept_and_one_that_the_server_has_closed_leaves_no_doubt
         assert asyncio.run(work(profile)) == ["1", "2", "1"]
 
 
+def test_a_rejection_counts_though_the_server_hangs_up_on_the_rest_of_the_request():
+    def reject(connection):
+        connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 7\r\n\r\ntoo big")
+        connection.shutdown(socket.SHUT_WR)
+        while connection.recv(1 << 20):
+            pass
+
+    with raw_server(reject) as profile:
+        assert "413: too big" in str(failure("create", profile | {"timeout": 30}, payload={"a": "x" * (3 << 20)}))
+
+
+@pytest.mark.parametrize(
+    "rest", [b'Transfer-Encoding: chunked\r\n\r\n2\r\n[{\r\n9\r\n"id": 1}]\r\n0\r\n\r\n', b'\r\n[{"id": 1}]']
+)
+def test_a_reply_needs_no_content_length(rest):
+    with raw_server(lambda connection: connection.sendall(b"HTTP/1.1 200 OK\r\n" + rest)) as profile:
+        assert ids(scan(profile | {"timeout": 30})) == [1]
+
+
 def test_sixty_four_creates_are_under_way_at_once(api):
     everyone = threading.Barrier(64, timeout=20)
     api.script = lambda call, usual: everyone.wait() is not None and usual(call)
@@ -237,6 +256,8 @@ def test_an_unknown_certificate_is_refused_until_its_authority_is_named(tmp_path
         profile = server.profile(baseUrl=server.url.replace("http", "https"))
         error = failure("create", profile)
         assert (type(error), '"caFile"' in str(error), server.calls) == (PermanentError, True, [])
+        by_name = {"baseUrl": f"https://localhost:{server.server_port}", "caFile": str(tmp_path / "own.pem")}
+        assert "not valid for 'localhost'" in str(failure("create", profile | by_name))
         assert "No such file" in str(failure("create", profile | {"caFile": str(tmp_path / "none.pem")}))
         assert deliver("create", profile | {"caFile": str(tmp_path / "own.pem")}).target_id == "501"
 

@@ -1,6 +1,5 @@
 """Sends requests to one API: paced, logged in, redirected with care, and with every failure classed."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,6 @@ from crossdock.errors import CrossdockError, InDoubtError, PermanentError
 USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip, deflate", "user-agent": "Crossdock"}
 REDIRECTS = (301, 302, 303, 307, 308)
 MOST_REDIRECTS = 5
-STAGGER_SECONDS = 0.001
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +45,6 @@ class Client:
         self.identity: Identity | None = None
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         self._wire = Wire(profile.timeout, profile.ca_file, self.mask)
-        self._next_start = 0.0
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,20 +78,12 @@ class Client:
         url = self.base_url + request.target if request.target[:1] in ("/", "?", "") else request.target
         for _ in range(MOST_REDIRECTS + 1):
             headers = self._headers_for(request, url, proof)
-            await self._stagger()
             await self.context.pace()
             reply = await self._wire.carry(request, url, headers)
             if not (onward := self._onward(request, reply)):
                 break
             url = onward
         return reply
-
-    async def _stagger(self) -> None:
-        """Requests that start together take turns at each of httpx's steps, so that all end as late as the last."""
-        wait = self._next_start - (now := time.monotonic())
-        self._next_start = max(now, self._next_start) + STAGGER_SECONDS
-        if wait > 0:
-            await asyncio.sleep(wait)
 
     def _headers_for(self, request: Request, url: str, proof: Proof | None) -> dict[str, str]:
         headers = USUAL_HEADERS | ({} if request.body is None else {"content-type": "application/json"})

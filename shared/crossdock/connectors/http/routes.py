@@ -1,14 +1,13 @@
 """How a server is reached: whose certificates are trusted, and through which proxy."""
 
 import ssl
-import sys
 from functools import lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
+from crossdock.connectors.http.line import Line
 from crossdock.errors import PermanentError
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -16,17 +15,15 @@ LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Servers close an idle connection after as little as two seconds, and a create sent just then is in doubt.
 IDLE_SECONDS = 1
 
-# httpcore tries this import four times a request. Python searches for it every time, unless told that it is absent.
-if not find_spec("sniffio"):
-    sys.modules["sniffio"] = None  # type: ignore[assignment]
 
-
-def new_line(scheme: str, proxy: str | None, ca_file: str | None) -> httpx.AsyncHTTPTransport:
+def new_line(scheme: str, proxy: str | None, ca_file: str | None) -> httpx.AsyncBaseTransport:
     """One connection. httpcore's pool polls all of its sockets twice for each request, so each gets its own."""
-    trust = _trust(ca_file) if scheme == "https" else _no_trust()
+    trust = _trust(ca_file) if scheme == "https" else None
+    if not proxy:
+        return Line(trust, IDLE_SECONDS)
     limits = httpx.Limits(max_connections=1, keepalive_expiry=IDLE_SECONDS)
     try:
-        return httpx.AsyncHTTPTransport(verify=trust, limits=limits, proxy=proxy)
+        return httpx.AsyncHTTPTransport(verify=trust or _authorities(None), limits=limits, proxy=proxy)
     except (ValueError, ImportError, httpx.InvalidURL):
         raise PermanentError(f"{scheme.upper()}_PROXY must be an address such as http://proxy:3128.") from None
 
@@ -56,9 +53,3 @@ def _authorities(own: str | None) -> ssl.SSLContext:
     if own is not None:
         context.load_verify_locations(cadata=own)
     return context
-
-
-@lru_cache(maxsize=1)
-def _no_trust() -> ssl.SSLContext:
-    """Loading the public authorities takes many milliseconds, and plain HTTP needs none."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -12,6 +12,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, cast
 
+import httpcore
 import httpx
 
 from crossdock import limits
@@ -22,28 +23,25 @@ from crossdock.connectors.http.unpacking import Body, too_large
 from crossdock.errors import CrossdockError, InDoubtError, OutageError, PermanentError, TransientError
 
 REFUSAL_BYTES = 256 * 1024
-CONNECT_SECONDS = 10
-BREAKS = (httpx.TransportError, OSError)
+CONNECT_SECONDS = 15
+BREAKS = (httpx.TransportError, httpcore.NetworkError, httpcore.ProtocolError, OSError)
 
 
 @dataclass
 class Progress:
     """Follows httpcore's trace events."""
 
-    has_connected: bool = False
     has_sent: bool = False
 
     async def note(self, event: str, details: dict[str, Any]) -> None:
-        if event == "connection.connect_tcp.started":
-            self.has_connected = True
-        elif event == "http11.send_request_headers.started" and details["request"].method != b"CONNECT":
+        if event == "http11.send_request_headers.started" and details["request"].method != b"CONNECT":
             self.has_sent = True
 
 
 class Wire:
     def __init__(self, timeout: float, ca_file: str | None, mask: Mask) -> None:
         self._timeout, self._ca_file, self._mask = timeout, ca_file, mask
-        self._idle: defaultdict[tuple[str, str | None], list[httpx.AsyncHTTPTransport]] = defaultdict(list)
+        self._idle: defaultdict[tuple[str, str | None], list[httpx.AsyncBaseTransport]] = defaultdict(list)
         self._drops_connections = False
 
     async def close(self) -> None:
@@ -56,11 +54,12 @@ class Wire:
         outgoing = self._outgoing(request, url, headers, progress)
         route = outgoing.url.scheme, routes.proxy_for(outgoing.url.scheme, outgoing.url.host)
         idle = self._idle[route]
+        is_reused = bool(idle)
         line = idle.pop() if idle else routes.new_line(*route, self._ca_file)
         deadline = asyncio.get_running_loop().time() + self._timeout
         try:
             async with asyncio.timeout_at(deadline):
-                if request.writes and self._drops_connections:
+                if request.writes and self._drops_connections:  # One that is new cannot be stale.
                     await line.aclose()
                 response = await line.handle_async_request(outgoing)
             reply = await self._reply(url, response, deadline)
@@ -68,14 +67,13 @@ class Wire:
             await line.aclose()
             if not isinstance(error, BREAKS):
                 raise
-            self._drops_connections |= not progress.has_connected and not isinstance(error, TimeoutError)
+            self._drops_connections |= is_reused and not isinstance(error, TimeoutError)
             raise self._failure(error, request, url, progress.has_sent) from None
         idle.append(line)
         return reply
 
     def _outgoing(self, request: Request, url: str, headers: Mapping[str, str], progress: Progress) -> httpx.Request:
-        # Ahead of the deadline, because httpcore leaves the socket open when a TLS handshake is cancelled.
-        extensions = {"trace": progress.note, "timeout": {"connect": min(CONNECT_SECONDS, 0.9 * self._timeout)}}
+        extensions = {"trace": progress.note, "timeout": {"connect": CONNECT_SECONDS}}
         try:
             encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
             outgoing = httpx.Request(request.method, url, headers=encoded, content=request.body, extensions=extensions)
