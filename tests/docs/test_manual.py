@@ -9,8 +9,9 @@ from docs import reference
 from docs.pages import PAGES, ROOT, blocks, check_transcripts, save_files, tokens
 from support.deployment import crossdock
 
-# The page on plug-ins needs its package installed, and so has tests of its own.
-JSON_BLOCKS = [each for page in PAGES if page != "docs/plugins.md" for each in blocks(page) if each.language == "json"]
+# These pages need their packages installed, and so have tests of their own.
+WITH_PACKAGES = ("docs/plugins.md", "docs/connectors/writing.md")
+JSON_BLOCKS = [each for page in PAGES if page not in WITH_PACKAGES for each in blocks(page) if each.language == "json"]
 
 
 @pytest.fixture(scope="module")

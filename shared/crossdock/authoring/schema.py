@@ -16,7 +16,7 @@ from pydantic_core import core_schema
 from crossdock.authoring.entityschema import VARIABLE, Schema, entity_definitions, ref
 from crossdock.config.models import File, Job, Mapping
 from crossdock.connectors.protocols import Connector
-from crossdock.connectors.registry import find_connector, installed
+from crossdock.connectors.registry import models_of, usable
 from crossdock.entities import ENTITIES
 from crossdock.mapping.spec import Normalization, Rule, Step, Transformation
 from crossdock.mapping.transformers import Transformer, registry
@@ -28,7 +28,7 @@ NULL = {"type": "null"}
 
 
 def configuration_schema() -> Schema:
-    connectors = {name: find_connector(name) for name in sorted(installed())}
+    connectors = usable()
     transformers = dict(_transformers())
     own = (File, Job, Mapping, Normalization, Transformation, Rule, Step)
     defined = _Definitions([*own, *_models_of(connectors.values()), *transformers.values()])
@@ -97,11 +97,7 @@ class _Definitions:
 
 
 def _models_of(connectors: Iterable[Connector]) -> Iterator[type[BaseModel]]:
-    for connector in connectors:
-        yield connector.profile
-        yield from [connector.source.extraction] if connector.source else []
-        yield from [connector.target.execution] if connector.target else []
-        yield from [connector.source.writer.writeback] if connector.source and connector.source.writer else []
+    return (model for connector in connectors for model, _ in models_of(connector))
 
 
 def _transformers() -> Iterator[tuple[str, type[Transformer]]]:

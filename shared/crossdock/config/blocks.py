@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from crossdock.checking import parse
 from crossdock.config.models import Mapping
 from crossdock.connectors.protocols import FileTarget, Source, Target
-from crossdock.connectors.registry import find_connector, installed
+from crossdock.connectors.registry import usable
 from crossdock.connectors.settings import Execution, Extraction, Writeback, not_in_payload
 from crossdock.errors import ConfigurationError, Problem
 from crossdock.mapping.aftermath import compile_missing, compile_writeback
@@ -97,7 +97,7 @@ def _not_columns(names: Iterable[str], shape: dict[str, Shape]) -> Iterator[Prob
 
 def _likeliest(base: type[M], block: dict[str, Any]) -> type[M]:
     """For a mapping that no job ties to a connector: the model that has most of its keys, typos and all."""
-    connectors = [find_connector(name) for name in installed()]
+    connectors = usable().values()
     sides = [side for it in connectors for side in (it.source, it.target, it.source and it.source.writer)]
     models = [getattr(side, base.__name__.lower(), base) for side in sides]
 

@@ -1,0 +1,106 @@
+"""What holds for a connector in any role: its settings, its probe, and the errors that it gives."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, get_args
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from pydantic import BaseModel, SecretStr
+
+from crossdock.conformance.driving import Driver, outgoing
+from crossdock.conformance.samples import ordinary
+from crossdock.conformance.system import System
+from crossdock.connectors.protocols import Target
+from crossdock.connectors.registry import models_of
+from crossdock.errors import CrossdockError, GoneError, InDoubtError, LoginError
+
+CREDENTIAL = re.compile(r"(password|passphrase|secret|token|api_?key|private_?key)$")
+
+
+class ConnectorScenarios:
+    def test_every_setting_is_documented(self, system: System) -> None:
+        models = _models_in(model for model, _ in models_of(system.connector))
+        bare = [f"{it.__name__}.{name}" for it in models for name, f in it.model_fields.items() if not f.description]
+        assert bare == [], "Put a docstring under each."
+
+    def test_credentials_are_of_the_type_that_is_stored_encrypted(self, system: System) -> None:
+        fields = (each for model in _models_in([system.connector.profile]) for each in model.model_fields.items())
+        plain = [name for name, it in fields if CREDENTIAL.search(name) and str in _kinds_in(it.annotation)]
+        assert plain == [], "Give each the type pydantic.SecretStr."
+
+    def test_a_probe_says_what_answered(self, system: System) -> None:
+        driver = Driver(system)
+        answer = driver.probe()
+        assert isinstance(answer, str)
+        assert answer
+        check_discreet(driver, answer)
+
+    def test_a_probe_fails_where_the_system_is_out_of_reach(self, system: System) -> None:
+        driver = Driver(system, system.unreachable)
+        check_untouched(driver, [raised_by(driver.probe)])
+
+
+class LoginScenarios:
+    """For a system that asks for credentials."""
+
+    def test_wrong_credentials_are_a_login_error_that_does_not_repeat_them(self, system: System) -> None:
+        driver = Driver(system, system.denied)
+        errors = [raised_by(driver.probe)]
+        if system.connector.source and hasattr(system, "extraction"):
+            errors.append(raised_by(driver.read))
+        if isinstance(system.connector.target, Target):
+            errors += driver.send("create", [outgoing(system, each) for each in ordinary(1)])
+        assert [each for each in errors if not isinstance(each, LoginError)] == []
+        check_untouched(driver, errors)
+
+
+def raised_by(work: Callable[[], object]) -> CrossdockError:
+    with pytest.raises(CrossdockError) as caught:
+        work()
+    return caught.value
+
+
+def check_untouched(driver: Driver, answers: Iterable[object]) -> None:
+    """For a call that cannot have had any effect, and has learned nothing about any record."""
+    for answer in answers:
+        assert isinstance(answer, CrossdockError)
+        assert not isinstance(answer, InDoubtError | GoneError)
+        assert str(answer), "An error must say what is wrong."
+        check_discreet(driver, str(answer))
+
+
+def check_discreet(driver: Driver, text: str) -> None:
+    assert not any(secret in text for secret in _secrets_in(driver.profile) if secret), "A credential is shown."
+
+
+def check_covered(tests: object, abilities: dict[str, object]) -> None:
+    inherited = {each.__name__ for each in type(tests).__mro__}
+    untested = [scenarios for scenarios, is_claimed in abilities.items() if is_claimed and scenarios not in inherited]
+    assert not untested, f"Crossdock will rely on more than is tested. Inherit from {', '.join(untested)} too."
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    """Of an address, only the password: a message may well say where it tried."""
+    if isinstance(value, SecretStr):
+        text = value.get_secret_value()
+        secret = urlsplit(text).password or "" if "://" in text else text
+        yield from (secret, unquote(secret))
+    elif isinstance(value, BaseModel | dict):
+        yield from _secrets_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        yield from (secret for each in value for secret in _secrets_in(each))
+
+
+def _kinds_in(annotation: Any) -> list[Any]:
+    return [annotation, *(kind for argument in get_args(annotation) for kind in _kinds_in(argument))]
+
+
+def _models_in(roots: Iterable[type[BaseModel]]) -> list[type[BaseModel]]:
+    models = list(roots)
+    for model in models:
+        model.model_rebuild()
+        for kind in (kind for field in model.model_fields.values() for kind in _kinds_in(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel) and kind not in models:
+                models.append(kind)
+    return models

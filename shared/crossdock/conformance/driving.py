@@ -1,0 +1,171 @@
+"""Calls a connector as the workers do. Each function opens it afresh, as another worker would."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing
+from datetime import UTC, datetime
+from typing import Any, Literal, TypeVar
+
+from crossdock import exactjson
+from crossdock.checking import parse
+from crossdock.conformance.samples import MAPPED, Sample, ordinary
+from crossdock.conformance.system import System
+from crossdock.connectors.context import LocalContext
+from crossdock.connectors.protocols import Target
+from crossdock.connectors.reading import Chunk, Fetcher, Floor, Note, Reader, Scribe, SourceRecord
+from crossdock.connectors.settings import Execution, Extraction, Profile
+from crossdock.connectors.writing import Delivery, Held, Outgoing, Sink
+from crossdock.errors import CrossdockError, ThrottledError
+from crossdock.mapping.shape import shape_of
+
+T = TypeVar("T")
+
+MOST_CHUNKS = 1000
+
+
+class Paused(ThrottledError):
+    """Workers tell the errors of `pace` by their class, so a connector must let them through as they are."""
+
+
+class Pacer(LocalContext):
+    def __init__(self, allowed: int | None) -> None:
+        super().__init__()
+        self._allowed = allowed
+
+    async def pace(self) -> None:
+        if self.requests == self._allowed:
+            raise Paused("No request may be sent now.")
+        await super().pace()
+
+
+class Driver:
+    def __init__(self, system: System, profile: Mapping[str, Any] | None = None, allowed: int | None = None) -> None:
+        """After `allowed` requests, `pace` raises Paused."""
+        self.system, self.connector, self.context = system, system.connector, Pacer(allowed)
+        self.profile: Profile = parse(self.connector.profile, dict(profile or system.profile))
+
+    def probe(self) -> str:
+        async def probe() -> str:
+            return await self.connector.probe(self.profile, self.context)
+
+        return asyncio.run(probe())
+
+    def extraction(self) -> Extraction:
+        assert self.connector.source, "The connector has no source."
+        extraction = parse(self.connector.source.extraction, dict(self.system.extraction))
+        assert not extraction.problems()
+        return extraction
+
+    def execution(self) -> tuple[Execution, Delivery]:
+        assert self.connector.target, "The connector has no target."
+        payload = outgoing(self.system, ordinary(1)[0]).payload
+        shape = {name: shape_of(value) for name, value in payload.items()}
+        execution = parse(self.connector.target.execution, dict(self.system.execution))
+        assert not execution.problems(shape)
+        return execution, Delivery(str(uuid.uuid4()), datetime.now(UTC), "item", shape)
+
+    def reader(self) -> AbstractAsyncContextManager[Reader]:
+        assert self.connector.source, "The connector has no source."
+        paths = frozenset((name,) for name in ordinary(1)[0].values(self.system))
+        return self.connector.source.open(self.profile, self.extraction(), paths, self.context)
+
+    def sink(self) -> AbstractAsyncContextManager[Sink]:
+        assert isinstance(self.connector.target, Target), "The connector has no target that holds records."
+        return self.connector.target.open(self.profile, *self.execution(), self.context)
+
+    def scribe(self) -> AbstractAsyncContextManager[Scribe]:
+        writer = self.connector.source and self.connector.source.writer
+        assert writer, "The connector's source has no writer."
+        fields = dict.fromkeys(ordinary(1)[0].values(self.system, ["name"]), "targetId")
+        writeback = parse(writer.writeback, {**self.system.writeback, "fields": fields})
+        assert not writeback.problems(self.extraction())
+        return writer.open(self.profile, self.extraction(), writeback, self.context)
+
+    def scan(self, size: int = 500, floor: Floor | None = None, position: Any = None) -> list[Chunk]:
+        position = exactjson.decode(exactjson.encode(position))
+        return using(self.reader(), lambda reader: _drained(reader.scan(floor, position, size), size))
+
+    def read(self, size: int = 500, floor: Floor | None = None, position: Any = None) -> list[SourceRecord]:
+        return records_in(self.scan(size, floor, position))
+
+    def fetch(self, keys: Iterable[str | None], size: int = 500) -> list[SourceRecord]:
+        async def fetch(reader: Reader) -> list[Chunk]:
+            assert isinstance(reader, Fetcher), "The reader lacks `fetch` or `keeps_records`."
+            return await _drained(reader.fetch([str(key) for key in keys], size), size)
+
+        return records_in(using(self.reader(), fetch))
+
+    def send(self, action: Literal["find", "create", "update"], records: Sequence[Outgoing]) -> list[Any]:
+        return _answers(self.sink(), action, records)
+
+    def create(self, samples: Sequence[Sample]) -> list[Held]:
+        return succeeded(self.send("create", [outgoing(self.system, each) for each in samples]))
+
+    def write_back(self, notes: Sequence[Note]) -> list[Any]:
+        return _answers(self.scribe(), "write", notes)
+
+
+def outgoing(system: System, sample: Sample, held: Held | None = None, names: Iterable[str] = MAPPED) -> Outgoing:
+    payload = system.payload(sample.values(system, names))
+    return Outgoing(sample.code, payload, held.target_id if held else None, str(uuid.uuid4()))
+
+
+def records_in(chunks: Iterable[Chunk]) -> list[SourceRecord]:
+    return [record for chunk in chunks for record in chunk.records]
+
+
+def succeeded(answers: list[Any]) -> list[Held]:
+    assert [each for each in answers if not isinstance(each, Held)] == []
+    assert all(isinstance(each.target_id, str | None) for each in answers), "A target id must be text."
+    exactjson.encode([each.record for each in answers])
+    return answers
+
+
+def using(opening: AbstractAsyncContextManager[Any], work: Callable[[Any], Awaitable[T]]) -> T:
+    async def opened() -> T:
+        async with opening as side:
+            return await work(side)
+
+    return asyncio.run(opened())
+
+
+def ask(opening: AbstractAsyncContextManager[Any], question: Callable[[Any], T]) -> T:
+    async def asked(side: Any) -> T:
+        return question(side)
+
+    return using(opening, asked)
+
+
+async def _drained(stream: AsyncGenerator[Chunk], size: int) -> list[Chunk]:
+    chunks = []
+    async with aclosing(stream):
+        async for chunk in stream:
+            assert len(chunk.records) <= size, "A chunk has more records than were asked for."
+            chunks.append(chunk)
+            assert len(chunks) < MOST_CHUNKS, "The read does not end."
+    return chunks
+
+
+def _answers(opening: AbstractAsyncContextManager[Any], method: str, asked: Sequence[Any]) -> list[Any]:
+    """Calls for one record are all under way at once, and batches go one after another."""
+
+    async def call_all(side: Any) -> list[Any]:
+        call, size = getattr(side, method), side.batch_size
+        calls = (_call(call, asked[start : start + size]) for start in range(0, len(asked), size))
+        parts = await asyncio.gather(*calls) if size == 1 else [await each for each in calls]
+        return [answer for part in parts for answer in part]
+
+    try:
+        return using(opening, call_all)
+    except CrossdockError as error:
+        return [error] * len(asked)
+
+
+async def _call(method: Callable[[Sequence[Any]], Awaitable[Sequence[Any]]], batch: Sequence[Any]) -> Sequence[Any]:
+    try:
+        answers = await method(batch)
+    except CrossdockError as error:
+        return [error] * len(batch)
+    assert len(answers) == len(batch), "A call must give one answer for each record."
+    return answers

@@ -1,0 +1,73 @@
+"""What an author tells the suite about the system under test."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from crossdock.connectors.protocols import Connector
+from crossdock.connectors.registry import find_connector
+
+
+class System:
+    """One collection of records, empty when a scenario starts. Only what its scenarios use must be given.
+
+    A row is a dict of a code, which identifies it, a name, a Decimal price, and the UTC datetime at which it changed.
+    All but the code may be None. The methods must go round the connector, and may call `asyncio.run`.
+    """
+
+    profile: Mapping[str, Any]
+    """As in a configuration file."""
+    unreachable: Mapping[str, Any]
+    """A profile of a system that is not there, with credentials if the connector takes any."""
+    denied: Mapping[str, Any]
+    """A profile of this system with wrong credentials."""
+    extraction: Mapping[str, Any]
+    """Reads the collection, with the time of change as its cursor if it can, in pages of at most 5."""
+    execution: Mapping[str, Any] = {}
+    """Writes the collection, and recognizes a record by its code if it can."""
+    writeback: Mapping[str, Any] = {}
+    """The block's keys other than `fields`."""
+
+    fields: Mapping[str, str] = {"code": "code", "name": "name", "price": "price", "changed": "changed"}
+    """What the system calls each field, in rows, records and payloads alike."""
+
+    # Leave out of these only what the system itself cannot hold.
+    codes: Sequence[str] = ("A1", "A10", "A_", "A%", "A*", "05021", "9007199254740993", "O'Neil", "ü/1 ?#&+")
+    names: Sequence[str | None] = (
+        "Käse 日本 🙂",
+        'a "b", c; d',
+        "it's \\ not \\n",
+        "two\nlines",
+        "<b>&amp;</b>",
+        "%s {0} :x $1 ?",
+        "null",
+        "007",
+        None,
+    )
+    prices: Sequence[Decimal | None] = (*map(Decimal, ("12345678901234567.89", "0.10", "-0.0001", "0")), None)
+
+    @property
+    def connector(self) -> Connector:
+        return find_connector(self.profile["connector"])
+
+    def put(self, rows: Sequence[dict[str, Any]]) -> None:
+        """Stores the rows, each in place of any that has its code. A system may set the time of change itself."""
+        raise self._lacks("put")
+
+    def rows(self) -> Sequence[Mapping[str, Any]]:
+        """All that the system holds, in any order. Values may be text, and empty text stands for None."""
+        raise self._lacks("rows")
+
+    def remove(self, code: str) -> None:
+        raise self._lacks("remove")
+
+    def payload(self, values: dict[str, Any]) -> dict[str, Any]:
+        """What a mapping would send for these fields. Add here whatever else the system requires."""
+        return values
+
+    def spoil(self, payload: dict[str, Any]) -> dict[str, Any]:
+        """The payload with a fault for which it is refused, in a create and in an update."""
+        raise self._lacks("spoil")
+
+    def _lacks(self, method: str) -> NotImplementedError:
+        return NotImplementedError(f"This scenario needs {type(self).__name__}.{method}. Add that method.")

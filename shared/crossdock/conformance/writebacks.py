@@ -1,0 +1,45 @@
+"""Scenarios for a source that takes values back."""
+
+from dataclasses import replace
+
+from crossdock.conformance.basics import check_untouched
+from crossdock.conformance.driving import Driver, Paused, ask
+from crossdock.conformance.samples import Sample, awkward, by_code, ordinary, put, stored
+from crossdock.conformance.sources import keyed_by_code
+from crossdock.conformance.system import System
+from crossdock.connectors.reading import Note
+from crossdock.errors import PermanentError
+
+
+class WritebackScenarios:
+    """For a source that has a writer. It is asked to write the name."""
+
+    def test_a_writeback_sets_its_field_alone_and_does_no_harm_when_repeated(self, system: System) -> None:
+        other, *samples = put(system, awkward(system))
+        noted, notes = _noted(system, samples)
+        for _ in range(2):
+            assert Driver(system).write_back(notes) == [None] * len(notes)
+            assert stored(system) == by_code([other, *noted])
+
+    def test_a_note_for_a_record_that_has_left_fails_alone_and_does_not_bring_it_back(self, system: System) -> None:
+        (first, removed, last), notes = _noted(system, put(system, ordinary(3)))
+        system.remove(removed.code)
+        before, gone, after = Driver(system).write_back(notes)
+        assert (before, after) == (None, None)
+        assert isinstance(gone, PermanentError)
+        assert stored(system) == [first, last]
+
+    def test_a_writeback_is_paced_and_fails_when_it_cannot_be_sent(self, system: System) -> None:
+        _, notes = _noted(system, samples := put(system, ordinary(1)))
+        assert 0 < ask(Driver(system).scribe(), lambda scribe: scribe.timeout) < float("inf")
+        assert isinstance(Driver(system, allowed=0).write_back(notes)[0], Paused)
+        assert stored(system) == samples
+        driver = Driver(system, system.unreachable)
+        check_untouched(driver, driver.write_back(notes))
+
+
+def _noted(system: System, samples: list[Sample]) -> tuple[list[Sample], list[Note]]:
+    """The samples as they are to become, and the notes that make them so."""
+    records = keyed_by_code(system, Driver(system).read())
+    noted = [replace(each, name=f"T{n}") for n, each in enumerate(samples)]
+    return noted, [Note(str(records[it.code].key), it.name, it.values(system, ["name"])) for it in noted]
