@@ -27,18 +27,22 @@ async def reveal(site: Site, message: Reveal) -> None:
     step = await site.step_of(message)
     async with site.store.connection() as db:
         try:
-            writing = await systems.writing(site, db, step)
-            for file in await staged.due(db, step.lane_id, step.id) if isinstance(writing, FileWriting) else ():
-                assert isinstance(writing, FileWriting)
-                await take_file(site, db, writing.target, file)
-                if found := await staged.get(db, file):
-                    await _dispose(db, step, writing, found)
+            if isinstance(writing := await systems.writing(site, db, step), FileWriting):
+                await _reveal_all(site, db, step, writing)
         except (AwayError, ThrottledError):
             raise
         except CrossdockError as error:
             raise type(error)(f"{error} {WAITING}") from None
         await steps.end_revealing(db, step.id)
     await site.broker.nudge(step.run_id, step.job_name)
+
+
+async def _reveal_all(site: Site, db: Db, step: Step, writing: FileWriting) -> None:
+    await writing.target.check()  # In a folder that is not mounted, a file would seem to be lost, or taken.
+    for file in await staged.due(db, step.lane_id, step.id):
+        await take_file(site, db, writing.target, file)
+        if found := await staged.get(db, file):
+            await _dispose(db, step, writing, found)
 
 
 async def _dispose(db: Db, step: Step, writing: FileWriting, file: Staged) -> None:

@@ -1,0 +1,63 @@
+"""Atomic files whose runs do not go as planned."""
+
+import signal
+
+import pytest
+
+from support.systems import goods, skus, tally
+
+DRAFT = "crossdock.connectors.flatfile.target:OpenFile.draft"
+HELD_AT_THE_END = "hold 1 crossdock_services.execute.revealing:take_file"
+
+
+@pytest.fixture
+def begin(without, erp, drop):
+    """Gives the deployment, the job, its run, and the worker that holds it at the point named."""
+
+    def begin(sabotage, mapping, **profile):
+        deployment = without("execute")
+        worker = deployment.start_rigged("execute", sabotage)
+        erp.stock(30)
+        job = deployment.job(erp.profile, drop | {"delivery": "atomic", **profile}, mapping, batchSize=10)
+        run = deployment.begin(job)
+        worker.wait_for("holding")
+        return deployment, job, run, worker
+
+    return begin
+
+
+@pytest.mark.parametrize("sabotage", [HELD_AT_THE_END, "hold 2 crossdock_services.execute.appends:take_file"])
+def test_records_whose_hidden_file_was_removed_are_sent_by_the_next_run(begin, tmp_path, sabotage):
+    deployment, job, run, worker = begin(sabotage, goods())
+    [hidden] = tmp_path.iterdir()
+    hidden.unlink()
+    worker.popen.send_signal(signal.SIGUSR1)
+    ended = deployment.finished(run)
+    assert (ended["status"], tally(ended), "was removed" in ended["error"]) == ("failed", {}, True)
+    assert list(tmp_path.iterdir()) == []
+    assert tally(deployment.run(job)) == {"read": 30, "created": 30}
+    assert skus(tmp_path) == list(range(1, 31))
+
+
+def test_a_file_that_could_not_be_revealed_appears_with_the_replay(begin, tmp_path):
+    (folder := tmp_path / "out").mkdir()
+    deployment, job, run, worker = begin(HELD_AT_THE_END, goods(), outputDirectory=str(folder))
+    folder.rename(tmp_path / "unmounted")
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert "wait in a hidden file" in deployment.finished(run)["error"]
+    (tmp_path / "unmounted").rename(folder)
+    deployment.replay(job)
+    assert (skus(folder), len(list(folder.iterdir())), deployment.letters(job)) == (list(range(1, 31)), 1, [])
+
+
+@pytest.mark.parametrize(("cursor", "shown"), [(None, 0), ("changed", 20)], ids=["export", "changes"])
+def test_a_cancelled_run_shows_the_changes_that_it_delivered_but_no_half_export(
+    begin, tmp_path, monkeypatch, cursor, shown
+):
+    monkeypatch.setattr("crossdock_services.cli.running.CANCEL_SECONDS", 0)
+    deployment, job, run, worker = begin(f"hold 2 {DRAFT}", goods(cursor=cursor))
+    deployment.call("runs", "cancel", run)
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert deployment.finished(run)["counts"]["created"] == len(skus(tmp_path)) == shown
+    deployment.run(job)
+    assert (skus(tmp_path), list(tmp_path.glob(".*"))) == (list(range(1, 31)), [])
