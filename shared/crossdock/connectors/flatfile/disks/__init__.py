@@ -3,7 +3,7 @@
 import asyncio
 import errno
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Literal, TypeVar
 
 from crossdock.connectors.flatfile.disks.local import LocalDisk
@@ -28,10 +28,10 @@ def connect(sftp: Sftp | None) -> Disk:
     return SftpDisk(sftp)
 
 
-async def blocking(verb: Literal["read", "write"], place: str, work: Callable[[], T]) -> T:
+async def blocking(verb: Literal["read", "write"], place: str, work: Callable[[], T], threads: Executor = _threads) -> T:
     """Does the work in a thread, and puts the system's errors into words."""
     try:
-        return await asyncio.get_running_loop().run_in_executor(_threads, work)
+        return await asyncio.get_running_loop().run_in_executor(threads, work)
     except ConnectionError as error:
         raise OutageError(f"Cannot {verb} {place}: {error.strerror}. Check the server and the network.") from error
     except OSError as error:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, closing
 from datetime import UTC, datetime
 from functools import partial
@@ -81,8 +82,8 @@ class Filling:
 class FileReader:
     keys_are_unique = is_ordered = keeps_records = False
 
-    def __init__(self, wishes: Wishes, context: Context) -> None:
-        self._wishes, self._context, self._sftp = wishes, context, wishes.profile.sftp
+    def __init__(self, wishes: Wishes, context: Context, thread: Executor) -> None:
+        self._wishes, self._context, self._sftp, self._thread = wishes, context, wishes.profile.sftp, thread
         self.scale = Scale("unknown", now=datetime.now(UTC).isoformat()) if wishes.extraction.cursor else None
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
@@ -132,7 +133,8 @@ class FileReader:
 
     async def _in_thread(self, path: str, work: Callable[[], T]) -> T:
         """A thread cannot be stopped, so a read that is cancelled waits for it before it closes the file."""
-        task = asyncio.create_task(blocking("read", (self._sftp.address if self._sftp else "") + path, work))
+        place = (self._sftp.address if self._sftp else "") + path
+        task = asyncio.create_task(blocking("read", place, work, self._thread))
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
@@ -144,7 +146,12 @@ class FileReader:
 async def open_reader(
     profile: FlatFileProfile, extraction: FlatFileExtraction, mapped: SourcePaths, context: Context
 ) -> AsyncIterator[FileReader]:
-    yield FileReader(Wishes(profile, extraction, mapped), context)
+    # Always the same thread, since an lxml parser that goes on in another one corrupts memory.
+    thread = ThreadPoolExecutor(1, "flatfile-reader")
+    try:
+        yield FileReader(Wishes(profile, extraction, mapped), context, thread)
+    finally:
+        thread.shutdown(wait=False)
 
 
 def _name(entry: Entry) -> str:
