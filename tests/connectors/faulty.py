@@ -34,6 +34,7 @@ class Shelf(System):
 
     def __init__(self, fault=None):
         self.fault, self.held, self.attempts, self.ids = fault, {}, {}, map(str, itertools.count(1))
+        self.loses_answer = False
 
     @property
     def connector(self):
@@ -64,6 +65,9 @@ class Shelf(System):
 
     def spoil(self, payload):
         return payload | {"price": "much"}
+
+    def lose_answer(self):
+        self.loses_answer = True
 
 
 def place(row):
@@ -144,6 +148,10 @@ class Session:
         if self.fault == "takes its columns from the first payload":
             records = [replace(it, payload={name: it.payload[name] for name in records[0].payload}) for it in records]
         answers = self.each(self.create_one, records)
+        if self.shelf.loses_answer and self.fault == "creates again after a lost answer":
+            return [self.create_one(replace(it, idempotency_key="another")) for it in records]
+        if self.shelf.loses_answer:
+            raise (cd.TransientError if self.fault == "takes a lost answer for a failure" else cd.InDoubtError)("Lost.")
         return {"answers backwards": answers[::-1], "answers too few": answers[:-1]}.get(self.fault, answers)
 
     async def update(self, records):

@@ -1,13 +1,16 @@
 """Every built-in connector, in each of its roles."""
 
 import csv
+import io
 import itertools
 from datetime import datetime
 from decimal import Decimal
 from urllib.parse import unquote, urlsplit
 
+import openpyxl
 import pytest
 from lxml import etree
+from lxml.builder import E
 
 from crossdock import conformance as suite
 from crossdock import exactjson
@@ -87,7 +90,7 @@ class Api(suite.System):
 
     def __init__(self, server, closed_port):
         self.things, self._ids, self._attempts = {}, itertools.count(1), {}
-        server.script = lambda call, _: self._answer(call)
+        self._server, server.script = server, lambda call, _: self._answer(call)
         self.profile = server.profile(auth={"type": "bearer", "token": PASSWORD}, testRequest="GET /things")
         self.unreachable = self.profile | {"baseUrl": f"http://127.0.0.1:{closed_port}"}
         self.denied = self.profile | {"auth": {"type": "bearer", "token": "a-wrong-token"}}
@@ -112,6 +115,13 @@ class Api(suite.System):
 
     def spoil(self, payload):
         return payload | {"amount": "much"}
+
+    def lose_answer(self):
+        def lose(call, _):
+            self._server.script = lambda call, _: self._answer(call)
+            self._answer(call)
+
+        self._server.script = lose
 
     def _answer(self, call):
         id, given = unquote(call.path.removeprefix("/things").strip("/")), exactjson.decode(call.content or b"{}")
@@ -146,6 +156,7 @@ class TestRest(
     suite.FindScenarios,
     suite.IdempotencyScenarios,
     suite.RefusalScenarios,
+    suite.DoubtScenarios,
     suite.LoginScenarios,
 ):
     @pytest.fixture
@@ -162,6 +173,33 @@ class Folder(suite.System):
             self.profile["sftp"] = request.getfixturevalue("sftp")
             nowhere = {"port": request.getfixturevalue("closed_port"), "password": PASSWORD}
             self.unreachable = self.profile | {"sftp": self.profile["sftp"] | nowhere}
+
+
+def cells(rows):
+    return [list(suite.System.fields), *([None if it is None else str(it) for it in row.values()] for row in rows)]
+
+
+def as_csv(rows):
+    csv.writer(text := io.StringIO()).writerows(cells(rows))
+    return text.getvalue().encode()
+
+
+def as_xlsx(rows):
+    book = openpyxl.Workbook()
+    for row in cells(rows):
+        book.active.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def as_xml(rows):
+    names, *lines = cells(rows)
+    return etree.tostring(
+        E.rows(*(E.row(*(E(n, it or "") for n, it in zip(names, line, strict=True))) for line in lines))
+    )
+
+
+WRITERS = {"csv": as_csv, "xlsx": as_xlsx, "xml": as_xml, "json": exactjson.spell}
 
 
 class Inbox(Folder):
@@ -186,18 +224,12 @@ class Inbox(Folder):
     def _save(self):
         slots = list(self._rows.values())
         for start in range(0, len(slots) or 1, 7):
-            with (self.folder / f"{start}.{self.format}").open("w", encoding="utf-8", newline="") as file:
-                self._write(file, list(filter(None, slots[start : start + 7])))
-
-    def _write(self, file, rows):
-        if self.format == "csv":
-            csv.writer(file).writerows([self.fields, *(row.values() for row in rows)])
-        else:
-            file.write(exactjson.spell(rows).decode())
+            rows = list(filter(None, slots[start : start + 7]))
+            (self.folder / f"{start}.{self.format}").write_bytes(WRITERS[self.format](rows))
 
 
 class TestFileSource(suite.SourceScenarios, suite.ResumeScenarios, suite.CursorScenarios, suite.FetchScenarios):
-    @pytest.fixture(params=["csv-local", "json-sftp"])
+    @pytest.fixture(params=["csv-local", "xlsx-local", "xml-local", "json-sftp"])
     def system(self, request):
         return Inbox(request, *request.param.split("-"))
 

@@ -48,6 +48,8 @@ FAULTS = {
     "writes numbers as floats": ["written_exactly"],
     "takes its columns from the first payload": ["may_differ"],
     "ignores the idempotency key": ["no_second_record"],
+    "takes a lost answer for a failure": ["answer_is_lost"],
+    "creates again after a lost answer": ["answer_is_lost"],
     "refuses the whole batch": ["refused_create", "refused_update"],
     "finds by the start": ["only_alike"],
     "tells only the first hit": ["a_record_twice"],

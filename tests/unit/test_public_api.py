@@ -25,7 +25,7 @@ def test_these_names_are_promised_for_good():
         Sink Source SourceRecord Target ThrottledError Transformer TransientError Writeback Writer
         source_record split_key to_json"""
     assert [getattr(crossdock, name).__name__ for name in crossdock.__all__] == promised.split()
-    abilities = "Cursor Fetch Find Idempotency Login Order Refusal Resume Source Target Update Writeback"
+    abilities = "Cursor Doubt Fetch Find Idempotency Login Order Refusal Resume Source Target Update Writeback"
     assert set(conformance.__all__) == {"System", *(f"{each}Scenarios" for each in abilities.split())}
 
 

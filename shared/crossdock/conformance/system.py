@@ -69,5 +69,9 @@ class System:
         """The payload with a fault for which it is refused, in a create and in an update."""
         raise self._lacks("spoil")
 
+    def lose_answer(self) -> None:
+        """Has the system carry out the next create, and then drop the connection without answering."""
+        raise self._lacks("lose_answer")
+
     def _lacks(self, method: str) -> NotImplementedError:
         return NotImplementedError(f"This scenario needs {type(self).__name__}.{method}. Add that method.")

@@ -8,7 +8,7 @@ from crossdock.conformance.driving import Driver, Paused, ask, outgoing, succeed
 from crossdock.conformance.samples import Sample, awkward, by_code, ordinary, put, stored
 from crossdock.conformance.system import System
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import GoneError, LoginError, PermanentError
+from crossdock.errors import GoneError
 
 
 class TargetScenarios(ConnectorScenarios):
@@ -58,7 +58,7 @@ class TargetScenarios(ConnectorScenarios):
 
     def test_every_ability_of_the_target_is_tested(self, system: System) -> None:
         can_find, is_idempotent = ask(Driver(system).sink(), lambda sink: (sink.can_find, sink.is_idempotent))
-        [answer] = Driver(system).send("update", _changes(system, ordinary(1))[1])
+        [answer] = Driver(system).send("update", changes(system, ordinary(1))[1])
         abilities = {"FindScenarios": can_find, "IdempotencyScenarios": is_idempotent}
         check_covered(self, abilities | {"UpdateScenarios": isinstance(answer, Held)})
 
@@ -85,13 +85,13 @@ class UpdateScenarios:
         assert stored(system) == [renamed, cleared, other]
 
     def test_an_update_that_is_repeated_succeeds_again(self, system: System) -> None:
-        changed, records = _changes(system, ordinary(2))
+        changed, records = changes(system, ordinary(2))
         for _ in range(2):
             succeeded(Driver(system).send("update", records))
         assert stored(system) == changed
 
     def test_a_record_that_was_removed_is_gone_and_its_neighbours_are_updated(self, system: System) -> None:
-        (first, removed, last), records = _changes(system, ordinary(3))
+        (first, removed, last), records = changes(system, ordinary(3))
         system.remove(removed.code)
         before, gone, after = Driver(system).send("update", records)
         assert isinstance(gone, GoneError)
@@ -99,7 +99,7 @@ class UpdateScenarios:
         assert stored(system) == [first, last]
 
     def test_an_update_that_cannot_be_sent_is_not_gone_and_has_no_effect(self, system: System) -> None:
-        _, records = _changes(system, samples := ordinary(1))
+        _, records = changes(system, samples := ordinary(1))
         assert isinstance(Driver(system, allowed=0).send("update", records)[0], Paused)
         assert stored(system) == samples
         driver = Driver(system, system.unreachable)
@@ -142,24 +142,7 @@ class IdempotencyScenarios:
         assert [each.target_id for each in again] == [each.target_id for each in first]
 
 
-class RefusalScenarios:
-    """For a target that refuses some payloads. It needs `System.spoil`."""
-
-    def test_a_refused_create_costs_only_its_own_record(self, system: System) -> None:
-        samples = ordinary(5)
-        _check_refused_alone(Driver(system).send("create", _spoiled(system, [outgoing(system, it) for it in samples])))
-        assert stored(system) == samples[::2]
-
-    def test_a_refused_update_costs_only_its_own_record(self, system: System) -> None:
-        changed, records = _changes(system, samples := ordinary(5))
-        answers = Driver(system).send("update", _spoiled(system, records))
-        if isinstance(self, UpdateScenarios):
-            _check_refused_alone(answers)
-            samples[::2] = changed[::2]
-        assert stored(system) == samples
-
-
-def _changes(system: System, samples: list[Sample]) -> tuple[list[Sample], list[Outgoing]]:
+def changes(system: System, samples: list[Sample]) -> tuple[list[Sample], list[Outgoing]]:
     """Creates the samples, and gives a new version of each and its update."""
     held = Driver(system).create(samples)
     changed = [replace(it, name=f"Renamed {n}", price=Decimal(n + 100)) for n, it in enumerate(samples)]
@@ -170,15 +153,3 @@ def _found(system: System, samples: list[Sample]) -> list[list[str | None]]:
     answers = Driver(system).send("find", [outgoing(system, each) for each in samples])
     assert [each for each in answers if isinstance(each, Exception)] == []
     return [[hit.target_id for hit in succeeded(list(hits))] for hits in answers]
-
-
-def _spoiled(system: System, records: list[Outgoing]) -> list[Outgoing]:
-    return [replace(it, payload=system.spoil(it.payload)) if n % 2 else it for n, it in enumerate(records)]
-
-
-def _check_refused_alone(answers: list[object]) -> None:
-    succeeded(answers[::2])
-    for refusal in answers[1::2]:
-        assert isinstance(refusal, PermanentError)
-        assert not isinstance(refusal, GoneError | LoginError)
-        assert str(refusal), "A refusal must give its reason."
