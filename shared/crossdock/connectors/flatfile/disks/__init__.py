@@ -28,7 +28,9 @@ def connect(sftp: Sftp | None) -> Disk:
     return SftpDisk(sftp)
 
 
-async def blocking(verb: Literal["read", "write"], place: str, work: Callable[[], T], threads: Executor = _threads) -> T:
+async def blocking(
+    verb: Literal["read", "write"], place: str, work: Callable[[], T], threads: Executor = _threads
+) -> T:
     """Does the work in a thread, and puts the system's errors into words."""
     try:
         return await asyncio.get_running_loop().run_in_executor(threads, work)
