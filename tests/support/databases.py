@@ -99,7 +99,7 @@ class MySql(Sql):
             yield
 
     def end_connections(self):
-        others = "select id from information_schema.processlist where db = database() and info is null"
+        others = "select id from information_schema.processlist where db = database() and id <> connection_id()"
         for [id] in self.rows(others):
             try:
                 self.execute(f"kill {id}")
@@ -113,6 +113,7 @@ class Sqlite(Sql):
 
     def __init__(self, path):
         self.path, self.url = path, f"sqlite:///{path}"
+        path.touch()
 
     def _run(self, sql):
         with closing(sqlite3.connect(self.path)) as connection:

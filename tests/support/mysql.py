@@ -73,6 +73,6 @@ def postgresql(erp):
     return Postgres(erp.url)
 
 
-@pytest.fixture(params=["postgresql"])
+@pytest.fixture(params=["postgresql", "mysql", "sqlite"])
 def db(request):
     return request.getfixturevalue(request.param)

@@ -1,13 +1,12 @@
 """Reading PostgreSQL, where it does more than the others."""
 
-import asyncio
 import json
 from decimal import Decimal
 
 import pytest
 
-from crossdock.errors import PermanentError, TransientError
-from support.databases import opened, records, scan
+from crossdock.errors import PermanentError
+from support.databases import records, scan
 
 
 def test_every_column_type_has_a_sensible_value(erp):
@@ -41,22 +40,6 @@ def test_awkward_names_are_names_like_any_other(erp):
     assert (record.key, record.cursor, json.loads(record.body)["t"][0]["x.y"]) == ('["1","3"]', "2", 6)
 
 
-@pytest.mark.parametrize("ending", ["", ";", " ;\n", " -- why", "; -- why\n", "\n-- why;\n"])
-def test_a_query_may_end_as_people_end_them(erp, ending):
-    assert records(erp.url, query=f"select 1 as id, ':a %s; --' as text{ending}") == [{"id": 1, "text": ":a %s; --"}]
-
-
-@pytest.mark.parametrize("extraction", [{"cursor": "changed"}, {}, {"cursor": "changed", "key": ["id", "name"]}])
-def test_a_scan_goes_on_from_any_position_through_ties_nulls_and_repeated_keys(erp, extraction):
-    erp.execute("""create table rows as select n, nullif(n % 3, 0) as id, nullif(n % 2, 0)::text as name,
-                   nullif(n % 4, 0) as changed from generate_series(1, 24) n""")
-    chunks = scan(erp.url, size=1, table="rows", **extraction)
-    everything = [json.loads(chunk.records[0].body) for chunk in chunks]
-    assert len(everything) == 24
-    for done, chunk in enumerate(chunks, 1):
-        assert records(erp.url, position=chunk.position, table="rows", **extraction) == everything[done:]
-
-
 def test_children_join_on_several_columns_of_other_types(erp):
     erp.execute("""create table heads as select * from (values (1, 'a'::char(3)), (2, 'b'), (3, null)) t(id, kind);
                    create table lines as
@@ -75,34 +58,9 @@ def test_children_count_toward_the_size_limit(erp):
 
 
 @pytest.mark.parametrize(
-    ("definition", "unique"),
-    [
-        ("id int primary key, n int", True),
-        ("id int not null unique, n int", True),
-        ("id int unique, n int", False),
-        ("id int, n int, primary key (id, n)", False),
-    ],
-)
-def test_keys_count_as_unique_only_where_the_table_guarantees_it(erp, definition, unique):
-    async def ask():
-        async with opened(erp.url, table="things") as reader:
-            return reader.keys_are_unique
-
-    erp.execute(f"create table things ({definition})")
-    assert asyncio.run(ask()) is unique
-
-
-@pytest.mark.parametrize(
     ("extraction", "message"),
     [
         ({"table": "Goods"}, 'no table "Goods". Did you mean "goods"?'),
-        ({"table": "goods", "key": "ID"}, 'extraction.key names. Did you mean "id"?'),
-        ({"table": "goods", "paths": ["nmae"]}, 'no column "nmae", which the mapping names. Did you mean "name"?'),
-        ({"table": "goods", "cursor": "name"}, "neither ISO times nor numbers"),
-        (
-            {"table": "goods", "paths": ["c.prise"], "children": {"c": {"table": "goods", "on": {"id": "id"}}}},
-            '"price"',
-        ),
         ({"query": "selec 1"}, "syntax error"),
         ({"query": "select * from goods a, goods b"}, 'two columns called "id"'),
         ({"query": "select 1 / (id - 1) as id from goods"}, "division by zero"),
@@ -117,19 +75,6 @@ def test_a_wrong_extraction_is_refused_with_its_cause(erp, extraction, message):
     assert message in str(refusal.value)
 
 
-def test_a_refused_login_is_permanent_and_a_closed_port_transient(erp, closed_port):
-    with pytest.raises(PermanentError, match="password authentication failed"):
-        scan(erp.url.replace("@", "x@"), table="goods")
+def test_an_option_that_the_driver_lacks_is_blamed_on_the_url(erp):
     with pytest.raises(PermanentError, match=r"channel_binding.*profile's url"):
         scan(erp.url.partition("?")[0] + "?channel_binding=require", table="goods")
-    with pytest.raises(TransientError, match="cannot be reached"):
-        scan(f"postgresql://a:b@127.0.0.1:{closed_port}/c", table="goods")
-
-
-def test_large_records_and_large_children_come_whole_in_small_chunks(erp):
-    query = "select n as id, repeat('é', case when n > 40 then n * 5000 end) as text from generate_series(1, 50) n"
-    chunks = scan(erp.url, query=query, children={"same": {"query": query, "on": {"id": "id"}}})
-    found = [json.loads(record.body) for chunk in chunks for record in chunk.records]
-    assert [len(it["same"][0]["text"] or "") for it in found] == [n * 5000 * (n > 40) for n in range(1, 51)]
-    assert all(it["text"] == it["same"][0]["text"] for it in found)
-    assert max(sum(len(record.body) for record in chunk.records) for chunk in chunks) < 2 * 2**20

@@ -132,7 +132,7 @@ def test_a_wrong_name_fails_at_once_with_the_nearest_one(db, fields, execution, 
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("db", ["postgresql", "sqlite"], indirect=True)
 def test_a_deferred_constraint_costs_only_its_row(db):
     db.execute("""create table kinds (id int primary key); insert into kinds values (1);
         create table goods (id SERIAL, kind int references kinds deferrable initially deferred)""")

@@ -46,7 +46,10 @@ class Column:
 
 def typed(name: str, type: str, kinds: Mapping[Kind, Iterable[str]]) -> Column:
     """Takes a type such as decimal(10,2), and the names of the types of each kind."""
-    base, sizes = SIZES.sub("", type).lower().removesuffix(" zerofill").removesuffix(" unsigned"), SIZES.search(type)
+    base, sizes = (
+        re.sub(r"\(.*\)", "", type).lower().removesuffix(" zerofill").removesuffix(" unsigned"),
+        SIZES.search(type),
+    )
     kind: Kind = next((kind for kind, types in kinds.items() if base in types), "other")
     has_decimals = sizes and (kind == "decimal" or sizes[1])
     return Column(name, type, kind, int(sizes[1] or 0) if sizes and has_decimals else None)

@@ -122,6 +122,8 @@ def _uuid(value: Any, _: Column) -> str:
 
 
 def _bytes(value: Any, column: Column) -> bytes:
+    if isinstance(value, bytes):
+        return value
     text = _text(value, column)
     return bytes.fromhex(text[2:]) if HEX.fullmatch(text) else text.encode()
 

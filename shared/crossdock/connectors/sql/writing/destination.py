@@ -19,6 +19,17 @@ class Row(NamedTuple):
     columns: Some = ()
     values: Sequence[Any] = ()
 
+    def known_by(self, by: Some) -> "Row | None":
+        """Picks the row that this one makes, if it gives all those columns a value."""
+        given = dict(zip(self.columns, self.values, strict=True))
+        sought = tuple(map(given.get, by))
+        return Row(by, sought) if by and None not in sought else None
+
+    def afterwards(self) -> "Row":
+        """Picks the same row once it has been changed."""
+        given = dict(zip(self.columns, self.values, strict=True))
+        return Row(self.by, tuple(map(given.get, self.by, self.sought)))
+
 
 class Destination(Protocol):
     """One connection. The rows of one call agree in `by` and `columns`, and `id` is what a Held is known by."""
@@ -46,7 +57,8 @@ class Destination(Protocol):
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         """At most two hits for each."""
 
-    async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]: ...
+    async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
+        """A Held is empty where the database cannot tell which row it has made."""
 
     async def update(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         """What each has updated, as it is now."""

@@ -41,12 +41,20 @@ class SqlSink:
         return await call.run(records, self._matched, writes=False)
 
     async def create(self, records: Sequence[Outgoing]) -> Sequence[Held | CrossdockError]:
-        call = Call(self._table, self._context, lambda rows: self._table.insert(rows, self._id))
-        return await call.run(records, self._new, writes=True)
+        return await Call(self._table, self._context, self._insert).run(records, self._new, writes=True)
 
     async def update(self, records: Sequence[Outgoing]) -> Sequence[Held | CrossdockError]:
         call = Call(self._table, self._context, lambda rows: change(self._table, rows, self._id))
         return await call.run(records, self._changed, writes=True)
+
+    async def _insert(self, rows: list[Row]) -> list[Held]:
+        """A row whose id the database does not tell is looked up."""
+        made = await self._table.insert(rows, self._id)
+        for by in (self._id, self._match):
+            if unknown := {at: it for at, row in enumerate(rows) if not made[at].record and (it := row.known_by(by))}:
+                for at, hits in zip(unknown, await self._table.select(list(unknown.values()), self._id), strict=True):
+                    made[at] = hits[0] if len(hits) == 1 else made[at]
+        return made
 
     def _matched(self, record: Outgoing) -> Row:
         return Row(self._match, tuple(fit(record.payload.get(each.name), each) for each in self._match))

@@ -1,0 +1,93 @@
+"""What the database says about a table or a query: its columns and its unique keys."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import Inspector
+
+from crossdock.connectors.protocols import Table
+from crossdock.connectors.sql.alchemy.link import Link
+from crossdock.connectors.sql.alchemy.session import open_session
+from crossdock.connectors.sql.columns import Columns
+from crossdock.connectors.sql.failures import RefusalError, no_such
+from crossdock.connectors.sql.settings import Rows, SqlProfile
+
+# A schema, if one is given, and a name.
+Name = tuple[str | None, str]
+
+
+@dataclass(frozen=True)
+class Relation:
+    sql: str
+    """What follows FROM."""
+    columns: Columns
+    table: Name | None = None
+    preamble: str = ""
+    """What goes before SELECT."""
+
+
+def describe(link: Link, rows: Rows, owner: str = "") -> Relation:
+    dialect = link.dialect
+    if rows.table:
+        name = _find_table(link, rows.table)
+        columns = Columns(f'The table "{rows.table}"', dialect.table_columns(link.ask, *name))
+        return Relation(dialect.qualified(*name), columns, name)
+    preamble, sql = dialect.enclose(rows.query or "")
+    select = f"{preamble}select * from {sql} as t"
+    if (found := dialect.query_columns(link.ask, select)) is None:
+        with link.stream(f"{select} limit 0") as cursor:
+            found, _ = dialect.result_columns(cursor), cursor.fetchall()
+    return Relation(sql, Columns(f"The query{owner}", found), preamble=preamble)
+
+
+def split_name(text: str) -> Name:
+    schema, _, name = text.rpartition(".")
+    return schema or None, name
+
+
+def _find_table(link: Link, text: str) -> Name:
+    schema, name = split_name(text)
+    with suppress(RefusalError):  # There may be no such schema.
+        if schema and link.inspect(lambda it: it.has_table(name, schema)):
+            return schema, name
+    if link.inspect(lambda it: it.has_table(text)):
+        return None, text
+    known = link.inspect(lambda it: it.get_table_names() + it.get_view_names())
+    with suppress(RefusalError):
+        if schema:
+            known += (f"{schema}.{each}" for each in link.inspect(lambda it: it.get_table_names(schema)))
+    raise no_such("table", text, known)
+
+
+def primary_key(link: Link, table: Name) -> list[str]:
+    return link.inspect(lambda it: it.get_pk_constraint(table[1], table[0])["constrained_columns"]) or []
+
+
+def unique_keys(link: Link, table: Name | None) -> list[list[str]]:
+    """The primary key, and then the unique indexes over columns that cannot be null, narrowest first."""
+    if not table:
+        return []
+    others = link.inspect(lambda it: sorted(_unique_indexes(it, *table), key=len))
+    return [key for key in (primary_key(link, table), *others) if key]
+
+
+def _unique_indexes(inspector: Inspector, schema: str | None, name: str) -> Iterator[list[str]]:
+    required = {each["name"] for each in inspector.get_columns(name, schema) if not each["nullable"]}
+    for index in inspector.get_indexes(name, schema, include_auto_indexes=True):
+        is_partial = any(option.endswith("_where") for option in index.get("dialect_options", {}))
+        if index["unique"] and not is_partial and required.issuperset(index["column_names"]):
+            yield list(map(str, index["column_names"]))
+
+
+async def describe_table(profile: SqlProfile, name: str) -> Table:
+    async with open_session(profile) as session:
+        relation = await session.run(describe, session.link, Rows(table=name))
+        keys = await session.run(unique_keys, session.link, relation.table)
+    kinds = {each.name: session.link.dialect.drafting_kind(each) for each in relation.columns.all}
+    return Table(kinds, keys[0] if keys else [])
+
+
+async def probe(profile: SqlProfile) -> str:
+    async with open_session(profile) as session:
+        return f"{session.link.version()} answers at {session.link.dialect.place}."

@@ -1,0 +1,175 @@
+"""SQL Server cannot run in the tests. A stand-in takes its statements, and a T-SQL parser checks each one."""
+
+import re
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
+from types import SimpleNamespace
+from uuid import UUID
+
+import pymssql
+import pytest
+from sqlfluff.core import FluffConfig, Linter
+
+from crossdock.connectors.reading import Floor
+from crossdock.connectors.sql.alchemy.dialects.mssql import SqlServer
+from crossdock.connectors.sql.alchemy.link import Link
+from crossdock.connectors.sql.failures import RefusalError
+from crossdock.connectors.writing import Held
+from support.databases import ask, records, scan, sink
+
+URL = "mssql://user:password@127.0.0.1/erp"
+COLUMNS = {
+    "id": ("int", 1),
+    "Unit]Price": ("money", Decimal("1.2500")),
+    "name": ("nvarchar(9)", "it's"),
+    "changed": ("datetime", datetime(2026, 3, 15, 10, 0, 0, 3000)),
+    "sent": ("datetimeoffset(7)", datetime(2026, 3, 15, tzinfo=UTC)),
+    "guid": ("uniqueidentifier", UUID(int=1)),
+    "version": ("timestamp", b"\0\1"),
+    "weight": ("real", 0.10000000149011612),
+    "stamp": ("varchar(30)", "2026-03-15T10:00:00"),
+}
+ROW = tuple(value for _, value in COLUMNS.values())
+RECORD = [1, Decimal("1.25"), "it's", "2026-03-15T10:00:00.003000", "2026-03-15T00:00:00+00:00", str(UUID(int=1))]
+RECORD += ["\\x0001", Decimal("0.1"), "2026-03-15T10:00:00"]
+
+# The first pattern that a statement has decides its rows.
+ANSWERS = {
+    "sp_describe": [(False, at, name, True, 0, type) for at, (name, (type, _)) in enumerate(COLUMNS.items())],
+    "sysdatetime": [("2026-03-15T11:00:00.1234567", "2026-03-15T10:00:00.1234567")],
+    "db_name": [("erp", "server")],
+    "sys.objects": [("dbo", "changes")],
+    "select top 100": [("2026-03-15T10:00:00",)],
+    "@made": [(1,)],
+    r"126\) as s0": [(*ROW, "2026-03-15T10:00:00.003", 1, b"a")],
+    "as s1": [(*ROW, 1, 1)],
+    "as s0": [(*ROW, 1)],
+    r", p\.n from": [(*ROW, 0)],
+    "^exec": [ROW],
+}
+INSPECTOR = SimpleNamespace(
+    has_table=lambda *_: True,
+    get_pk_constraint=lambda *_: {"constrained_columns": ["id"]},
+    get_columns=lambda *_: [],
+    get_indexes=lambda *_, **__: [],
+)
+LINTER = Linter(config=FluffConfig(overrides={"dialect": "tsql", "templater": "raw"}))
+
+
+def faults(sql):
+    return [each.desc() for each in LINTER.parse_string(sql).violations]
+
+
+@pytest.fixture(autouse=True)
+def statements(monkeypatch):
+    sent = []
+
+    def connect(link):
+        link.dialect.set_up(None, link.ask, link.failures.is_writing)
+
+    @contextmanager
+    def cursor(link, sql):
+        sent.append(sql)
+        if "refuse me" in sql:
+            raise RefusalError("Refused.")
+        rows = iter(next((rows for pattern, rows in ANSWERS.items() if re.search(pattern, sql)), []))
+        description = [(name,) for name in COLUMNS]
+        yield SimpleNamespace(description=description, fetchall=lambda: rows, fetchone=lambda: next(rows, None))
+
+    monkeypatch.setattr(Link, "connect", connect)
+    monkeypatch.setattr(Link, "_cursor", cursor)
+    monkeypatch.setattr(Link, "inspect", lambda link, question: question(INSPECTOR))
+    yield sent
+    assert {sql: found for sql in set(sent) if (found := faults(sql))} == {}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select * from goods order by id limit 5",
+        "select * from goods as t where (t.a, t.b) > (1, 2)",
+        "insert into goods (a) values (1) returning id",
+        "select `a` from goods",
+    ],
+)
+def test_the_parser_refuses_what_only_other_databases_say(sql):
+    assert faults(sql)
+
+
+def test_a_table_is_scanned_resumed_and_fetched_with_its_children(statements):
+    children = {"same": {"table": "dbo.order", "on": {"guid": "guid", "changed": "changed"}, "orderBy": "name desc"}}
+    extraction = {"table": "dbo.order", "key": ["id", "guid"], "cursor": "changed"}
+    [chunk] = scan(URL, **extraction)
+    [record] = records(URL, floor=Floor("2026-03-15T09:00:00", True), position=chunk.position, children=children, **extraction)
+    assert list(record.values()) == [*RECORD, [dict(zip(COLUMNS, RECORD, strict=True))]]
+    assert any("= cast(cast(N'2026-03-15T10:00:00.003' as datetimeoffset) as datetime)" in sql for sql in statements)
+    [fetched] = ask(URL, lambda reader: reader.fetch([chunk.records[0].key, '["1","no guid"]'], 9), **extraction)
+    assert (fetched.records, "no guid" in statements[-1]) == (chunk.records, False)
+
+
+@pytest.mark.parametrize(
+    ("cursor", "floor", "kind", "is_ordered"),
+    [("version", "7", "number", True), ("id", "0.5", "number", True), ("stamp", "2026-03-15", "local", False)],
+)
+def test_a_cursor_may_be_a_rowversion_a_number_or_text(cursor, floor, kind, is_ordered):
+    extraction = {"table": "goods", "cursor": cursor}
+    assert ask(URL, lambda reader: (reader.scale.kind, reader.is_ordered), **extraction) == (kind, is_ordered)
+    assert len(records(URL, floor=Floor(floor, False), **extraction)) == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "start", "derived"),
+    [
+        ("select * from goods order by id;", "select ", "select * from goods order by id\noffset 0 rows"),
+        ("select top 5 * from goods order by id", "select ", "select top 5 * from goods order by id"),
+        (
+            "-- select\n;WITH a as (select top 1 ')' as [select] from b order by 1) SELECT * from a with (nolock)",
+            "-- select\n;WITH a as (select top 1 ')' as [select] from b order by 1) select ",
+            "SELECT * from a with (nolock)",
+        ),
+        ("select rank() over (order by id) as id from b", "select ", "select rank() over (order by id) as id from b"),
+    ],
+)
+def test_with_and_order_by_are_put_where_a_derived_table_allows_them(statements, query, start, derived):
+    scan(URL, query=query)
+    assert (statements[-1].startswith(start), f"(\n{derived}\n) as t" in statements[-1]) == (True, True)
+
+
+def test_a_procedure_is_called_with_its_arguments(statements):
+    extraction = {"procedure": "dbo.changes", "arguments": ["%s", 1, None, "{cursor}"], "cursor": "changed"}
+    assert list(records(URL, floor=Floor("2026-03-15T09:00:00Z", True), **extraction)[0].values()) == RECORD
+    assert statements[-1] == "exec [dbo].[changes] N'%s', 1, null, N'2026-03-15T09:00:00'"
+
+
+def test_rows_are_found_created_updated_and_refused(statements):
+    payload = dict(zip(COLUMNS, RECORD, strict=True)) | {"id": None, "name": "a\0b", "version": None}
+    with sink(URL, COLUMNS, match="guid") as goods:
+        answers = [*goods.find(payload)[0], *goods.create(payload), *goods.update(("1", payload))]
+        answers += goods.create({"id": 1, "name": "fine"}, {"id": 2, "name": "refuse me"})
+    assert [isinstance(each, Held) and each.target_id for each in answers] == ["1", "1", "1", "1", False]
+    assert [sql for sql in statements if "\0" in sql or ("output" in sql and "into @made" not in sql)] == []
+
+
+def test_no_statement_inserts_more_than_a_thousand_rows(statements):
+    with sink(URL, ["id"], table="goods") as goods, pytest.MonkeyPatch.context() as patch:
+        patch.setitem(ANSWERS, r", p\.n from", [(*ROW, n) for n in range(1001)])
+        goods.create(*({"id": n} for n in range(1001)))
+    assert [sql.count("), (") + 1 for sql in statements if sql.startswith("insert")] == [500, 500, 1]
+    statements.clear()  # They are too long to parse, and of a form that is parsed above.
+
+
+@pytest.mark.parametrize(
+    ("error", "judged"),
+    [
+        (pymssql.OperationalError((18456, b"Login failed.")), ("login", "Login failed.")),
+        (pymssql.OperationalError(1205, b"Deadlocked."), ("passing", "Deadlocked.")),
+        (pymssql.InterfaceError("Connection is closed."), ("lost", "Connection is closed.")),
+        (
+            pymssql.IntegrityError(2627, b"Twice.DB-Lib error message 20018, severity 14:\nGeneral SQL Server error"),
+            ("refused", "Twice."),
+        ),
+    ],
+)
+def test_the_drivers_errors_are_classed(error, judged):
+    assert SqlServer(URL).judge(error) == judged
