@@ -1,6 +1,6 @@
 """A real MySQL server, from conda-forge, and the fixture `db`, which is each kind of database in turn."""
 
-import getpass
+import os
 import secrets
 import socket
 import subprocess
@@ -37,8 +37,8 @@ def mysql_server(tmp_path_factory):
     (folder / "users.sql").write_text(
         f"create user tester identified by '{password}';\ngrant all on *.* to tester;\ndrop user root@localhost;\n"
     )
-    mysqld = [MYSQL.prefix / "bin/mysqld", "--no-defaults", f"--user={getpass.getuser()}", *SMALL_AND_QUICK]
-    mysqld += [f"--datadir={folder}/data", f"--log-error={folder}/log"]
+    mysqld = [MYSQL.prefix / "bin/mysqld", "--no-defaults", *SMALL_AND_QUICK]
+    mysqld += [f"--datadir={folder}/data", f"--log-error={folder}/log", *(["--user=root"] if os.geteuid() == 0 else [])]
     subprocess.run([*mysqld, "--initialize-insecure", f"--init-file={folder}/users.sql"], check=True)
     listening = ("--bind-address=127.0.0.1", f"--port={port}", "--socket=socket")
     with subprocess.Popen([*mysqld, *listening, *UNHELPFUL]) as server:

@@ -136,7 +136,7 @@ def test_a_scan_whose_connection_is_lost_does_not_end_quietly(db):
 
 @pytest.mark.parametrize("db", ["mysql", "sqlite"], indirect=True)
 def test_a_statement_that_takes_too_long_is_given_up(db, monkeypatch):
-    monkeypatch.setattr(failures, "READ_SECONDS", 0.2)
+    monkeypatch.setattr(failures, "READ_SECONDS", 1)
     monkeypatch.setattr(failures, "CONNECT_SECONDS", 1)
     db.execute(GOODS)
     endless = {

@@ -119,12 +119,13 @@ def test_children_come_in_one_order_for_each_of_many_parents(db):
 def test_large_records_come_whole_in_small_chunks_and_one_past_the_limit_fails_alone(db):
     text = {"postgresql": "text", "mysql": "longtext", "sqlite": "text"}[db.name]
     db.execute(f"create table texts (id int, said {text})")
-    db.fill("texts", [(n, "é" * (1_100_000 if n == 7 else 200_000)) for n in range(50)])
+    db.fill("texts", [(-1, "é" * 1_100_000)])
+    db.execute(f"insert into texts select n, '{'é' * 200_000}' from {counting(45)}")
     chunks = scan(db.url, table="texts", children={"same": {"table": "texts", "on": {"id": "id"}}})
     found = [record for chunk in chunks for record in chunk.records]
-    assert [(it.key, "4 MiB" in it.error) for it in found if it.error] == [("7", True)]
+    assert [(it.key, "4 MiB" in it.error) for it in found if it.error] == [("-1", True)]
     bodies = [exactjson.decode(it.body) for it in found if not it.error]
-    assert [it["said"] == it["same"][0]["said"] == "é" * 200_000 for it in bodies] == [True] * 49
+    assert [it["said"] == it["same"][0]["said"] == "é" * 200_000 for it in bodies] == [True] * 45
     assert max(sum(len(record.body) for record in chunk.records) for chunk in chunks) < 6 * 2**20
 
 

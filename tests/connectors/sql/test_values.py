@@ -123,12 +123,13 @@ def test_mysql_resumes_by_an_enum_key_and_always_reads_zero_dates(mysql):
     assert [it["id"] for it in records(mysql.url, floor=Floor("2026-04-01T00:00:00", True), **extraction)] == ["m"]
 
 
-@pytest.mark.parametrize("collation", ["utf8mb4_unicode_ci", "utf8mb4_bin", "latin1_swedish_ci"])
+@pytest.mark.parametrize("collation", ["utf8mb4_unicode_ci", "utf8mb4_bin", "latin1_german1_ci", "utf8mb3_general_ci"])
 def test_mysql_compares_text_of_any_collation(mysql, collation):
     mysql.execute(f"create table goods (id varchar(9) collate {collation} primary key, n int)")
     with sink(mysql.url, ["id", "n"]) as goods:
-        created = goods.create({"id": "Käse"}, {"id": "a\\b"})
-        assert goods.find({"id": "Käse"}, {"id": "a\\b"}) == [[held] for held in created]
+        created = goods.create({"id": "Käse"}, {"id": "a\\?"})
+        assert goods.find({"id": "Käse"}, {"id": "a\\?"}) == [[held] for held in created]
+        assert goods.find({"id": "a\\😀"}) == [[]]
         assert goods.update(("Käse", {"n": 1}))[0].record == {"id": "Käse", "n": 1}
     children = {"same": {"query": "select * from goods", "on": {"id": "id"}}}
     first, second = scan(mysql.url, size=1, table="goods", children=children)

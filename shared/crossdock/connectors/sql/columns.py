@@ -42,6 +42,7 @@ class Column:
     kind: Kind
     decimals: int | None = None
     """How many it keeps, where it would round off the rest."""
+    collation: str | None = None
 
 
 def typed(name: str, type: str, kinds: Mapping[Kind, Iterable[str]]) -> Column:

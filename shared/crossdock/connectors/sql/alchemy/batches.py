@@ -32,5 +32,4 @@ def picking(dialect: Dialect, columns: Sequence[Column]) -> str:
 
 
 def selecting(dialect: Dialect, columns: Sequence[Column]) -> str:
-    """pymssql takes a column without a name for the end of the row."""
     return ", ".join(f"{dialect.selected(column)} as v{at}" for at, column in enumerate(columns))

@@ -31,14 +31,14 @@ def describe(link: Link, rows: Rows, owner: str = "") -> Relation:
     dialect = link.dialect
     if rows.table:
         name = _find_table(link, rows.table)
-        columns = Columns(f'The table "{rows.table}"', dialect.table_columns(link.ask, *name))
-        return Relation(dialect.qualified(*name), columns, name)
+        sql, declared = dialect.qualified(*name), dialect.table_columns(link.ask, *name)
+        return Relation(sql, Columns(f'The table "{rows.table}"', dialect.collated(link.ask, sql, declared)), name)
     preamble, sql = dialect.enclose(rows.query or "")
     select = f"{preamble}select * from {sql} as t"
     if (found := dialect.query_columns(link.ask, select)) is None:
         with link.stream(f"{select} limit 0") as cursor:
             found, _ = dialect.result_columns(cursor), cursor.fetchall()
-    return Relation(sql, Columns(f"The query{owner}", found), preamble=preamble)
+    return Relation(sql, Columns(f"The query{owner}", dialect.collated(link.ask, sql, found)), preamble=preamble)
 
 
 def split_name(text: str) -> Name:

@@ -57,7 +57,7 @@ class Children:
         plains = ([it if isinstance(it, bytes) else plain(it) for it in values] for values in parents)
         wanted = ((n, found) for n, each in enumerate(plains) if (found := comparable(dialect, each, self._on)))
         select = f"{relation.preamble}select {selecting(dialect, relation.columns.all)}, p.n"
-        on = " and ".join(f"{dialect.of(column)} = p.c{at}" for at, column in enumerate(self._on))
+        on = " and ".join(dialect.joins(column, f"p.c{at}") for at, column in enumerate(self._on))
         order = ", ".join(("p.n", *(f"{dialect.of(column)} {way}" for column, way in self._sorting.items())))
         for table in given(dialect, wanted, self._on):
             yield f"{select} from {table} join {relation.sql} as t on {on} order by {order}"

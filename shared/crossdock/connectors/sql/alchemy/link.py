@@ -33,7 +33,7 @@ class Link:
             self.dialect.set_up(self._driver, self.ask, self.failures.is_writing)
         except RefusalError as refusal:
             self.disconnect()
-            raise self.failures.misaddressed(str(refusal.__cause__)) from None
+            raise self.failures.misaddressed(self.dialect.judge(_cause(refusal.__cause__ or refusal))[1]) from None
 
     def _opened(self) -> sqlalchemy.Connection:
         try:
@@ -116,5 +116,5 @@ def _has_more(cursor: Any) -> bool:
     return hasattr(cursor, "nextset") and bool(cursor.nextset())
 
 
-def _cause(error: Exception) -> Exception:
+def _cause(error: BaseException) -> BaseException:
     return error.orig if isinstance(error, DBAPIError) and isinstance(error.orig, Exception) else error

@@ -1,5 +1,6 @@
 """Streams a table, a query or a stored procedure."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +22,7 @@ from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
 from crossdock.errors import PermanentError
 
 SAMPLES = 100
+SUPERFLUOUS = re.compile(r"(?<=:\d\d\.\d{3})000Z?$|Z$")
 
 
 @asynccontextmanager
@@ -122,8 +124,8 @@ class ProcedureReader(ThreadedReader):
         self.scale = self._scale("unknown") if extraction.cursor else None
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
-        # A parameter without a zone refuses the Z, and the session's zone is UTC.
-        arguments = self._extraction.arguments_from(floor.value.removesuffix("Z") if floor else None)
+        # A parameter without a zone would refuse the Z of UTC, and SQL Server's datetime six decimals.
+        arguments = self._extraction.arguments_from(SUPERFLUOUS.sub("", floor.value) if floor else None)
         name = self._dialect.qualified(*split_name(self._name))
         return self._streamed(self._chunks(self._dialect.call(name, list(map(self._dialect.literal, arguments))), size))
 

@@ -76,7 +76,7 @@ class Dialect(ABC):
         """Takes the driver's own connection."""
 
     @abstractmethod
-    def judge(self, error: Exception) -> tuple[Verdict, str]:
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
         """What a driver's error means, and the database's reason."""
 
     def cursor(self, connection: Any) -> Any:
@@ -104,6 +104,10 @@ class Dialect(ABC):
     def query_columns(self, ask: Ask, select: str) -> list[Column] | None:
         """Where the server can tell without running it."""
         return None
+
+    def collated(self, ask: Ask, relation: str, columns: list[Column]) -> list[Column]:
+        """With their collations, where `joins` needs them."""
+        return columns
 
     def drafting_kind(self, column: Column) -> ColumnKind:
         return DRAFTING_KINDS.get(column.kind, "other")
@@ -138,9 +142,12 @@ class Dialect(ABC):
     def selected(self, column: Column) -> str:
         return self.of(column)
 
-    def equals(self, column: Column, value: str) -> str:
-        """Takes a value that came from a key or a payload."""
+    def joins(self, column: Column, value: str) -> str:
         return f"{self.of(column)} = {value}"
+
+    def equals(self, column: Column, value: str) -> str:
+        """For a value that came from a key or a payload, and so may be text for a number."""
+        return self.joins(column, value)
 
     @abstractmethod
     def key_term(self, column: Column, is_unique: bool) -> Term:

@@ -49,8 +49,8 @@ class SqlServer(Dialect):
     undo, commit = "rollback transaction batch", "commit transaction"
 
     def address(self, is_writing: bool) -> tuple[URL, dict[str, Any]]:
-        # FreeTDS has one statement time-out for the whole process, so it is the longer one.
-        options = {"login_timeout": failures.CONNECT_SECONDS, "timeout": failures.READ_SECONDS, "appname": "crossdock"}
+        seconds = failures.WRITE_SECONDS if is_writing else failures.READ_SECONDS
+        options = {"login_timeout": failures.CONNECT_SECONDS, "timeout": seconds, "appname": "crossdock"}
         return make_url(self.url).set(drivername=self.driver), options
 
     def set_up(self, connection: Any, ask: Ask, is_writing: bool) -> None:
@@ -59,7 +59,7 @@ class SqlServer(Dialect):
         if not is_writing:  # There is no read-only transaction, but this one is never committed.
             ask("begin transaction")
 
-    def judge(self, error: Exception) -> tuple[Verdict, str]:
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
         said = error.args[0] if len(error.args) == 1 and isinstance(error.args[0], tuple) else error.args
         code, text = said if len(said) == 2 and isinstance(said[1], bytes) else (0, str(error).encode())
         reason = " ".join(

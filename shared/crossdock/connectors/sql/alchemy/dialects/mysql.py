@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -66,8 +67,8 @@ DECODERS = {
 class MySql(Dialect):
     title, driver = "MySQL", "mysql+pymysql"
     identity = "select database(), @@hostname, @@port, @@datadir"
-    # The snapshot hides other writers' new rows from `insert_telling`.
-    to_write = to_look = ("start transaction with consistent snapshot", "savepoint batch")
+    # START would commit an open transaction. The snapshot hides other writers' new rows from `insert_telling`.
+    to_write = to_look = ("rollback", "start transaction with consistent snapshot", "savepoint batch")
     # With the table first, a statement could lock all of it.
     join = "straight_join"
 
@@ -99,7 +100,7 @@ class MySql(Dialect):
     def cursor(self, connection: Any) -> Any:
         return connection.cursor(SSCursor)
 
-    def judge(self, error: Exception) -> tuple[Verdict, str]:
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
         code, reason = error.args if len(error.args) == 2 else (0, error)
         return verdict_on(code, LOGIN, LOST, PASSING), str(reason)
 
@@ -128,6 +129,24 @@ class MySql(Dialect):
             typed(it.name, RESULT_TYPES.get(it.type_code, "blob" if it.charsetnr == BINARY else "text"), KINDS)
             for it in cursor._result.fields
         ]
+
+    def collated(self, ask: Ask, relation: str, columns: list[Column]) -> list[Column]:
+        wanted = ", ".join(f"collation({self.of(each)})" for each in columns)
+        [found] = ask(
+            f"select {wanted} from (select 1) as p left join (select * from {relation} as t limit 0) as t on 0"
+        )
+        return [
+            replace(it, collation=name) if it.kind == "text" else it for it, name in zip(columns, found, strict=True)
+        ]
+
+    def joins(self, column: Column, value: str) -> str:
+        """Text in another character set needs converting to use an index, which may turn a character into ?."""
+        charset = (column.collation or "").partition("_")[0]
+        if charset in ("", "binary", "utf8mb4"):
+            return super().joins(column, value)
+        converted = f"convert({value} using {charset})"
+        is_whole = f"hex(convert({converted} using utf8mb4)) = hex(convert({value} using utf8mb4))"
+        return f"{self.of(column)} = {converted} collate {column.collation} and {is_whole}"
 
     def literal(self, value: Any, column: Column | None = None) -> str:
         if value is not None and column and column.kind == "instant":

@@ -64,7 +64,7 @@ class Sqlite(Dialect):
         ask("pragma foreign_keys = on")
         ask("select count(*) from sqlite_master")
 
-    def judge(self, error: Exception) -> tuple[Verdict, str]:
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
         code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         return "lost" if code.startswith("IOERR") else "passing" if code.startswith(PASSING) else "refused", str(error)
 
