@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from connectors.faulty import Shelf
-from connectors.test_conformance import Outbox
+from connectors.systems import Outbox
 from crossdock import conformance as suite
 from crossdock.conformance.files import AppendScenarios, StagingScenarios
 from crossdock.connectors.flatfile.target import FlatFileTarget, OpenFile
