@@ -52,6 +52,13 @@ def erp(servers):
 
 
 @pytest.fixture
+def shop(servers):
+    shop = Erp(servers.new_database())
+    shop.execute("create table wares (id serial primary key, sku text, title text, price numeric, active boolean)")
+    return shop
+
+
+@pytest.fixture
 def drop(tmp_path):
     return {"connector": "flatfile", "outputDirectory": str(tmp_path)}
 

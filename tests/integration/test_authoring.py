@@ -41,6 +41,12 @@ def test_a_preview_reads_the_first_live_records_through_a_secret(erp, tmp_path):
     assert len(live(file, "--limit", 70, CROSSDOCK_SECRETS_DIR=str(tmp_path))) == 70
 
 
+def test_a_preview_does_not_use_up_a_refresh_token(api, tmp_path):
+    auth = {"type": "oauth2", "tokenUrl": f"{api.url}/token", "clientId": "c", "refreshToken": "once"}
+    file = configuration(tmp_path, api.profile(auth=auth), goods(table=None, list="GET /things"))
+    assert ("--dry-run" in crossdock("preview", file, "m", "--job", "j", status=2).err, api.calls) == (True, [])
+
+
 def test_a_preview_fails_and_passes_the_same_records_as_a_run(cd, erp, drop, tmp_path):
     erp.execute("""
         create table goods (id numeric, name text, price text);

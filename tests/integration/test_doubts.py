@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 
 import pytest
 
@@ -138,3 +139,54 @@ def test_answers_that_come_while_the_store_is_away_are_not_turned_into_doubts(wi
     released.set()
     assert tally(deployment.finished(run)) == {"read": 20, "created": 20}
     assert len(api.calls) == 20
+
+
+def test_a_change_made_while_a_create_was_in_doubt_is_still_judged_by_only(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_answer)
+    job = cd.job(erp.profile, api.profile(), things(FIND | {"only": "create", "otherwise": "fail"}), retry={"max": 0})
+    cd.run(job, status=1)
+    rename(erp, 1, "Changed order")
+    assert "has this record already" in cd.run(job, status=1)["failures"][0]["error"]
+    assert (titles(api), cd.json("record", job, "1")[0]["targetId"]) == ([(1, "Good 1")], "501")
+
+
+def test_discarding_a_doubt_that_can_be_looked_up_claims_nothing(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_request)
+    cd.run(job := cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 0}), status=1)
+    cd.call("dlq", "discard", job)
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 1, "created": 1}
+
+
+def test_an_attempt_by_a_run_that_is_then_cancelled_does_not_overtake_another_runs_record(cd, erp, api):
+    erp.stock(1)
+    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 500, "delays": [0.2]})
+    answers = {"Good 1": Answer(500), "Newer": None}
+    api.script = lambda call, usual: answers.get(call.json["title"]) if call.content else usual(call)
+    first = cd.begin(job)
+    eventually(lambda: api.called("POST"))
+    rename(erp, 1, "Newer")
+    keyed = cd.begin(job, "--key", "1")
+    eventually(lambda: sum(call.json["title"] == "Newer" for call in api.called("POST")) > 1)
+    cd.call("runs", "cancel", keyed)
+    api.script = lambda call, usual: usual(call)
+    assert (tally(cd.finished(first)), len(api.things)) == ({"read": 1, "created": 1}, 1)
+
+
+def test_a_newer_version_waits_for_an_update_that_timed_out_and_may_still_land(cd, erp, api):
+    erp.stock(1)
+    api.things["9"], landed = {"id": 9, "sku": "1", "title": "By hand"}, threading.Event()
+
+    def late(call, usual):
+        eventually(lambda: len(api.called("PUT")) > 1 or time.monotonic() > call.time + 3.5)
+        usual(call)
+        landed.set()
+
+    at_first(api, "PUT", late)
+    first = cd.begin(job := cd.job(erp.profile, api.profile(timeout=2), things(FIND), retry={"delays": [1]}))
+    eventually(lambda: api.called("PUT"))
+    rename(erp, 1, "Newer")
+    cd.run(job, "--key", "1")
+    cd.finished(first)
+    assert (landed.wait(10), titles(api)) == (True, [(1, "Newer")])

@@ -1,4 +1,4 @@
-"""A profile's limits, with two execute workers."""
+"""A profile's limits, mostly with two execute workers."""
 
 import threading
 import time
@@ -75,18 +75,18 @@ def test_a_wait_of_more_than_an_hour_is_a_transient_failure(two, erp, api):
     assert (letter["category"], "more than an hour" in letter["error"]) == ("transient", True)
 
 
-def test_a_target_that_does_not_answer_holds_up_no_other_job(two, erp, api):
-    erp.stock(40)
+def test_targets_that_do_not_answer_hold_up_no_other_job(cd, erp, api):
+    erp.stock(10)
     released = threading.Event()
     with Scripted() as stuck:
         stuck.script = lambda call, usual: released.wait(100) and usual(call)
-        jobs = [two.job(erp.profile, stuck.profile(timeout=100), things(), batchSize=1) for _ in range(2)]
-        slow = [two.begin(job) for job in jobs]
-        eventually(lambda: stuck.busy >= 2)
-        assert tally(two.run(two.job(erp.profile, api.profile(), things())))["created"] == 40
+        jobs = [cd.job(erp.profile, stuck.profile(timeout=100), things(), batchSize=1) for _ in range(4)]
+        slow = [cd.begin(job) for job in jobs]
+        eventually(lambda: stuck.busy >= 4)
+        assert tally(cd.run(cd.job(erp.profile, api.profile(), things())))["created"] == 10
         assert not stuck.things
         released.set()
-        assert [tally(two.finished(run))["created"] for run in slow] == [40, 40]
+        assert [tally(cd.finished(run))["created"] for run in slow] == [10] * 4
 
 
 def test_a_cancelled_run_counts_what_reached_the_target_and_the_next_sends_the_rest(two, erp, api):
@@ -99,3 +99,22 @@ def test_a_cancelled_run_counts_what_reached_the_target_and_the_next_sends_the_r
     assert tally(two.finished(run))["created"] == len(api.things) < 100
     two.run(job)
     assert len(api.calls) == 100
+
+
+def test_records_that_match_each_other_make_one_at_the_target_whichever_workers_have_them(two, erp, api):
+    erp.stock(4)
+    mapping = things(FIND)
+    mapping["transformation"]["fields"]["sku"] = {"value": "7"}
+    api.script = lambda call, usual: (usual(call), time.sleep(0.2))[0]
+    assert tally(two.run(two.job(erp.profile, api.profile(), mapping, batchSize=1)))["updated"] == 3
+    assert len(api.things) == 1
+
+
+def test_a_keyed_run_does_not_wait_for_a_long_run_to_the_same_profile(cd, erp, api):
+    erp.stock(2000)
+    job = cd.job(erp.profile, api.profile(rateLimit={"requests": 20, "seconds": 1}), things(), batchSize=500)
+    long = cd.begin(job)
+    eventually(lambda: api.calls)
+    cd.run(job, "--key", "2000")
+    cd.call("runs", "cancel", long)
+    assert len(api.calls) < 500

@@ -3,19 +3,8 @@ import io
 import pytest
 
 from support.scripted import Answer, Scripted
-from support.systems import Erp, eventually, goods, tally, written
-from support.things import FIND, WRITE, at_first, rename, things, titles
-
-
-@pytest.fixture
-def shop(servers):
-    shop = Erp(servers.new_database())
-    shop.execute("create table wares (id serial primary key, sku text, title text, price numeric, active boolean)")
-    return shop
-
-
-def wares(extraction=None, **execution):
-    return things({"table": "wares", "match": "sku", **execution}, extraction)
+from support.systems import eventually, goods, tally, written
+from support.things import FIND, WRITE, rename, things, titles, wares
 
 
 def test_a_record_is_created_once_updated_when_it_changes_and_else_left_alone(cd, erp, api):
@@ -170,76 +159,27 @@ def test_nested_credentials_are_stored_encrypted_and_exported_as_variables(cd, e
     assert "hush" not in f"{exported} {changed} {stored}"
 
 
-def switching_off(**missing):
-    return {"missing": {"fields": {"active": {"value": False}}, **missing}}
-
-
-def test_a_record_that_left_the_source_is_sent_once_and_again_when_it_returns(cd, erp, shop):
-    erp.stock(20)
-    mapping = wares({"cursor": None}) | switching_off()
-    mapping["transformation"]["fields"]["active"] = {"value": True}
-    job = cd.job(erp.profile, shop.profile, mapping)
-    cd.run(job)
-    erp.execute("create table away as select * from goods where id in (4, 5); delete from goods where id in (4, 5)")
-    assert tally(cd.run(job, "--limit", "18")) == {"read": 18, "unchanged": 18}
-    assert tally(cd.run(job, "--dry-run")) == tally(cd.run(job)) == {"read": 20, "unchanged": 18, "removed": 2}
-    assert shop.rows("select sku, title from wares where not active order by 1") == [("4", "Good 4"), ("5", "Good 5")]
-    assert tally(cd.run(job)) == {"read": 18, "unchanged": 18}
-    erp.execute("insert into goods select * from away")
-    assert tally(cd.run(job)) == {"read": 20, "unchanged": 18, "updated": 2}
-    assert shop.value("select bool_and(active) from wares")
-
-
-def test_only_a_read_of_everything_finds_what_is_missing_and_a_mass_exit_sends_nothing(cd, erp, shop):
-    erp.stock(10, "now() - interval '1 day' * n")
-    job = cd.job(erp.profile, shop.profile, wares() | switching_off(maxPercent=20))
-    cd.run(job)
-    erp.execute("delete from goods where id > 7")
-    assert tally(cd.run(job)) == {}
-    assert "3 of 10 delivered records" in (error := cd.run(job, "--mode", "reconcile", status=3)["error"])
-    assert ("maxPercent" in error, shop.value("select count(active) from wares")) == (True, 0)
-
-
-def test_a_refused_farewell_is_parked_and_its_replay_sends_it(cd, erp, api):
-    erp.stock(10)
-    job = cd.job(erp.profile, api.profile(), things(WRITE, {"cursor": None}, **switching_off()))
-    cd.run(job)
-    erp.execute("delete from goods where id = 3")
-    at_first(api, "PUT", lambda call, usual: Answer(409, {"message": "it is in a basket"}), times=2)
-    [letter] = cd.run(job, status=3)["failures"]
-    assert cd.json("dlq", "show", letter["id"])["payload"] == {"active": False}
-    assert tally(cd.replay(job)) == {"read": 1, "removed": 1}
-    assert ([it["sku"] for it in api.things.values() if "active" in it], cd.letters(job)) == (["3"], [])
-
-
-def with_parents(cd, erp, api, *, order, **settings):
-    """Each good refers to the row of the table makers that has its id."""
-    makers = things(WRITE, {"table": "makers"})
-    child = things()
-    child["transformation"]["fields"]["maker"] = {"from": "code", "refAs": "number"}
-    name = cd.job(erp.profile, api.profile(), goods() | {"execution": WRITE})
-    child["transformation"]["fields"]["maker"]["ref"] = f"{name}-makers"
-    job = {"source": f"{name}-in", "target": f"{name}-out", "mappings": [f"{name}-{each}" for each in order]}
-    mappings = {f"{name}-makers": makers, f"{name}-1": child}
-    cd.call("apply", cd.file({"mappings": mappings, "jobs": {name: job | settings}}))
-    return name
-
-
-def test_a_record_that_comes_before_its_parent_has_it_delivered_and_then_goes_through(cd, erp, api):
-    erp.stock(3)
-    erp.execute("create table makers as select id, 'Maker ' || id as name, price, changed from goods")
-    job = with_parents(cd, erp, api, order=["makers", "1"], retry={"delays": [0.2], "max": 200})
-    cd.call("rename", "mapping", f"{job}-makers", f"{job}-parents")
-    assert tally(cd.run(job, "--mapping", f"{job}-1")) == {"read": 3, "created": 3}
-    pairs = {(it["title"], api.things[str(it["maker"])]["title"]) for it in api.things.values() if "maker" in it}
-    assert (pairs, len(api.things)) == ({(f"Good {n}", f"Maker {n}") for n in (1, 2, 3)}, 6)
-
-
-def test_a_parent_that_the_source_lacks_parks_the_child_after_one_attempt_to_fetch_it(cd, erp, api):
+def test_a_deleted_profile_does_not_hand_its_ids_to_another_system_of_its_name(cd, erp, api):
     erp.stock(1)
-    erp.execute("create table makers as select * from goods where false")
-    job = with_parents(cd, erp, api, order=["makers", "1"], retry={"delays": [0.05]})
-    [letter] = cd.run(job, status=1)["failures"]
-    assert (letter["stage"], letter["category"]) == ("transform", "transient")
-    assert f'maker: "1" has no target id yet in the mapping "{job}-makers"' in letter["error"]
-    assert len(cd.json("runs", "list", job)) == 2
+    cd.run(job := cd.job(erp.profile, api.profile(), things()))
+    cd.call("delete", "job", job)
+    cd.call("delete", "profile", f"{job}-out")
+    again = cd.file({"profiles": {f"{job}-out": api.profile(baseUrl=f"{api.url}/elsewhere")}})
+    assert "--forget-ledger" in cd.call("apply", again, status=2).err
+
+
+def test_a_stored_record_is_not_replayed_over_a_fresher_one_that_is_still_on_its_way(cd, api):
+    with Scripted() as source:
+        source.things = {"1": {"id": 1, "name": "Old", "price": 2}}
+        mapping = things(WRITE, {"table": None, "cursor": None, "list": "GET /things"})
+        job = cd.job(source.profile(), api.profile(), mapping, retry={"max": 500, "delays": [0.2]})
+        api.script = lambda call, usual: Answer(422)
+        cd.run(job, status=1)
+        source.things["1"]["name"] = "New"
+        api.script = lambda call, usual: Answer(500) if call.json["title"] == "New" else usual(call)
+        fresher = cd.begin(job)
+        eventually(lambda: api.calls[-1].json["title"] == "New")
+        assert tally(cd.replay(job)) == {}
+        api.script = lambda call, usual: usual(call)
+        cd.finished(fresher)
+    assert (titles(api), cd.letters(job)) == ([(1, "New")], [])

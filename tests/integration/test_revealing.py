@@ -41,7 +41,9 @@ def test_records_whose_hidden_file_was_removed_are_sent_by_the_next_run(begin, t
 
 def test_a_file_that_could_not_be_revealed_appears_with_the_replay(begin, tmp_path):
     (folder := tmp_path / "out").mkdir()
-    deployment, job, run, worker = begin(HELD_AT_THE_END, goods(), outputDirectory=str(folder))
+    deployment, job, run, worker = begin(
+        "hold 1 crossdock_services.execute.revealing:_reveal_all", goods(), outputDirectory=str(folder)
+    )
     folder.rename(tmp_path / "unmounted")
     worker.popen.send_signal(signal.SIGUSR1)
     assert "wait in a hidden file" in deployment.finished(run)["error"]

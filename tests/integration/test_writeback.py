@@ -1,9 +1,10 @@
 import signal
+from datetime import UTC, datetime
 
 import pytest
 
 from support.scripted import Answer, Scripted
-from support.systems import goods, tally, written
+from support.systems import eventually, goods, tally, written
 from support.things import WRITE, at_first, rename, things, titles
 
 BACK = {"fields": {"shop_id": "targetId"}}
@@ -78,8 +79,65 @@ def test_a_writeback_survives_a_crash(without, erp, api, sabotage):
 def test_rows_that_went_into_a_file_can_be_marked_as_exported(cd, erp, drop, tmp_path):
     mapping = goods(table=None, query="select * from goods where synced is null", cursor=None)
     job = cd.job(erp.profile, drop, mapping | {"writeback": {"table": "goods", "fields": {"synced": "now"}}})
-    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 3, "created": 3}, {}]
+    erp.execute("alter table goods add constraint picky check (id <> 2 or synced is null)")
+    assert cd.run(job, status=3)["mappings"][0]["files"]
+    erp.execute("alter table goods drop constraint picky")
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "unchanged": 1}, {}]
     assert len(written(tmp_path)) == 3
+
+
+def test_a_field_that_is_not_read_back_or_comes_back_respelled_makes_no_echo(cd, erp, api):
+    erp.execute("alter table goods add paid numeric(12, 4)")
+    back = {"table": "goods", "fields": {"shop_id": "targetId", "paid": "response.price"}}
+    mapping = things(
+        WRITE, {"table": None, "query": "select id, name, price, changed, paid from goods"}, writeback=back
+    )
+    mapping["normalization"]["fields"]["updatedAt"] = "changed"
+    mapping["transformation"]["fields"]["at"] = "updatedAt"
+    job = cd.job(erp.profile, api.profile(), mapping)
+    assert [tally(cd.run(job)) for _ in range(2)][1] == {"read": 3, "unchanged": 3}
+
+
+def test_a_record_that_is_only_ever_created_gets_its_id_even_if_it_has_changed_since(cd, erp, api):
+    erp.execute("alter table goods add constraint picky check (id <> 2 or shop_id is null)")
+    cd.run(job := cd.job(erp.profile, api.profile(), things(WRITE | {"only": "create"}, writeback=BACK)), status=3)
+    erp.execute("alter table goods drop constraint picky")
+    rename(erp, 2, "Paid")
+    assert (tally(cd.replay(job)), has_all_ids(erp, api)) == ({"read": 1, "filtered": 1}, True)
+
+
+def test_a_cancelled_run_counts_its_deliveries_and_the_next_writes_them_back(without, erp, api):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 1 crossdock_services.execute:write_back")
+    run = deployment.begin(job := deployment.job(erp.profile, api.profile(), things(writeback=BACK)))
+    worker.wait_for("holding")
+    assert tally(deployment.json("runs", "cancel", run)) == {"read": 3, "created": 3}
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert tally(deployment.run(job)) == {"read": 3, "unchanged": 3}
+    assert (has_all_ids(erp, api), len(api.calls)) == (True, 3)
+
+
+def test_a_record_that_its_own_writeback_moves_to_a_later_page_is_no_duplicate(cd, api):
+    with Scripted() as source:
+        source.things = {"1": {"id": 1, "name": "Bolt", "price": 2, "changed": "2026-01-01T00:00:00Z"}}
+
+        def script(call, usual):
+            if call.method == "PATCH":
+                source.things["1"]["changed"] = datetime.now(UTC).isoformat()
+                return usual(call)
+            if call.query:
+                eventually(lambda: "shop_id" in source.things["1"])
+            return Answer(200, {"data": [source.things["1"]], "next": None if call.query else "more"})
+
+        source.script = script
+        paging = {"type": "token", "param": "after", "next": "next"}
+        extraction = {"table": None, "list": "GET /things", "records": "data", "paging": paging}
+        mapping = things(WRITE, extraction, writeback={"request": "PATCH /things/{key}", **BACK})
+        assert tally(cd.run(cd.job(source.profile(), api.profile(), mapping))) == {
+            "read": 2,
+            "created": 1,
+            "unchanged": 1,
+        }
 
 
 def test_a_writeback_to_an_api_is_retried_alone(cd, api):

@@ -12,6 +12,15 @@ def things(execution=WRITE, extraction=None, **blocks):
     return goods(**extraction or {}) | {"execution": execution, **blocks}
 
 
+def wares(extraction=None, **execution):
+    """To the table of the fixture `shop`."""
+    return things({"table": "wares", "match": "sku", **execution}, extraction)
+
+
+def switching_off(**missing):
+    return {"missing": {"fields": {"active": {"value": False}}, **missing}}
+
+
 def titles(api):
     return sorted((int(thing["sku"]), thing["title"]) for thing in api.things.values())
 

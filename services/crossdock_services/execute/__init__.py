@@ -19,7 +19,7 @@ async def execute(site: Site, batch: Batch) -> Leftover:
     await _deliver(site, step, batch, rest)
     if rest.owed:
         await site.broker.nudge(step.run_id, step.job_name)
-        async with turns.of_profile(step.source_id, rest.owed, rest) as is_ours:
+        async with turns.of_profile(step.source_id, step.id, rest.owed, rest) as is_ours:
             if is_ours:
                 await write_back(site, step, batch, rest)
     await site.broker.nudge(step.run_id, step.job_name)
@@ -32,7 +32,7 @@ async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
         if isinstance(writing, FileWriting) and not writing.target.is_remote:
             await append(site, db, step, writing, batch, rest)
             return
-    async with turns.of_profile(step.target_id, batch.positions, rest) as is_ours:
+    async with turns.of_profile(step.target_id, step.id, batch.positions, rest) as is_ours:
         if not is_ours:
             return
         if isinstance(writing, FileWriting):
@@ -42,4 +42,4 @@ async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
             await deliver(site, step, writing, batch, rest)
 
 
-worker = Worker("execute", {Batch: execute, Repair: repair, Reveal: reveal}, at_once=8)
+worker = Worker("execute", {Batch: execute, Repair: repair, Reveal: reveal}, at_once=turns.HANDLERS)

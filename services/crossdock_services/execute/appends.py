@@ -13,6 +13,7 @@ from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentE
 from crossdock.logs import log
 from crossdock.runs import systems
 from crossdock.runs.deciding import FILE_IN_DOUBT
+from crossdock.runs.gate import Held
 from crossdock.runs.settling import settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -44,7 +45,9 @@ async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: B
     try:
         claim = await _write(db, step, target, claim, batch, rest)
     except CrossdockError as error:
-        if not isinstance(error, InDoubtError | AwayError):
+        if isinstance(error, InDoubtError):
+            await claims.expect_landing(db, claim.id, error.seconds)
+        elif not isinstance(error, AwayError):
             await claims.remove(db, claim.id)
         raise
     rest.owed += await _settle_whole(db, step, claim, target.file)
@@ -98,7 +101,7 @@ async def repair(site: Site, message: Repair) -> None:
 async def _lock_file(db: Db, file: str) -> None:
     """For as long as the connection is held."""
     if not await locks.acquire(db, locks.Lock.FILE, file, seconds=FILE_WAIT_SECONDS):
-        raise ThrottledError(f"Another worker is writing {file}.")
+        raise Held(f"Another worker is writing {file}.")
 
 
 async def _give_up_repairs(site: Site, db: Db, file: str) -> None:
@@ -113,6 +116,8 @@ async def _give_up_repairs(site: Site, db: Db, file: str) -> None:
 async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
     await _lock_file(db, file)
     for claim in await claims.on_file(db, file):
+        if claim.may_land:
+            raise Held(f"An append to {file} that got no answer may still arrive.")
         step = await site.step(db, claim.step)
         found = await target.repair(file, claim.intent) if claim.intent else "absent"
         log.warning("repaired an interrupted append", file=file, found=found, records=len(claim.deliveries))

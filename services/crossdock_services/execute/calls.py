@@ -55,5 +55,9 @@ async def _answers(
     except CrossdockError as error:
         return [error] * len(asked)
     except Exception as error:
-        log.exception("unexpected error")
-        return [(InDoubtError if writes else CrossdockError)(Failure.of(error).error)] * len(asked)
+        return [unexpected(error, writes)] * len(asked)
+
+
+def unexpected(error: Exception, writes: bool) -> CrossdockError:
+    log.exception("unexpected error")
+    return (InDoubtError if writes else CrossdockError)(Failure.of(error).error)

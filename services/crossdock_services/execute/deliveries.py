@@ -1,18 +1,17 @@
 """Delivers a batch to a sink."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from msgspec import Raw
 
-from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, TransientError
 from crossdock.logs import log
-from crossdock.mapping.admission import key_part
 from crossdock.runs import doubts
+from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -72,28 +71,24 @@ class Deliveries:
     rest: Rest
     done: int = 0
     is_departed: bool = False
+    behind: set[int] = field(default_factory=set)
+    """The positions that were created with an earlier payload, and are on their way to this one."""
 
     async def admit(
-        self, db: Db, page: Page, positions: Sequence[int], busy: Iterable[Errand]
+        self, db: Db, page: Page, positions: Sequence[int], busy: set[int]
     ) -> tuple[list[Errand], list[int]]:
         """Two records that the same search would find must not both miss, and both be created."""
         self.is_departed, admitted, later = page.is_departed, [], []
-        sought = set(map(self._sought, busy))
         payloads = {at: self.payloads[at] for at in positions}
         for due in await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest):
-            errand = Errand.of(self.step, due)
-            if (values := self._sought(errand)) and values in sought:
+            errand = Errand.of(self.step, due, self.policy.execution.sought)
+            if errand.sought in busy:
                 later.append(errand.position)
-            else:
-                sought.add(values)
-                admitted.append(errand)
+                continue
+            busy |= set() if errand.sought is None else {errand.sought}
+            errand.is_ours |= errand.position in self.behind and self.policy.execution.only is None
+            admitted.append(errand)
         return admitted, later
-
-    def _sought(self, errand: Errand) -> bytes | None:
-        if errand.outgoing.target_id is not None:
-            return None
-        values = [key_part(errand.outgoing.payload, path) for path in self.policy.execution.sought]
-        return exactjson.encode(values) if values and None not in values else None
 
     def journal(self, errand: Errand) -> Result:
         return Result(errand.position, Outcome.OPEN, errand.payload_hash)
@@ -107,21 +102,22 @@ class Deliveries:
         self.done += len(results)
         self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in errands})
         await amendments.start_over(db, step.lane_id, [each.outgoing.key for each in unfinished if each.is_gone])
-        notes = [note for each in unfinished if (note := self._interim(each))]
+        notes = [note for each in unfinished if (note := self._interim(page, each))]
         await amendments.note(db, step.lane_id, step.run_id, page.id, notes)
         again = {each.position for each in unfinished if not each.error or isinstance(each.error, UNTRIED)}
         self.rest.failures += (self._failure(each) for each in unfinished if each.position not in again)
         return sorted(again)
 
-    def _interim(self, errand: Errand) -> Interim | None:
-        key = errand.outgoing.key
-        if not errand.error and not errand.is_gone:
-            return Interim(key, target_id=errand.outgoing.target_id)
-        if not isinstance(errand.error, InDoubtError) or errand.is_stranger:
+    def _interim(self, page: Page, errand: Errand) -> Interim | None:
+        key, target_id = errand.outgoing.key, errand.outgoing.target_id
+        if errand.is_behind:
+            self.behind.add(errand.position)
+            owed = debt(self.step, page, Outcome.CREATED, errand.response) if self.policy.writes_back else None
+            return Interim(key, errand.doubt, target_id=target_id, owed=owed)
+        if not isinstance(errand.error, InDoubtError):
             return None
-        will_resend = errand.exists or self.policy.resends_doubts
-        seconds = math.ceil(errand.error.seconds) if will_resend else None
-        return Interim(key, doubt_hash=errand.payload_hash, doubt_seconds=seconds)
+        seconds = math.ceil(errand.error.seconds) if errand.exists or self.policy.resends_doubts else None
+        return Interim(key, None, errand.payload_hash, seconds, target_id if errand.exists else None)
 
     def _failure(self, errand: Errand) -> Failure:
         assert errand.error

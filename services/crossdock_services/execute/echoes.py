@@ -1,36 +1,86 @@
 """Tells a record that has changed only by its own writeback, which would otherwise go round for ever.
 
-A writeback leaves in the ledger a hash of the record as it should now be. The cursor and the fields that hold
-the time of writing are left out of it, since each source spells times in its own way.
+A writeback notes in the ledger what the fields that it touches held before. A record is an echo if those fields
+still hold what was written, and with their earlier values it gives the payload that was delivered.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from crossdock import exactjson
+from crossdock.errors import CrossdockError
 from crossdock.mapping import paths
+from crossdock.runs import references
 from crossdock.runs.step import Step
-from crossdock.store import ledger
+from crossdock.store import ledger, pages
+from crossdock.store.database import Db
+from crossdock.store.pages import Page
+
+Record = dict[str, Any]
 
 
-def of_record(step: Step, raw: dict[str, Any], written: dict[str, Any] | None = None) -> int:
-    values = dict(_leaves(raw)) | dict(_leaves(written or {}))
-    unsteady = [*step.receipt.clocks, paths.split(step.mapping.extraction.get("cursor") or "")]
-    for steps in unsteady:
-        values.pop(".".join(steps).casefold(), None)
-    # The mapping counts, so that a change to it is sent whenever the record is next read.
-    rules = step.mapping.normalization, step.mapping.transformation
-    return ledger.content_hash(exactjson.encode([rules, sorted(it for it in values.items() if it[1] is not None)]))
+class Touched(msgspec.Struct, array_like=True):
+    path: list[str]
+    before: Any
+    written: Any = None
+    is_checked: bool = False
+    """Not for the cursor and the time of writing, which the source sets or spells in its own way."""
 
 
-def _leaves(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str | None]]:
-    """As text, because the id "42" may come back from a column of numbers."""
+def expected(step: Step, raw: Record, written: Record) -> str:
+    touched = [
+        Touched(path, paths.follower(path)(raw), value, tuple(path) not in step.receipt.clocks)
+        for path, value in _leaves(written, [])
+    ]
+    if cursor := step.mapping.extraction.get("cursor"):
+        path = [cursor] if cursor in raw else paths.split(cursor)
+        touched.append(Touched(path, paths.follower(path)(raw)))
+    return exactjson.encode(touched).decode()
+
+
+async def among(db: Db, step: Step, page: Page, known: dict[int, tuple[str, int]]) -> list[int]:
+    """Takes what was expected and the hash of the delivered payload, by position."""
+    raws = await pages.records(db, page.id) if known else []
+    undone = {at: raw for at, (echo, _) in known.items() if (raw := _undone(exactjson.decode(raws[at]), echo))}
+    with (await references.look_up(db, step, step.plan.through, undone.values())).lent():
+        return [at for at, raw in undone.items() if _payload_hash(step, raw) == known[at][1]]
+
+
+def _payload_hash(step: Step, raw: Record) -> int | None:
+    with suppress(CrossdockError):
+        return ledger.content_hash(exactjson.encode(step.plan.through(raw)))
+    return None
+
+
+def _undone(raw: Record, echo: str) -> Record | None:
+    """None where someone has changed a written field since."""
+    for each in msgspec.convert(exactjson.decode(echo), list[Touched]):
+        *parents, name = each.path
+        holder = paths.follower(parents)(raw)
+        if isinstance(holder, dict) and name in holder:
+            if each.is_checked and _value(holder[name]) != _value(each.written):
+                return None
+            holder[name] = each.before
+    return raw
+
+
+def _value(value: Any) -> object:
+    """The id "42" may come back from a column of numbers as 42.00, and true as 1."""
+    if not isinstance(value, str):
+        return value
+    with suppress(ArithmeticError):
+        if (number := Decimal(value)).is_finite():
+            return number
+    with suppress(ValueError):
+        return datetime.fromisoformat(value).date()
+    return value.strip().casefold()
+
+
+def _leaves(record: Record, parents: Sequence[str]) -> Iterator[tuple[list[str], Any]]:
     for name, value in record.items():
-        path = prefix + name.casefold()
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{path}.")
-        elif isinstance(value, int | Decimal):
-            yield path, str(int(value) if isinstance(value, bool) else value)
-        else:
-            yield path, value if value is None or isinstance(value, str) else exactjson.encode(value).decode()
+        yield from _leaves(value, [*parents, name]) if isinstance(value, dict) else [([*parents, name], value)]

@@ -16,16 +16,16 @@ from typing import Any, Generic, Protocol, TypeVar
 from crossdock.broker.consumer import pause
 from crossdock.broker.messages import Failure, Leftover
 from crossdock.errors import AwayError, CrossdockError
-from crossdock.runs.gate import Held
+from crossdock.runs.gate import POLL_SECONDS, Held
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.store import claims, locks, pages
 from crossdock.store.database import Db
 from crossdock.store.ledger import Result
 from crossdock.store.pages import Page
-from crossdock_services.execute.calls import Caller
+from crossdock_services.execute.calls import Caller, unexpected
+from crossdock_services.execute.turns import TURN_SECONDS
 
-TURN_SECONDS = 5
 LEASE_SECONDS = 3
 """A request begins only this soon after its claim was renewed, and so ends before the claim's deadline."""
 LONGEST_ROUND = 1
@@ -34,14 +34,16 @@ LONGEST_ROUND = 1
 class Task(Protocol):
     position: int
     error: CrossdockError | None
+    sought: int | None
+    """Stands for the values by which the target is searched for it."""
 
 
 T = TypeVar("T", bound=Task)
 
 
 class Work(Protocol[T]):
-    async def admit(self, db: Db, page: Page, positions: Sequence[int], busy: Iterable[T]) -> tuple[list[T], list[int]]:
-        """What is to be done for these positions, and those that must wait for one that is under way."""
+    async def admit(self, db: Db, page: Page, positions: Sequence[int], busy: set[int]) -> tuple[list[T], list[int]]:
+        """What is to be done for these positions, and those that must wait for a search that is `busy`."""
 
     def journal(self, task: T) -> Result:
         """What the claim says of it. A payload hash becomes a doubt if the worker dies."""
@@ -56,7 +58,7 @@ class Flow(Generic[T]):
     def __init__(self, site: Site, step: Step, page: int, caller: Caller, work: Work[T], size: int, timeout: float):
         self._site, self._step, self._page, self._caller, self._work = site, step, page, caller, work
         self._gate, self._size, self._due = caller.gate, size, timedelta(seconds=LEASE_SECONDS + timeout + 1)
-        self._claim = 0
+        self._claim, self._is_blocked = 0, False
         self._claimed: dict[int, T] = {}
         self._ended: list[T] = []
         self._calls: set[asyncio.Task[None]] = set()
@@ -119,6 +121,8 @@ class Flow(Generic[T]):
             call.add_done_callback(self._calls.discard)
         if any(each.error is None for each in ended):
             await self._gate.went_well()
+        if self._is_blocked and not self._claimed:
+            await asyncio.sleep(POLL_SECONDS)
         self._woken.clear()
         self._wake_when_due()
         return bool(self._claimed or (self.waiting and goes_on))
@@ -153,15 +157,20 @@ class Flow(Generic[T]):
         room = (self._size if self._size > 1 else 2 * self._width) - len(self._claimed)
         if page and goes_on and self.waiting and room > 0:
             positions = [self.waiting.popleft() for _ in range(min(room, len(self.waiting)))]
-            admitted, later = await self._work.admit(db, page, positions, self._claimed.values())
+            busy = {*self._sought(), *await claims.sought_by_others(db, self._step.lane_id, self._claim)}
+            admitted, later = await self._work.admit(db, page, positions, busy)
             self.waiting.extend(later)
+            self._is_blocked = bool(later) and not admitted
             self._claimed |= {each.position: each for each in admitted}
         await self._write_claim(db, page)
         return admitted
 
+    def _sought(self) -> list[int]:
+        return [each.sought for each in self._claimed.values() if each.sought is not None]
+
     async def _write_claim(self, db: Db, page: Page | None) -> None:
         by_key = {page.keys[at] or "": self._work.journal(task) for at, task in self._claimed.items()} if page else {}
-        await claims.move(db, self._claim, by_key, self._due)
+        await claims.move(db, self._claim, by_key, self._sought(), self._due)
         if time.monotonic() - self._began > TURN_SECONDS:
             await pages.postpone(db, self._page, self._site.overdue)
 
@@ -179,6 +188,8 @@ class Flow(Generic[T]):
                     await self._work.do(tasks)
                 except AwayError as away:
                     error = self._caller.halt = away
+                except Exception as fault:
+                    error = unexpected(fault, writes=True)
             for each in tasks if error else ():
                 each.error = each.error or error
         self._ended += tasks

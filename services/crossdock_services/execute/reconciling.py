@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from crossdock import exactjson, limits
 from crossdock.connectors.writing import Held, Outgoing, Sink
 from crossdock.errors import CrossdockError, GoneError, PermanentError
+from crossdock.mapping.admission import key_part
 from crossdock.runs.deciding import Policy, only_hit
 from crossdock.runs.step import Step
-from crossdock.store.ledger import Outcome, Result
+from crossdock.store.ledger import Outcome, Result, content_hash
 from crossdock_services.execute.calls import Caller
 from crossdock_services.execute.triage import Due
 
@@ -28,37 +29,42 @@ class Errand:
     is_ours: bool
     """If the target has it, that is by a create of ours that got no answer."""
     doubt: int | None
-    was_known: bool
+    sought: int | None
     was_found: bool = False
     is_gone: bool = False
+    is_behind: bool = False
+    """That create went through, with an earlier payload."""
     result: Result | None = None
     response: Any = None
     error: CrossdockError | None = None
 
     @classmethod
-    def of(cls, step: Step, due: Due) -> "Errand":
+    def of(cls, step: Step, due: Due, sought: Sequence[str]) -> "Errand":
         entry: Any = due.entry or {}
-        doubt = entry.get("doubt_hash")
+        doubt, payload = entry.get("doubt_hash"), exactjson.decode(due.payload)
         # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
         attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
-        key = str(uuid.uuid5(step.lane_salt, attempt))
-        outgoing = Outgoing(due.key, exactjson.decode(due.payload), entry.get("target_id"), key)
-        is_ours = doubt is not None and entry["payload_hash"] is None
-        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, doubt, due.exists)
+        outgoing = Outgoing(due.key, payload, entry.get("target_id"), str(uuid.uuid5(step.lane_salt, attempt)))
+        values = [key_part(payload, path) for path in sought] if outgoing.target_id is None else []
+        search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
+        is_ours = doubt is not None and not due.exists
+        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, doubt, search)
 
     @property
     def is_done(self) -> bool:
-        return bool(self.result or self.error)
-
-    @property
-    def is_stranger(self) -> bool:
-        """The target had it before anything was sent, so the ledger has nothing that could be in doubt."""
-        return self.was_found and not self.was_known
+        return bool(self.result or self.error or self.is_behind)
 
     def learn(self, held: Held) -> None:
         if held.target_id is not None:
-            self.outgoing = replace(self.outgoing, target_id=limits.trim_reason(held.target_id))
+            self.outgoing = replace(self.outgoing, target_id=limits.trim_reason(str(held.target_id)))
         self.response = self.response if held.record is None else held.record
+
+    def adopt(self) -> None:
+        """The target holds what the create in doubt made."""
+        if self.doubt == self.payload_hash:
+            self.end(Outcome.CREATED, self.payload_hash)
+        else:
+            self.is_behind = True
 
     def end(self, outcome: Outcome, payload_hash: int | None) -> None:
         self.result = Result(self.position, outcome, payload_hash, self.outgoing.target_id)
@@ -96,7 +102,7 @@ class Reconciler:
             if not errand.exists:
                 errand.end(Outcome.REMOVED, errand.payload_hash)
         elif errand.exists and errand.is_ours and self.policy.execution.only == "create":
-            errand.end(Outcome.CREATED, errand.doubt)
+            errand.adopt()
         else:
             try:
                 if self.policy.rules_out(errand.exists):
@@ -108,7 +114,9 @@ class Reconciler:
         for errand, held in await self._answers(self.sink.create, errands):
             errand.learn(held)
             # A target that knows the idempotency key answers with what the first attempt made, and keeps that.
-            if errand.doubt in (None, errand.payload_hash) or not self.sink.is_idempotent or held.target_id is None:
+            if errand.is_ours and self.sink.is_idempotent:
+                errand.adopt()
+            else:
                 errand.end(Outcome.CREATED, errand.payload_hash)
 
     async def _update(self, errands: Sequence[Errand]) -> None:

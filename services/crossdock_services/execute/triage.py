@@ -7,13 +7,13 @@ from typing import Any
 import asyncpg
 import msgspec
 
-from crossdock import exactjson
 from crossdock.broker.messages import Failure, Leftover
 from crossdock.errors import PermanentError
+from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, Need, Policy
 from crossdock.runs.settling import settle
 from crossdock.runs.step import Step
-from crossdock.store import amendments, claims, ledger, pages
+from crossdock.store import amendments, claims, ledger, steps
 from crossdock.store.amendments import Interim
 from crossdock.store.database import Db
 from crossdock.store.ledger import Outcome, Result
@@ -25,6 +25,8 @@ from crossdock_services.execute import echoes
 class Rest(Leftover):
     owed: list[int] = field(default_factory=list)
     """Positions that have been delivered, and wait for their writeback."""
+    changed: set[int] = field(default_factory=set)
+    """Those of them that have changed since, and must be judged again after it."""
 
 
 class Due(msgspec.Struct, gc=False):
@@ -36,14 +38,6 @@ class Due(msgspec.Struct, gc=False):
     payload_hash: int
     exists: bool
     entry: asyncpg.Record | None
-
-
-class Debt(msgspec.Struct, frozen=True):
-    """A writeback that is owed, as the ledger keeps it."""
-
-    version: int
-    outcome: Outcome
-    response: Any = None
 
 
 async def unclaimed(db: Db, step: Step, page: Page, positions: Iterable[int], rest: Rest) -> dict[str, int]:
@@ -60,7 +54,7 @@ async def sort_out(
     # Claims before the ledger: a delivery that ends in between is then seen in one or the other.
     wanted = await unclaimed(db, step, page, payloads, rest)
     if step.scopes[0].named and not policy.is_file and not policy.resends_doubts:
-        await amendments.accept_word(db, step.lane_id, step.run_id, page.id, list(wanted))
+        await amendments.accept_word(db, step.lane_id, step.run_id, list(wanted))
     entries = await ledger.look_up(db, step.lane_id, list(wanted))
     due, skipped = [], []
     for key, at in wanted.items():
@@ -73,21 +67,24 @@ async def sort_out(
             skipped.append(Result(at, Outcome.REMOVED if is_removed else Outcome.UNCHANGED))
         elif need is Need.WRITEBACK:
             rest.owed.append(at)
+            rest.changed.update([at] if entries[key]["payload_hash"] != payload_hash else [])
         elif need is Need.TIME:
             rest.defer([at])
         else:
             reason = FILE_IN_DOUBT.format(file="an earlier run's file") if policy.is_file else CREATE_IN_DOUBT
             rest.failures.append(Failure("unknown", reason, at, doubt=entries[key]["doubt_hash"]))
-    if policy.skips_echoes and not page.is_departed:
-        skipped += (Result(at, Outcome.UNCHANGED) for at in await _echoes(db, step, page, due))
-    await settle(db, step, page, skipped)
+    await settle(db, step, page, skipped + await _needless(db, step, page, due, policy))
     return [each for each in due if page.is_open(each.position)]
 
 
-async def _echoes(db: Db, step: Step, page: Page, due: Sequence[Due]) -> list[int]:
-    expected = {it.position: it.entry["echo"] for it in due if it.entry and it.entry["echo"] is not None}
-    raws = await pages.records(db, page.id) if expected else []
-    return [at for at, echo in expected.items() if echoes.of_record(step, exactjson.decode(raws[at])) == echo]
+async def _needless(db: Db, step: Step, page: Page, due: Sequence[Due], policy: Policy) -> list[Result]:
+    if page.is_departed:  # A record that has come back under another key must not be switched off.
+        shared = await ledger.sharing_ids(db, step.lane_id, [each.key for each in due])
+        return [Result(each.position, Outcome.REMOVED) for each in due if each.key in shared]
+    if not policy.skips_echoes:
+        return []
+    known = {it.position: (it.entry["echo"], it.entry["payload_hash"]) for it in due if it.entry and it.entry["echo"]}
+    return [Result(at, Outcome.UNCHANGED) for at in await echoes.among(db, step, page, known)]
 
 
 async def by_ledger_alone(db: Db, step: Step, page: Page, due: list[Due], policy: Policy, rest: Rest) -> list[Result]:
@@ -118,19 +115,14 @@ async def record(
         return []
     owed = [each for each in results if each.payload_hash is not None and page.is_open(each.position)]
     rows = [
-        Interim(key, it.payload_hash, target_id=it.target_id, owed=_debt(step, page, it, responses.get(it.position)))
+        Interim(
+            key, it.payload_hash, target_id=it.target_id, owed=debt(step, page, it.outcome, responses.get(it.position))
+        )
         for it in owed
         if (key := page.keys[it.position])
     ]
     await amendments.note(db, step.lane_id, step.run_id, page.id, rows)
-    await settle(db, step, page, [each for each in results if each.payload_hash is None], file)
+    await settle(db, step, page, [each for each in results if each.payload_hash is None])
+    if file and owed:
+        await steps.add_file(db, step.id, file)
     return [each.position for each in owed]
-
-
-def _debt(step: Step, page: Page, result: Result, response: Any) -> str:
-    try:
-        return exactjson.encode(
-            Debt(page.id, result.outcome, response if step.receipt.reads_response else None)
-        ).decode()
-    except (ValueError, TypeError, RecursionError):  # A reply that JSON cannot hold must not lose the delivery.
-        return exactjson.encode(Debt(page.id, result.outcome)).decode()

@@ -9,6 +9,8 @@ from weakref import WeakValueDictionary
 
 from crossdock.broker.messages import Leftover
 
+HANDLERS = 8
+TURN_SECONDS = 5
 MOMENT = 0.5
 LONGEST_PUT_OFF = 30
 
@@ -16,26 +18,27 @@ LONGEST_PUT_OFF = 30
 @dataclass
 class _Line:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    waiting: int = 0
+    steps: list[int] = field(default_factory=list)
+    """The step of each batch that has the turn or waits for it."""
     taken_at: float = 0
     backlog: float = 0
     """The seconds of work that the last turn left undone, at its own pace."""
 
-    async def take(self) -> bool:
-        """The next in line waits as long as it takes, so the system is never idle. Others wait only briefly."""
-        is_next = not self.waiting
-        if not is_next and self.lock.locked() and time.monotonic() - self.taken_at > MOMENT:
-            return False
-        self.waiting += 1
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if is_next else 2 * MOMENT):
-                    await self.lock.acquire()
-                self.taken_at = time.monotonic()
-                return True
-            return False
-        finally:
-            self.waiting -= 1
+    def patience(self, step: int) -> float:
+        """One batch waits so that the system is never idle, and one of each other step so that none starves."""
+        held_for = time.monotonic() - self.taken_at if self.lock.locked() else 0
+        has_room = sum(len(line.steps) for line in _profiles.values()) < HANDLERS - 2
+        if has_room and held_for < TURN_SECONDS + 1 and (len(self.steps) < 2 or step not in self.steps):
+            return (TURN_SECONDS + 1) * max(1, len(self.steps))
+        return 2 * MOMENT if held_for < MOMENT else 0
+
+    async def take(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.lock.acquire()
+            self.taken_at = time.monotonic()
+            return True
+        return False
 
 
 _steps: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
@@ -48,16 +51,21 @@ def in_order(step: int) -> asyncio.Lock:
 
 
 @asynccontextmanager
-async def of_profile(profile: int, positions: Sequence[int], leftover: Leftover) -> AsyncIterator[bool]:
+async def of_profile(profile: int, step: int, positions: Sequence[int], leftover: Leftover) -> AsyncIterator[bool]:
     """Gives whether the turn has come. If not, the positions are put off."""
     line = _profiles.setdefault(profile, _Line())
-    if not await line.take():
-        leftover.defer(positions, min(line.backlog / 2, LONGEST_PUT_OFF))
-        yield False
-        return
+    seconds, is_behind_its_own = line.patience(step), step in line.steps
+    line.steps.append(step)
     try:
-        yield True
-        undone = len(leftover.unreached)
-        line.backlog = (time.monotonic() - line.taken_at) * undone / max(1, len(positions) - undone)
+        if not await line.take(seconds):
+            leftover.defer(positions, min(line.backlog / 2, LONGEST_PUT_OFF) if is_behind_its_own else 0)
+            yield False
+            return
+        try:
+            yield True
+            undone = len(leftover.unreached)
+            line.backlog = (time.monotonic() - line.taken_at) * undone / max(1, len(positions) - undone)
+        finally:
+            line.lock.release()
     finally:
-        line.lock.release()
+        line.steps.remove(step)

@@ -1,6 +1,6 @@
 """Pays the writebacks that the ledger says are owed. Only then are their records settled."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,7 +10,7 @@ from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.reading import Note, Scribe
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, ThrottledError, TransientError
-from crossdock.runs import doubts, references, systems
+from crossdock.runs import debts, doubts, references, systems
 from crossdock.runs.settling import settle
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -21,13 +21,13 @@ from crossdock.store.pages import Page
 from crossdock_services.execute import echoes, triage
 from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
-from crossdock_services.execute.triage import Debt, Rest
+from crossdock_services.execute.triage import Rest
 
 PREFACE = "The record was delivered, and only its writeback failed. A replay repeats nothing else."
 
 
 async def write_back(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
-    own = Rest()
+    own = Rest(changed=rest.changed)
     try:
         await _write(site, step, batch, rest.owed, own)
     except AwayError:
@@ -58,8 +58,9 @@ class Payment:
     position: int
     note: Note
     outcome: Outcome
-    echo: int
+    echo: str | None
     error: CrossdockError | None = None
+    sought: int | None = None
 
 
 @dataclass
@@ -71,16 +72,15 @@ class Writebacks:
     _raws: list[msgspec.Raw] | None = None
 
     async def admit(
-        self, db: Db, page: Page, positions: Sequence[int], busy: Iterable[Payment]
+        self, db: Db, page: Page, positions: Sequence[int], busy: set[int]
     ) -> tuple[list[Payment], list[int]]:
         step, payments = self.step, []
         wanted = await triage.unclaimed(db, step, page, positions, self.rest)
-        owed = await amendments.owed(db, step.lane_id, list(wanted))
+        owed = await debts.owed(db, step, wanted)
         self._raws = self._raws or await pages.records(db, page.id)
         raws = {key: exactjson.decode(self._raws[wanted[key]]) for key in owed}
         ids = await references.look_up(db, step, step.plan.to_canonical, raws.values())
-        for key, (stored, target_id) in owed.items():
-            debt = msgspec.convert(exactjson.decode(stored), Debt)
+        for key, (debt, target_id) in owed.items():
             if debt.version > page.id:  # A newer version has been delivered since, and pays for itself.
                 continue
             try:
@@ -91,10 +91,14 @@ class Writebacks:
                 self.rest.failures.append(Failure.of(error, wanted.pop(key)))
                 continue
             outcome = debt.outcome if debt.version == page.id else Outcome.UNCHANGED
-            echo = echoes.of_record(step, raws[key], fields)
+            echo = None if wanted[key] in self.rest.changed else echoes.expected(step, raws[key], fields)
             payments.append(Payment(wanted.pop(key), Note(key, target_id, fields), outcome, echo))
-        await settle(db, step, page, [Result(at, Outcome.UNCHANGED) for at in wanted.values()])
+        await self._settle(db, page, [Result(at, Outcome.UNCHANGED) for at in wanted.values()])
         return payments, []
+
+    async def _settle(self, db: Db, page: Page, results: list[Result]) -> None:
+        self.rest.unreached += (each.position for each in results if each.position in self.rest.changed)
+        await settle(db, self.step, page, [each for each in results if each.position not in self.rest.changed])
 
     def journal(self, payment: Payment) -> Result:
         return Result(payment.position, Outcome.OPEN)
@@ -107,7 +111,7 @@ class Writebacks:
 
     async def conclude(self, db: Db, page: Page, payments: Sequence[Payment]) -> list[int]:
         paid = [each for each in payments if not each.error]
-        await settle(db, self.step, page, [Result(each.position, each.outcome) for each in paid])
+        await self._settle(db, page, [Result(each.position, each.outcome) for each in paid])
         await amendments.pay(db, self.step.lane_id, {each.note.key: each.echo for each in paid})
         for each in payments:
             if each.error and not isinstance(each.error, UNTRIED):

@@ -14,7 +14,7 @@ from crossdock.limits import BATCH_BYTES
 from crossdock.mapping.admission import key_of
 from crossdock.runs import departures
 from crossdock.runs.step import Step
-from crossdock.store import letterbox, runs
+from crossdock.store import letterbox, pages, runs
 from crossdock.store.database import Db, clock
 from crossdock.store.ledger import NO_SOURCE
 
@@ -65,10 +65,14 @@ class _Replay:
         await letterbox.supersede(self.db, of_other_lanes)
 
     async def _unfound(self, unread: dict[str, list[asyncpg.Record]]) -> AsyncGenerator[Chunk]:
-        """A stored row that shared its key with another is not sent, since it would overwrite that one."""
+        """A stored row that shared its key with another is not sent, since it would overwrite that one.
+
+        Nor is one whose key another run has read afresh, and is still delivering.
+        """
         has_left = isinstance(self.reader, Fetcher) and self.reader.keeps_records
         departed, gone, stored, weight = [], [], [], 0
-        for key, letters in unread.items():
+        fresher = await pages.open_keys(self.db, self.step.lane_id, list(unread)) if unread else ()
+        for key, letters in ((key, letters) for key, letters in unread.items() if key not in fresher):
             if letters[-1]["source_hash"] == NO_SOURCE and self.step.mapping.missing:
                 departed.append(key)
             elif has_left or letters[-1]["source_hash"] == NO_SOURCE:

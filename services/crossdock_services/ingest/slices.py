@@ -132,7 +132,8 @@ class Slice:
         async with self.db.transaction():
             kept, marks = await sieve.sift(self.db, chunk.records, scope.room(progress.counted))
             await self._add_pages(kept)
-            progress.position, progress.counted = chunk.position or progress.position, progress.counted + len(kept)
+            progress.position = progress.position if chunk.position is None else chunk.position
+            progress.counted += len(kept)
             progress.highest = watch.highest(progress.highest, marks) if watch else None
             await self._commit(len(kept))
 

@@ -21,7 +21,13 @@ async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) ->
     except ConfigurationError as error:
         here = ("profiles", source.name)
         raise ConfigurationError(Problem((*here, *it.path), it.message, source.file) for it in error.problems) from None
+    if profile.spends_tokens:
+        raise UsageError(
+            f'"{source.name}" logs in with a refresh token, which a preview could use up. Preview with --sample, or '
+            "apply the job and use `crossdock run --dry-run`."
+        )
     extraction = parse(connector.source.extraction, chosen.mapping.extraction)
+    extraction = extraction.suited_to(chosen.plan.conventions, seeks_missing=False)
     async with connector.source.open(profile, extraction, chosen.plan.source_paths, LocalContext(profile)) as reader:
         return await first_records(reader, limit, _floor(reader, extraction.since))
 

@@ -67,7 +67,7 @@ def _ingested(key: Sequence[str], record: SourceRecord) -> Trace:
     raw, error = _opened(record)
     if key and (flaw := admission.key_flaw(record.key)):
         error = f"The record's key ({', '.join(key)}) {flaw}. Correct it at the source, or change extraction.key."
-        return Trace(None, raw, error=Fault("ingest", error))
+        return Trace(None, raw, error=Fault("ingest", record.error or error))
     return Trace(record.key, raw, error=Fault("ingest", error) if error else None)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
 from structlog.contextvars import bind_contextvars
 
 from crossdock.broker import topology
@@ -73,23 +74,28 @@ class Handling:
             log.info("put off", reason=str(error))
             return await self._again(message, envelope.retries, topology.put_off_delay(error.seconds))
         retry = message.retry if isinstance(message, Batch | Read | Reveal) else Retries.of(Retry())
-        if not retry.allows(failure.category, envelope.retries):
+        spent = envelope.retries
+        if isinstance(message, Batch) and failure.category == "transient":
+            spent, message = message.outages, replace(message, outages=message.outages + 1)
+        if not retry.allows(failure.category, spent):
             return await self._park(envelope, message, failure)
         log.warning("retrying", retry=envelope.retries + 1, error=failure.error)
-        return await self._again(message, envelope.retries + 1, retry.delay(envelope.retries))
+        return await self._again(message, envelope.retries + 1, retry.delay(spent))
 
     async def _follow_up(self, envelope: Envelope, batch: Batch, leftover: Leftover) -> None:
-        spent = envelope.retries
+        spent, afresh = max(0, envelope.retries - batch.outages), replace(batch, outages=0)
         again = {
             it.position: it for it in leftover.failures if it.doubt is None and batch.retry.allows(it.category, spent)
         }
         if leftover.put_off:
-            await self._again(batch.only(set(leftover.put_off)), spent, topology.put_off_delay(leftover.wait))
+            await self._again(
+                batch.only(set(leftover.put_off)), envelope.retries, topology.put_off_delay(leftover.wait)
+            )
         if leftover.unreached:
-            await self._again(batch.only(set(leftover.unreached)), spent, 0)
+            await self._again(afresh.only(set(leftover.unreached)), spent, 0)
         if again:
             log.warning("retrying", retry=spent + 1, records=len(again), error=next(iter(again.values())).error)
-            await self._again(batch.only(again), spent + 1, batch.retry.delay(spent))
+            await self._again(afresh.only(again), spent + 1, batch.retry.delay(spent))
         if exhausted := [each for each in leftover.failures if each.position not in again]:
             log.error("parking", records=len(exhausted), error=exhausted[0].error)
             await self.broker.send(batch.failed(exhausted, spent))

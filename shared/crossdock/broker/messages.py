@@ -99,6 +99,8 @@ class Batch(StepMessage, frozen=True, kw_only=True):
     page: Id
     positions: list[Count]
     records: list[Raw]
+    outages: Count = 0
+    """How many of its retries were of the batch as a whole, and so say nothing about its records."""
 
     def __post_init__(self) -> None:
         if not len(self.positions) == len(self.records) == len(set(self.positions)):

@@ -40,10 +40,18 @@ class Blocks:
             self._report(execution.problems(self._shape), "execution")
         if self._document.get("writeback") is not None:
             self._writeback(source, extraction)
+        if self._fields("missing"):
+            self._missing(execution, self._shape if isinstance(target, FileTarget) else None)
+
+    def _missing(self, execution: Execution | None, columns: dict[str, Shape] | None) -> None:
         with self._reporting("missing", "fields"):
-            names = compile_missing(self._fields("missing")).shape
-            if isinstance(target, FileTarget) and self._shape:
-                self._report(_not_columns(names, self._shape), "missing", "fields")
+            shape = compile_missing(self._fields("missing")).shape
+            self._report(_not_columns(shape, columns) if columns else [], "missing", "fields")
+            for path in execution.needed_by_update if execution else ():
+                if not_in_payload(path, shape):
+                    fix = f'Give it a rule here, such as "{path}": "key", or address the update by its id.'
+                    flaw = f'an update needs "{path}", and only these fields are sent. {fix}'
+                    self._report([Problem(("missing", "fields"), flaw)])
 
     def _compile(self) -> dict[str, Shape] | None:
         blocks, named = self._document, self._document.get("entityType")

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from crossdock.connectors.scale import spelled_cursor
 from crossdock.errors import Problem, suggest
 from crossdock.mapping import paths
+from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.shape import Shape
 from crossdock.mapping.spec import Fields
 from crossdock.models import Model
@@ -60,6 +61,11 @@ class Profile(Model):
         """The seconds from one request to the next."""
         return self.rate_limit.seconds / self.rate_limit.requests if self.rate_limit else 0
 
+    @property
+    def spends_tokens(self) -> bool:
+        """True where logging in may use up a credential, so that it must not be done without the store."""
+        return False
+
     def warnings(self) -> Iterable[str]:
         return []
 
@@ -88,6 +94,10 @@ class Extraction(Model):
         """What a saved cursor is a value of. One saved on another basis is not applied."""
         return self.cursor or ""
 
+    def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
+        """With the defaults that follow from the rest of the mapping. With `missing`, a skipped record is removed."""
+        return self
+
     def problems(self) -> list[Problem]:
         if self.since and not self.cursor:
             return [Problem(("since",), 'needs "cursor", the field that it is a value of. Add that key.')]
@@ -111,6 +121,11 @@ class Execution(Model):
         """What does not fit payloads of this shape."""
         if "otherwise" in self.model_fields_set and not self.only:
             return [Problem(("otherwise",), 'says what to do where "only" rules a record out. Add that key.')]
+        return []
+
+    @property
+    def needed_by_update(self) -> list[str]:
+        """The payload paths without which an update cannot be addressed."""
         return []
 
 

@@ -36,6 +36,7 @@ class FaultyMapping(ConfigurationError):
 class Plan:
     entity_type: str
     payload_shape: dict[str, Shape]
+    conventions: Conventions
     source_paths: frozenset[tuple[str, ...]]
     """What is read of a source record, without list positions and without paths that only lead to others."""
     references: dict[tuple[str | int, ...], str]
@@ -101,7 +102,7 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
     reads = _longest(source.reads)
     commas = {**(normalization if isinstance(normalization, dict) else {}), "decimalSeparator": ","}
     other = None if first.decimal_separator else cache(partial(compile_plan, entity_type, commas, transformation))
-    facts = entity_type.lower(), payload.known.shape, reads, site.references
+    facts = entity_type.lower(), payload.known.shape, conventions, reads, site.references
     return Plan(*facts, keep, canonical.read, payload.read, required, other)
 
 

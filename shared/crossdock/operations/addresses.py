@@ -18,8 +18,9 @@ CHOOSE = (
 )
 
 
-async def guard(db: Db, entry: Entry, id: int, before: Document, choice: Choice, *, dry_run: bool) -> list[Problem]:
-    old, new = _address(before), _address(entry.document)
+async def guard(db: Db, entry: Entry, choice: Choice, *, dry_run: bool) -> list[Problem]:
+    new = of(entry.document)
+    id, old = await configuration.address(db, entry.name) or (0, new)
     if old == new or choice == "keep":
         return []
     lanes = await configuration.lanes_to(db, id)
@@ -31,7 +32,7 @@ async def guard(db: Db, entry: Entry, id: int, before: Document, choice: Choice,
     return []
 
 
-def _address(profile: Document) -> Document:
+def of(profile: Document) -> Document:
     """A new password, or https in place of http, is no new address."""
     keys = find_connector(profile["connector"]).profile.address_keys
     return {"connector": profile["connector"].strip().lower(), **{key: _place(profile.get(key)) for key in keys}}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from crossdock import exactjson
 from crossdock.config.checks import check
-from crossdock.config.credentials import HIDDEN, split_credentials, with_credentials
+from crossdock.config.credentials import HIDDEN, split_credentials
 from crossdock.config.loading import Loaded
 from crossdock.config.models import KINDS, Document, Entry, Kind
 from crossdock.errors import ConfigurationError, PermanentError, Problem
@@ -50,11 +50,12 @@ async def apply(
             changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
             if old := stored.get((entry.kind, entry.name)):
                 findings.warnings += await _consequences(db, entry, old)
-            if old and entry.kind == "profile":
-                before = with_credentials(old.document, _credentials(site, old))
-                findings.problems += await addresses.guard(db, entry, old.id, before, choice, dry_run=dry_run)
+            if entry.kind == "profile":
+                findings.problems += await addresses.guard(db, entry, choice, dry_run=dry_run)
             if changes[-1].change != "unchanged" and not dry_run:
                 await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
+                if entry.kind == "profile":
+                    await configuration.save_address(db, entry.name, addresses.of(entry.document))
         if findings.problems:
             raise ConfigurationError(findings.problems)
     return changes, findings.warnings

@@ -30,7 +30,7 @@ class Need(Enum):
     """Unless the target turns out to have the record."""
     UPDATE = auto()
     WRITEBACK = auto()
-    """It has been delivered, and only this is left."""
+    """It has been delivered, and is still owed this."""
     TIME = auto()
     """A request that got no answer may still take effect."""
     PERSON = auto()
@@ -43,7 +43,7 @@ class Policy:
     skips_unchanged: bool
     writes_back: bool
     skips_echoes: bool
-    is_replay: bool
+    is_full: bool
     is_file: bool = False
     resends_doubts: bool = False
 
@@ -55,12 +55,12 @@ class Policy:
         elif execution.skip_unchanged is not None:
             skips = execution.skip_unchanged
         sends_changes = modes == {"incremental"} and (skips or bool(step.mapping.extraction.get("cursor")))
-        return cls(execution, skips, writes_back, writes_back and sends_changes, "replay" in modes)
+        return cls(execution, skips, writes_back, writes_back and sends_changes, "full" in modes)
 
     @classmethod
     def for_file(cls, step: Step, execution: Execution, is_export: bool) -> Self:
         policy = cls.for_sink(step, execution, skips=not is_export)
-        resends = step.scopes[0].chosen if policy.is_replay else not policy.skips_unchanged
+        resends = step.scopes[0].chosen if step.scopes[0].mode == "replay" else not policy.skips_unchanged
         return replace(policy, is_file=True, resends_doubts=resends)
 
     def given(self, sink: Sink) -> Self:
@@ -69,15 +69,16 @@ class Policy:
     def decide(self, entry: asyncpg.Record | None, version: float, payload_hash: int) -> Need:
         if entry is None:
             return Need.CREATE
-        doubt = entry["doubt_hash"]
+        doubt, is_owed = entry["doubt_hash"], entry["is_owed"] and self.writes_back
         if entry["payload_hash"] == payload_hash and doubt is None:
-            is_same_delivery = self.skips_unchanged or self.is_replay or entry["version"] >= version
-            if entry["is_owed"] and self.writes_back and is_same_delivery:
+            if is_owed and (not self.is_full or entry["version"] >= version or self.execution.only == "create"):
                 return Need.WRITEBACK
             # An overtaken version that equals the newer one does no harm, and an export needs it.
             return Need.NOTHING if self.skips_unchanged else Need.UPDATE
         if entry["version"] > version:
             return Need.NOTHING
+        if is_owed and self.execution.only == "create":  # No update will come to be owed in its place.
+            return Need.WRITEBACK
         exists = entry["payload_hash"] is not None or entry["target_id"] is not None
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
         if doubt is not None and not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):

@@ -35,7 +35,7 @@ class Ids:
         """Goes on past a miss, so that all of a record's references are found in one pass."""
         if (mapping, key) not in self.known and not key_flaw(key):
             self.unasked.add((mapping, key))
-        return self.known.get((mapping, key)) or key
+        return self.known.get((mapping, key)) or "0"
 
 
 async def look_up(db: Db, step: Step, change: Callable[[T], object], records: Iterable[T]) -> Ids:

@@ -12,7 +12,7 @@ from crossdock import exactjson, limits
 from crossdock.broker.messages import FailedRecords, Failure
 from crossdock.errors import CrossdockError
 from crossdock.keys import key_fields
-from crossdock.runs import references
+from crossdock.runs import debts, references
 from crossdock.runs.references import Ids
 from crossdock.runs.step import Step
 from crossdock.store import ledger, letters, pages, steps
@@ -55,8 +55,11 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
 
 
 async def drop(db: Db, step: Step, page: Page, positions: Iterable[int]) -> None:
-    """Leaves records out of the run altogether."""
-    await _close(db, step, page, [Result(at, Outcome.DROPPED) for at in positions if page.is_open(at)])
+    """Leaves records out of the run altogether. One that is only owed its writeback counts, and the next run pays."""
+    keys = {at: page.keys[at] or "" for at in positions if page.is_open(at)}
+    owed = await debts.owed(db, step, keys.values())
+    delivered = {key: debt.outcome for key, (debt, _) in owed.items() if debt.version == page.id}
+    await _close(db, step, page, [Result(at, delivered.get(key, Outcome.DROPPED)) for at, key in keys.items()])
 
 
 async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result]) -> list[str]:
@@ -104,6 +107,7 @@ def _letter(step: Step, page: Page, stage: str, failure: Failure, raw: bytes) ->
         fingerprint=f"record {source_hash}" if key is None else None,
         source_hash=source_hash,
         duplicate=failure.duplicate,
+        is_doubt=failure.doubt is not None,
         raw=None if raw == b"null" or page.is_departed else raw.decode(),
         canonical=canonical,
         payload=payload,

@@ -59,7 +59,7 @@ class Sieve:
             sifted.body = b"null"
         if flaw := key_flaw(key):
             sifted.key = None
-            sifted.error = (
+            sifted.error = record.error or (
                 f"The record's key ({', '.join(self.extraction.key)}) {flaw}. Correct it at the source, "
                 "run the job again, and discard this dead letter."
             )
@@ -69,21 +69,27 @@ class Sieve:
         """Drops a row that comes again as it was, and rejects one that comes again with other values."""
         firsts = {each.key: each.source_hash for each in reversed(sifted) if each.key is not None}
         earlier = await seen.note(db, self.step.id, self.snapshot, firsts)
-        kept = []
+        kept, here = [], set()
         for each in sifted:
             if each.key in earlier:
                 source_hash, snapshot = earlier[each.key]
                 if source_hash == each.source_hash:
                     continue
-                if snapshot == self.snapshot or not self._may_have_changed(marks[each.index]):
+                is_same_view = snapshot == self.snapshot and (each.key in here or not self._drifts(marks[each.index]))
+                if is_same_view or self.extraction.is_inbox or not self._may_have_changed(marks[each.index]):
                     each.duplicate, each.error = (
                         True,
                         not_unique(each.key, self.extraction.key, self.extraction.is_inbox),
                     )
             if each.key is not None and not each.duplicate:
                 earlier[each.key] = each.source_hash, self.snapshot
+                here.add(each.key)
             kept.append(each)
         return kept
+
+    def _drifts(self, mark: Mark | None) -> bool:
+        """Each page of an API is a view of its own, so a record that changes during the read can come again."""
+        return bool(self.watch and not self.watch.is_ordered and not self.extraction.is_inbox and mark is not None)
 
     def _may_have_changed(self, mark: Mark | None) -> bool:
         return not self.watch or self.watch.may_have_changed_meanwhile(mark)

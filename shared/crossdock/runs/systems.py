@@ -75,6 +75,7 @@ async def reading(site: Site, db: Db, step: Step) -> Reading:
     if not connector.source or profile.lacks("source"):
         raise PermanentError(f"The job's source has become a {profile.connector} profile that cannot be read.")
     extraction = parse(connector.source.extraction, step.mapping.extraction)
+    extraction = extraction.suited_to(step.plan.conventions, seeks_missing=bool(step.mapping.missing))
     return Reading(step.source_id, profile, step, connector.source, extraction)
 
 

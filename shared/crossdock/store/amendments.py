@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from crossdock.store.database import Db, array
-from crossdock.store.ledger import NO_SOURCE, UNLESS_OLDER, Outcome
+from crossdock.store.database import Db
+from crossdock.store.ledger import NO_SOURCE, Outcome, unless_older
 
 
 class Interim(NamedTuple):
@@ -19,12 +19,13 @@ class Interim(NamedTuple):
 
 
 # It leaves no source hash, so that the next run takes the record up again should this one be cancelled.
+# For the same reason only a delivery raises the version: an older one must not give way to a mere attempt.
 # The first doubt stays, because the idempotency key is made from it.
 NOTE = f"""
     insert into ledger as old (
         lane_id, run_id, version, at, outcome, source_hash, key, payload_hash, doubt_hash, doubt_until, target_id, owed)
-    select $1, $2, $3, now(), {Outcome.OPEN}, {NO_SOURCE}, key, payload_hash, doubt_hash,
-           now() + make_interval(secs => seconds), target_id, owed
+    select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE},
+           key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed
     from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[])
          as new(key, payload_hash, doubt_hash, seconds, target_id, owed)
     order by key collate "C"
@@ -35,7 +36,8 @@ NOTE = f"""
         target_id = coalesce(excluded.target_id, old.target_id),
         owed = coalesce(excluded.owed, old.owed),
         echo = null,
-        {UNLESS_OLDER}"""
+        version = greatest(excluded.version, old.version),
+        {unless_older("$3", "run_id", "at", "outcome", "source_hash")}"""
 
 # The version stays, so that an older one that is still on its way does not take the place of the newest.
 BLANK = f"""
@@ -78,16 +80,16 @@ async def take_back(db: Db, lane: int, step: int) -> None:
     )
 
 
-async def accept_word(db: Db, lane: int, replay: str, version: int, keys: Sequence[str]) -> None:
-    """Ends the doubts whose dead letters a user has named for this replay."""
+async def accept_word(db: Db, lane: int, replay: str, keys: Sequence[str]) -> None:
+    """Ends the doubts whose dead letters a user has named for this replay. The word is good once."""
     await db.execute(
-        """update ledger set doubt_hash = null, doubt_until = null from dead_letters d
-           where ledger.lane_id = $1 and ledger.key = any($4) and ledger.version < $3 and doubt_hash is not null
-             and d.lane_id = $1 and d.key = ledger.key and d.closed_at is null
-             and d.replay_id = $2 and d.category = 'unknown' and d.stage = 'execute'""",
+        """with named as (
+               update dead_letters set is_doubt = false
+               where lane_id = $1 and key = any($3) and closed_at is null and replay_id = $2 and is_doubt returning key)
+           update ledger set doubt_hash = null, doubt_until = null from named
+           where lane_id = $1 and ledger.key = named.key""",
         lane,
         replay,
-        version,
         keys,
     )
 
@@ -98,13 +100,12 @@ async def owed(db: Db, lane: int, keys: Sequence[str]) -> dict[str, tuple[str, s
     return {row[0]: (row[1], row[2]) for row in await db.fetch(sql, lane, keys)}
 
 
-async def pay(db: Db, lane: int, echoes: Mapping[str, int]) -> None:
+async def pay(db: Db, lane: int, echoes: Mapping[str, str | None]) -> None:
     if echoes:
         await db.execute(
-            """update ledger set owed = null, echo = paid.echo
-               from unnest($2::text::text[], $3::text::bigint[]) as paid(key, echo)
-               where lane_id = $1 and ledger.key = paid.key""",
+            """update ledger set owed = null, echo = paid.echo from unnest($2::text[], $3::text[]) as paid(key, echo)
+               where lane_id = $1 and ledger.key = any($2) and ledger.key = paid.key""",
             lane,
-            array(list(echoes)),
-            array(list(echoes.values())),
+            list(echoes),
+            list(echoes.values()),
         )

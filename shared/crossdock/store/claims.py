@@ -23,6 +23,7 @@ class Claim:
     deliveries: list[Result]
     intent: Any = None
     missed: int = 0
+    may_land: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,17 @@ async def hold(db: Db, lane: int, step: int, page: int, due: timedelta) -> int:
     return id
 
 
-async def move(db: Db, id: int, by_key: dict[str, Result], due: timedelta) -> None:
-    sql = "update claims set keys = $2::text::text[], deliveries = $3, deadline = clock_timestamp() + $4 where id = $1"
-    await db.execute(sql, id, array(list(by_key)), msgspec.json.encode(list(by_key.values())), due)
+async def move(db: Db, id: int, by_key: dict[str, Result], sought: list[int], due: timedelta) -> None:
+    sql = """
+        update claims set keys = $2::text::text[], deliveries = $3, sought = $4::text::bigint[],
+            deadline = clock_timestamp() + $5
+        where id = $1"""
+    await db.execute(sql, id, array(list(by_key)), msgspec.json.encode(list(by_key.values())), array(sought), due)
+
+
+async def sought_by_others(db: Db, lane: int, own: int) -> set[int]:
+    rows = await db.fetch("select unnest(sought) from claims where lane_id = $1 and id <> $2", lane, own)
+    return {row[0] for row in rows}
 
 
 async def renew(db: Db, id: int, due: timedelta) -> None:
@@ -116,8 +125,12 @@ async def claimed_positions(db: Db, page: int) -> set[int]:
 
 
 async def on_file(db: Db, file: str) -> list[Claim]:
-    rows = await db.fetch("select id, step_id, page_id, deliveries, intent, missed from claims where file = $1", file)
-    return [Claim(row[0], row[1], row[2], _decode(row[3]), row[4], row[5]) for row in rows]
+    sql = "select id, step_id, page_id, deliveries, intent, missed, lands_by > now() from claims where file = $1"
+    return [Claim(it[0], it[1], it[2], _decode(it[3]), it[4], it[5], bool(it[6])) for it in await db.fetch(sql, file)]
+
+
+async def expect_landing(db: Db, id: int, seconds: float) -> None:
+    await db.execute("update claims set lands_by = now() + make_interval(secs => $2) where id = $1", id, seconds)
 
 
 async def extend_overdue(db: Db, due: timedelta) -> list[tuple[int, str]]:

@@ -9,6 +9,7 @@ from crossdock.store.database import Db
 LANE_BY_NAMES = """
     select s.id, t.id, m.id from profiles s, profiles t, mappings m
     where s.name = $1 and t.name = $2 and m.name = $3"""
+COLUMNS = {"profile": "id, name, document, credentials", "mapping": "id, name, document", "job": "id, name, document"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ async def each(db: Db, kind: Kind) -> list[Stored]:
 
 
 def _select(kind: Kind) -> str:
-    return f"select * from {kind}s where document is not null"
+    return f"select {COLUMNS[kind]} from {kind}s where document is not null"
 
 
 async def everything(db: Db) -> Configuration:
@@ -55,6 +56,16 @@ async def save(db: Db, kind: Kind, name: str, document: Document, credentials: b
     )
     if kind == "profile":
         await db.execute("update profiles set credentials = $2 where name = $1", name, credentials)
+
+
+async def address(db: Db, profile: str) -> tuple[int, Document] | None:
+    """Also of a profile that has been deleted, whose ledger a new one of its name takes over."""
+    row = await db.fetchrow("select id, address from profiles where name = $1", profile)
+    return (row[0], row[1]) if row else None
+
+
+async def save_address(db: Db, profile: str, address: Document) -> None:
+    await db.execute("update profiles set address = $2 where name = $1", profile, address)
 
 
 async def rename(db: Db, kind: Kind, id: int, name: str) -> None:

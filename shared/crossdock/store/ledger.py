@@ -50,10 +50,11 @@ LOOK_UP = """
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
-UNLESS_OLDER = ", ".join(
-    f"{column} = case when excluded.version < old.version then old.{column} else excluded.{column} end"
-    for column in ("version", "run_id", "at", "outcome", "source_hash")
-)
+
+def unless_older(version: str, *columns: str) -> str:
+    """Assignments for an upsert, which an older version does not make."""
+    return ", ".join(f"{it} = case when {version} < old.version then old.{it} else excluded.{it} end" for it in columns)
+
 
 # A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
 WRITE = f"""
@@ -70,7 +71,7 @@ WRITE = f"""
         echo = case when excluded.payload_hash is null then old.echo end,
         owed = case when excluded.payload_hash is null then old.owed end,
         target_id = coalesce(excluded.target_id, old.target_id),
-        {UNLESS_OLDER}"""
+        {unless_older("excluded.version", "version", "run_id", "at", "outcome", "source_hash")}"""
 
 Row = tuple[str, int, int, int | None, str | None]
 
@@ -92,6 +93,18 @@ async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row]) 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:
     sql = f"select * from ledger where lane_id = $1 and key = $2 and outcome <> {Outcome.DROPPED}"
     return await db.fetchrow(sql, lane, key)
+
+
+async def sharing_ids(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
+    """Those whose target id also belongs to a key that is not among them, and has not been removed."""
+    rows = await db.fetch(
+        f"""select key from ledger own where lane_id = $1 and key = any($2) and exists (
+                select from ledger other where other.lane_id = $1 and other.target_id = own.target_id
+                and other.key <> all($2) and other.outcome <> {Outcome.REMOVED} offset 0)""",
+        lane,
+        keys,
+    )
+    return {row[0] for row in rows}
 
 
 async def has_target_ids(db: Db, lanes: Sequence[int]) -> bool:

@@ -53,11 +53,10 @@ async def discard(db: Db, search: Search) -> int:
     sql = f"""
         with gone as (
             update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES}
-            returning lane_id, key, category
+            returning lane_id, key, is_doubt
         ), arrived as (
             update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
-            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null
-              and category = 'unknown' and target_id is null)
+            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null and is_doubt)
         select count(*) from gone"""
     return int(await db.fetchval(sql, *astuple(search)))
 
@@ -107,7 +106,7 @@ async def taken(db: Db, run: str, mapping: int, after: int, most: int) -> list[a
 
 
 async def raw(db: Db, id: int) -> str | None:
-    found: str | None = await db.fetchval("select raw from dead_letters where id = $1", id)
+    found: str | None = await db.fetchval("select raw from dead_letters where id = $1 and closed_at is null", id)
     return found
 
 

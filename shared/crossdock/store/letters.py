@@ -33,6 +33,7 @@ class Letter:
     raw: str | None = None
     canonical: str | None = None
     payload: str | None = None
+    is_doubt: bool = False
 
     def row(self) -> tuple[object, ...]:
         return tuple(vars(self).values())
@@ -41,14 +42,14 @@ class Letter:
 INSERT = """
     insert into dead_letters as old (
         kind, job_id, lane_id, entity_type, run_id, stage, retries, version, key_fields,
-        category, error, key, fingerprint, source_hash, duplicate, raw, canonical, payload)
+        category, error, key, fingerprint, source_hash, duplicate, raw, canonical, payload, is_doubt)
     select $1, $2, $3, $4, $5, $6, $7, $8, $9, * from unnest(
         $10::text[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::boolean[],
-        $16::text[], $17::text[], $18::text[])"""
+        $16::text[], $17::text[], $18::text[], $19::boolean[])"""
 
 RENEWED = """
     job_id entity_type run_id stage retries version key_fields superseded
-    category error source_hash duplicate raw canonical payload"""
+    category error source_hash duplicate raw canonical payload is_doubt"""
 
 # An open letter takes the news, unless that is of an older version or would hide that the key came twice.
 RENEW = f"""

@@ -97,12 +97,13 @@ async def save_outcomes(db: Db, page: Page) -> None:
 
 
 async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
-    """A page that is mostly settled takes up that much less of the window."""
+    """A page that is mostly settled takes up that much less of the window. Departures wait for all the others."""
     row = await db.fetchrow(
         """select id, outcomes, rejections, records, is_departed from pages
            where step_id = $1 and not sent and records is not null and $2::int >= 1 + (
                select coalesce(sum(open::float / length(outcomes)), 0) from pages
                where step_id = $1 and sent and records is not null)
+             and not (is_departed and exists (select from pages where step_id = $1 and open > 0 and not is_departed))
            order by id limit 1""",
         step,
         window,
@@ -153,3 +154,15 @@ async def open_past_pure_stages(db: Db, run: str) -> tuple[int, int]:
 async def outcomes_after(db: Db, step: int, page: int) -> list[tuple[int, list[str | None], bytes]]:
     sql = "select id, keys, outcomes from pages where step_id = $1 and id > $2 order by id limit 10"
     return [(row[0], row[1], row[2]) for row in await db.fetch(sql, step, page)]
+
+
+async def open_keys(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
+    """Those that some run has read and not yet settled."""
+    rows = await db.fetch(
+        """select key from steps join pages on step_id = steps.id, unnest(keys) with ordinality as each(key, place)
+           where lane_id = $1 and status = 'running' and open > 0
+             and key = any($2) and get_byte(outcomes, place::int - 1) = 0""",
+        lane,
+        keys,
+    )
+    return {row[0] for row in rows}

@@ -53,7 +53,7 @@ class Counted(Sized):
     """The query parameter that says which page is wanted."""
     first: int
     recheck: bool | None = None
-    """Reads each page again after the next, for records that slid onto it meanwhile. True with a cursor."""
+    """Reads each page again after the next, for records that slid onto it. True with a cursor or `missing`."""
 
     def request(self, first: Request, spot: Spot) -> Request:
         return self.sized(first).with_parameter(self.param, self.first if spot is None else spot)

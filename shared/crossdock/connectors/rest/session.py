@@ -31,6 +31,10 @@ class RestProfile(HttpProfile):
     test_request: Reading | None = None
     """What `crossdock profile test` asks for, such as `GET /me`. If not set, it asks for the base address."""
 
+    @property
+    def spends_tokens(self) -> bool:
+        return bool(getattr(self.auth, "refresh_token", None))
+
     @field_validator("headers")
     @classmethod
     def _are_named(cls, headers: dict[str, OneLine]) -> dict[str, OneLine]:

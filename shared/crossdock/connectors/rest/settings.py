@@ -1,16 +1,17 @@
 """The keys that the rest connector adds to a mapping."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator
 
-from crossdock.connectors.http.paging import LinkPaging, NextUrlPaging, OffsetPaging, PagePaging, TokenPaging
+from crossdock.connectors.http.paging import Counted, LinkPaging, NextUrlPaging, OffsetPaging, PagePaging, TokenPaging
 from crossdock.connectors.http.settings import by_type
 from crossdock.connectors.http.templates import names_in, template
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Text, Writeback, not_in_payload
 from crossdock.errors import Problem, suggest
 from crossdock.mapping import datepatterns
+from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.shape import Shape
 
 KEY, TARGET_ID, CURSOR = "key", "targetId", "cursor"
@@ -67,6 +68,11 @@ class RestExtraction(Extraction):
     def cursor_basis(self) -> str:
         return f"{self.listing.split(None, 1)[1].partition('?')[0].strip()} {self.cursor}" if self.cursor else ""
 
+    def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
+        if seeks_missing and isinstance(self.paging, Counted) and self.paging.recheck is None:
+            return self.model_copy(update={"paging": self.paging.model_copy(update={"recheck": True})})
+        return self
+
     def problems(self) -> list[Problem]:
         return [*super().problems(), *self._listing_problems(), *self._get_problems()]
 
@@ -108,6 +114,10 @@ class RestExecution(MatchingExecution):
     @property
     def sought(self) -> list[str]:
         return [name for name in names(self.find) if name != KEY] or super().sought
+
+    @property
+    def needed_by_update(self) -> list[str]:
+        return [name for name in names(self.update) if name not in (KEY, TARGET_ID)]
 
     @property
     def needs_id(self) -> bool:

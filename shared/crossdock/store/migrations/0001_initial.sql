@@ -3,7 +3,8 @@ create table profiles (
     id integer primary key generated always as identity,
     name text not null unique,
     document json,               -- null once deleted: the row stays for the ledger's sake
-    credentials bytea
+    credentials bytea,
+    address json                 -- of the system that the ledger's ids belong to
 );
 
 create table mappings (
@@ -129,7 +130,6 @@ create table ledger (
     version bigint not null,
     source_hash bigint not null,
     payload_hash bigint,         -- null until something has been delivered
-    echo bigint,                 -- of the source record as its writeback has left it
     doubt_until timestamptz,     -- until when a request that got no answer may take effect
     doubt_hash bigint,           -- of a payload that may or may not have been delivered since
     at timestamptz not null,
@@ -139,9 +139,11 @@ create table ledger (
     run_id text not null,
     target_id text,
     generation integer,          -- how often the record has had to be created afresh
+    echo text,                   -- JSON: what the last writeback changed in the source record
     owed text,                   -- JSON: a writeback that is still to be made
     primary key (lane_id, key)
 );
+create index on ledger (lane_id, target_id) where target_id is not null;
 
 create table claims (
     id bigint primary key generated always as identity,
@@ -150,9 +152,11 @@ create table claims (
     page_id bigint not null references pages,
     file text,                   -- null for requests to a sink or a source
     keys text[] not null,
+    sought bigint[],             -- hashes of the values by which the target is being searched
     deliveries bytea not null,
     intent json,
     deadline timestamptz not null,
+    lands_by timestamptz,        -- an append that got no answer may take effect until then
     missed integer not null default 0  -- deadlines that have passed
 );
 alter table claims alter keys set storage external, alter deliveries set storage external;
@@ -179,6 +183,7 @@ create table dead_letters (
     version bigint,
     source_hash bigint,
     duplicate boolean not null default false,
+    is_doubt boolean not null default false,  -- it asks a person whether the record arrived
     run_id text,
     stage text not null,
     category text not null,

@@ -1,12 +1,12 @@
 """The keys of an extraction that reads files."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from crossdock.connectors.flatfile.settings import lowered
 from crossdock.connectors.settings import Extraction, Text
-from crossdock.mapping.conventions import DecimalSeparator
+from crossdock.mapping.conventions import Conventions, DecimalSeparator
 
 Format = Literal["csv", "xlsx", "json", "jsonl", "xml"]
 
@@ -27,7 +27,7 @@ class FlatFileExtraction(Extraction):
     sheet: Text | Annotated[int, Field(ge=1)] | None = None
     """An XLSX sheet's name, or its number from 1. If not set, the first visible one that has the key's column."""
     decimal_separator: DecimalSeparator | None = None
-    """Whether the files write 1.234 for a fraction or for thousands. If not set, each file's other numbers tell."""
+    """Whether 1.234 is a fraction or thousands. If not set, the normalization's, or as a file shows."""
 
     @field_validator("files")
     @classmethod
@@ -38,3 +38,6 @@ class FlatFileExtraction(Extraction):
                 "must name files inside inputDirectory. Remove any .. or \\, and any / at the start or the end."
             )
         return pattern
+
+    def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
+        return self.model_copy(update={"decimal_separator": self.decimal_separator or conventions.decimal_separator})

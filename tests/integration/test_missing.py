@@ -1,0 +1,63 @@
+from support.scripted import Answer
+from support.systems import tally
+from support.things import FIND, WRITE, at_first, switching_off, things, wares
+
+
+def test_a_record_that_left_the_source_is_sent_once_and_again_when_it_returns(cd, erp, shop):
+    erp.stock(20)
+    mapping = wares({"cursor": None}) | switching_off()
+    mapping["transformation"]["fields"]["active"] = {"value": True}
+    job = cd.job(erp.profile, shop.profile, mapping)
+    cd.run(job)
+    erp.execute("create table away as select * from goods where id in (4, 5); delete from goods where id in (4, 5)")
+    assert tally(cd.run(job, "--limit", "18")) == {"read": 18, "unchanged": 18}
+    assert tally(cd.run(job, "--dry-run")) == tally(cd.run(job)) == {"read": 20, "unchanged": 18, "removed": 2}
+    assert shop.rows("select sku, title from wares where not active order by 1") == [("4", "Good 4"), ("5", "Good 5")]
+    assert tally(cd.run(job)) == {"read": 18, "unchanged": 18}
+    erp.execute("insert into goods select * from away")
+    assert tally(cd.run(job)) == {"read": 20, "unchanged": 18, "updated": 2}
+    assert shop.value("select bool_and(active) from wares")
+
+
+def test_only_a_read_of_everything_finds_what_is_missing_and_a_mass_exit_sends_nothing(cd, erp, shop):
+    erp.stock(10, "now() - interval '1 day' * n")
+    job = cd.job(erp.profile, shop.profile, wares() | switching_off(maxPercent=20))
+    cd.run(job)
+    erp.execute("delete from goods where id > 7")
+    assert tally(cd.run(job)) == {}
+    assert "3 of 10 delivered records" in (error := cd.run(job, "--mode", "reconcile", status=3)["error"])
+    assert ("maxPercent" in error, shop.value("select count(active) from wares")) == (True, 0)
+
+
+def test_a_refused_farewell_is_parked_and_its_replay_sends_it(cd, erp, api):
+    erp.stock(10)
+    job = cd.job(erp.profile, api.profile(), things(WRITE, {"cursor": None}, **switching_off()))
+    cd.run(job)
+    erp.execute("delete from goods where id = 3")
+    at_first(api, "PUT", lambda call, usual: Answer(409, {"message": "it is in a basket"}), times=2)
+    [letter] = cd.run(job, status=3)["failures"]
+    assert cd.json("dlq", "show", letter["id"])["payload"] == {"active": False}
+    assert tally(cd.replay(job)) == {"read": 1, "removed": 1}
+    assert ([it["sku"] for it in api.things.values() if "active" in it], cd.letters(job)) == (["3"], [])
+
+
+def test_a_record_that_is_back_under_another_key_is_not_switched_off(cd, erp, api):
+    erp.stock(20)
+    mapping = things(FIND, {"cursor": None}, **switching_off())
+    mapping["transformation"]["fields"] |= {"sku": "name", "active": {"value": True}}
+    cd.run(job := cd.job(erp.profile, api.profile(), mapping))
+    erp.execute("update goods set id = 99 where id = 1")
+    assert tally(cd.run(job)) == {"read": 21, "updated": 1, "unchanged": 19, "removed": 1}
+    assert [thing["active"] for thing in api.things.values()] == [True] * 20
+
+
+def test_a_record_that_slides_onto_an_earlier_page_is_not_taken_for_gone(cd, api, shop):
+    rows = [{"id": id, "name": "Thing", "price": 1} for id in range(20)]
+    paging = {"type": "offset", "param": "skip"}
+    mapping = wares({"table": None, "cursor": None, "list": "GET /things", "paging": paging}) | switching_off()
+    api.script = lambda call, usual: Answer(200, rows[int(call.query["skip"]) :][:10])
+    cd.run(job := cd.job(api.profile(), shop.profile, mapping))
+    listing, earlier = api.script, len(api.calls)
+    api.script = lambda call, usual: (len(api.calls) == earlier + 2 and rows.pop(0), listing(call, usual))[1]
+    cd.run(job)
+    assert shop.value("select count(active) from wares") == 0

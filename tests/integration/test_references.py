@@ -1,0 +1,50 @@
+from support.systems import goods, tally
+from support.things import WRITE, things
+
+
+def with_parents(cd, erp, api, *, order, **settings):
+    """Each good refers to the row of the table makers that has its id."""
+    makers = things(WRITE, {"table": "makers"})
+    child = things()
+    child["transformation"]["fields"]["maker"] = {"from": "code", "refAs": "number"}
+    name = cd.job(erp.profile, api.profile(), goods() | {"execution": WRITE})
+    child["transformation"]["fields"]["maker"]["ref"] = f"{name}-makers"
+    job = {"source": f"{name}-in", "target": f"{name}-out", "mappings": [f"{name}-{each}" for each in order]}
+    mappings = {f"{name}-makers": makers, f"{name}-1": child}
+    cd.call("apply", cd.file({"mappings": mappings, "jobs": {name: job | settings}}))
+    return name
+
+
+def test_a_record_that_comes_before_its_parent_has_it_delivered_and_then_goes_through(cd, erp, api):
+    erp.stock(3)
+    erp.execute("create table makers as select id, 'Maker ' || id as name, price, changed from goods")
+    job = with_parents(cd, erp, api, order=["makers", "1"], retry={"delays": [0.2], "max": 200})
+    cd.call("rename", "mapping", f"{job}-makers", f"{job}-parents")
+    assert tally(cd.run(job, "--mapping", f"{job}-1")) == {"read": 3, "created": 3}
+    pairs = {(it["title"], api.things[str(it["maker"])]["title"]) for it in api.things.values() if "maker" in it}
+    assert (pairs, len(api.things)) == ({(f"Good {n}", f"Maker {n}") for n in (1, 2, 3)}, 6)
+
+
+def test_a_parent_that_the_source_lacks_parks_the_child_after_one_attempt_to_fetch_it(cd, erp, api):
+    erp.stock(1)
+    erp.execute("create table makers as select * from goods where false")
+    job = with_parents(cd, erp, api, order=["makers", "1"], retry={"delays": [0.05]})
+    [letter] = cd.run(job, status=1)["failures"]
+    assert (letter["stage"], letter["category"]) == ("transform", "transient")
+    assert f'maker: "1" has no target id yet in the mapping "{job}-makers"' in letter["error"]
+    assert len(cd.json("runs", "list", job)) == 2
+
+
+def test_all_of_a_records_missing_parents_are_fetched_by_one_run(cd, erp, api):
+    erp.execute("""
+        create table makers as select 'M' || n as id, 'Maker' as name, 1 as price, now() as changed
+        from generate_series(1, 8) n;
+        create table goods as select 1 as id, 'Kit' as name, 1 as price, now() as changed,
+            (select json_agg(json_build_object('id', id)) from makers) as parts""")
+    job = with_parents(cd, erp, api, order=["makers", "1"], retry={"delays": [0.2], "max": 200})
+    kit, part = things(), {"from": "id", "ref": f"{job}-makers", "refAs": "number"}
+    kit["normalization"]["fields"]["extra.parts"] = "parts"
+    kit["transformation"]["fields"]["parts"] = {"from": "extra.parts", "fields": {"maker": part}}
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": kit}}))
+    cd.run(job, "--mapping", f"{job}-1")
+    assert [tally(cd.finished(run["correlationId"]))["created"] for run in cd.json("runs", "list", job)][-2:] == [8, 1]
