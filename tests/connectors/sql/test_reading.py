@@ -166,6 +166,12 @@ def test_a_table_is_described_for_a_first_mapping(db):
     assert describe(db.url, "goods") == Table(kinds, ["sku"])
 
 
+def test_sqlite_text_that_holds_times_is_described_as_times(sqlite):
+    sqlite.execute("""create table goods (sku text primary key, changed text default current_timestamp);
+                      insert into goods (sku) values ('20260315')""")
+    assert describe(sqlite.url, "goods").columns == {"sku": "text", "changed": "time"}
+
+
 def test_a_wrong_extraction_is_refused_with_its_cause(db):
     db.execute(GOODS)
     db.fill("goods", [(1, "Tea", Decimal("1.50"), None)])

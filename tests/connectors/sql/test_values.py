@@ -168,6 +168,10 @@ def test_sqlite_gives_whatever_a_column_holds_and_bad_text_fails_only_where_it_i
         assert things.write(*(Note(it.records[0].key, None, {"v": 1}) for it in chunks)) == [None] * 4
 
 
+def test_text_that_sqlite_would_turn_into_another_number_is_refused(sqlite):
+    assert written(sqlite, "string", "05021", "5021", "a") == [REFUSED, 5021, "a"]
+
+
 @pytest.mark.parametrize("journal", ["delete", "wal"])
 def test_a_sqlite_file_can_be_written_while_it_is_being_read(sqlite, journal):
     sqlite.execute(f"pragma journal_mode = {journal}; create table goods (id int)")

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 from sqlalchemy import Inspector
 
-from crossdock.connectors.protocols import Table
+from crossdock.connectors.protocols import ColumnKind, Table
+from crossdock.connectors.sql.alchemy.dialects.base import TIMES
 from crossdock.connectors.sql.alchemy.link import Link
 from crossdock.connectors.sql.alchemy.session import open_session
-from crossdock.connectors.sql.columns import Columns
+from crossdock.connectors.sql.alchemy.values import text_of
+from crossdock.connectors.sql.columns import Column, Columns
 from crossdock.connectors.sql.failures import RefusalError, no_such
 from crossdock.connectors.sql.settings import Rows, SqlProfile
+
+SAMPLES = 100
 
 # A schema, if one is given, and a name.
 Name = tuple[str | None, str]
@@ -80,11 +84,28 @@ def _unique_indexes(inspector: Inspector, schema: str | None, name: str) -> Iter
             yield list(map(str, index["column_names"]))
 
 
+def samples(link: Link, relation: Relation, column: Column) -> list[str]:
+    value = link.dialect.of(column)
+    select = link.dialect.first(SAMPLES, f"{value} from {relation.sql} as t where ltrim({value}) <> ''")
+    return [(text_of(each) or "").strip() for [each] in link.ask(relation.preamble + select)]
+
+
+def _drafting_kind(link: Link, relation: Relation, column: Column) -> ColumnKind:
+    """Text counts as a time where the database can sort it as one."""
+    declared = link.dialect.drafting_kind(column)
+    if declared not in ("text", "other"):
+        return declared
+    cursor = link.dialect.cursor_term(column, lambda: samples(link, relation, column))
+    return "time" if cursor and cursor[1] in TIMES else declared
+
+
 async def describe_table(profile: SqlProfile, name: str) -> Table:
     async with open_session(profile) as session:
         relation = await session.run(describe, session.link, Rows(table=name))
         keys = await session.run(unique_keys, session.link, relation.table)
-    kinds = {each.name: session.link.dialect.drafting_kind(each) for each in relation.columns.all}
+        kinds = {
+            each.name: await session.run(_drafting_kind, session.link, relation, each) for each in relation.columns.all
+        }
     return Table(kinds, keys[0] if keys else [])
 
 

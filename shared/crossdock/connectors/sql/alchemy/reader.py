@@ -8,20 +8,17 @@ from typing import Any
 from crossdock.connectors.context import Context
 from crossdock.connectors.reading import Chunk, Floor, Reader, SourcePaths
 from crossdock.connectors.scale import Kind, Scale, kind_of
-from crossdock.connectors.sql.alchemy.catalog import Relation, describe, split_name, unique_keys
+from crossdock.connectors.sql.alchemy.catalog import Relation, describe, samples, split_name, unique_keys
 from crossdock.connectors.sql.alchemy.children import Children
 from crossdock.connectors.sql.alchemy.dialects.base import Term
-from crossdock.connectors.sql.alchemy.link import Link
 from crossdock.connectors.sql.alchemy.records import Recorder
 from crossdock.connectors.sql.alchemy.session import Session, open_session
 from crossdock.connectors.sql.alchemy.statements import Selection, position_of
-from crossdock.connectors.sql.alchemy.values import text_of
-from crossdock.connectors.sql.columns import Column, Columns
+from crossdock.connectors.sql.columns import Columns
 from crossdock.connectors.sql.failures import no_such, unfit_cursor
 from crossdock.connectors.sql.settings import SqlExtraction, SqlProfile
 from crossdock.errors import PermanentError
 
-SAMPLES = 100
 SUPERFLUOUS = re.compile(r"(?<=:\d\d\.\d{3})000Z?$|Z$")
 
 
@@ -77,11 +74,11 @@ class SelectReader(ThreadedReader):
 
     def _find_cursor(self, relation: Relation, name: str) -> tuple[Term | None, Scale | None]:
         column = relation.columns.named(name, "extraction.cursor")
-        if found := self._dialect.cursor_term(column, lambda: _samples(self._link, relation, column)):
+        if found := self._dialect.cursor_term(column, lambda: samples(self._link, relation, column)):
             return found[0], self._scale(found[1])
-        if not (samples := _samples(self._link, relation, column)):
+        if not (texts := samples(self._link, relation, column)):
             return None, self._scale("unknown")
-        if not (kind := next(filter(None, map(kind_of, samples)), None)):
+        if not (kind := next(filter(None, map(kind_of, texts)), None)):
             raise unfit_cursor(column)
         return None, self._scale(kind)
 
@@ -103,12 +100,6 @@ class SelectReader(ThreadedReader):
         """MySQL refuses to compare with a date such as 0000-00-00."""
         is_odd = self._selection.cursor and isinstance(values[0], str) and not kind_of(values[0])
         return None if is_odd else position_of(values)
-
-
-def _samples(link: Link, relation: Relation, column: Column) -> list[str]:
-    value = link.dialect.of(column)
-    select = link.dialect.first(SAMPLES, f"{value} from {relation.sql} as t where ltrim({value}) <> ''")
-    return [(text_of(each) or "").strip() for [each] in link.ask(relation.preamble + select)]
 
 
 class ProcedureReader(ThreadedReader):

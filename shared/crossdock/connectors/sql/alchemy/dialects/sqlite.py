@@ -19,7 +19,7 @@ from crossdock.connectors.sql import failures
 from crossdock.connectors.sql.alchemy.dialects.base import Ask, Dialect, Term, Verdict
 from crossdock.connectors.sql.alchemy.values import Undecodable
 from crossdock.connectors.sql.columns import Column, Kind
-from crossdock.connectors.sql.fitting import HEX, ROUND
+from crossdock.connectors.sql.fitting import HEX, NUMBER, ROUND
 from crossdock.errors import PermanentError
 
 # The first that a declared type contains, in the order in which SQLite itself looks.
@@ -94,6 +94,8 @@ class Sqlite(Dialect):
         return "time" if "TIME" in type else "date" if "DATE" in type else super().drafting_kind(column)
 
     def literal(self, value: Any, column: Column | None = None) -> str:
+        if isinstance(value, str) and column and column.type and column.kind == "other":
+            _check_stays(value, column)
         if not isinstance(value, int | float | Decimal):
             return super().literal(value, column)
         number = value if isinstance(value, float) else _stored(Decimal(value))
@@ -162,6 +164,14 @@ class Sqlite(Dialect):
 
 def _kind(type: str) -> Kind:
     return next((kind for kind, words in KINDS.items() if re.search(words, type.upper())), "other")
+
+
+def _check_stays(text: str, column: Column) -> None:
+    """A column of a type that SQLite does not know, such as STRING, makes a number of any text that it can."""
+    if column.type.upper() != "ANY" and NUMBER.fullmatch(text) and str(_stored(Decimal(text))) != text:
+        raise failures.RefusalError(
+            f'{column.name} ({column.type}): SQLite would turn "{text}" into a number. Make the column TEXT.'
+        )
 
 
 def _decoded(text: bytes) -> str | Undecodable:
