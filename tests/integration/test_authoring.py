@@ -92,14 +92,14 @@ def test_a_starter_runs_by_the_commands_that_init_prints(cd, tmp_path, template,
 
 def test_a_draft_of_awkward_columns_delivers_every_value_and_holds_no_data(cd, erp, tmp_path):
     columns = ", ".join('"{}" text'.format(name.replace('"', '""')) for name in AWKWARD)
-    values = ", ".join(f"'private {n}'" for n in range(len(AWKWARD)))
+    values = ", ".join(f"'hush {n}'" for n in range(len(AWKWARD)))
     erp.execute(f"""
         create schema shop;
         create table shop."Odd One" ("Part.No" int, day date, {columns}, tags jsonb, primary key (day, "Part.No"));
         insert into shop."Odd One" values (1, '2026-01-02', {values}, '[1]')""")
     assert drafted(tmp_path, erp, "shop.Odd One")["extraction"]["key"] == ["day", "Part.No"]
     texts = "".join(path.read_text() for path in tmp_path.rglob("*.json"))
-    assert "private" not in texts
+    assert "hush" not in texts
     assert erp.url.partition("@")[0] not in texts
     assert "1 passed" in crossdock("test", tmp_path).out
     crossdock("apply", tmp_path, environment=cd.environment | {"ERP_URL": erp.url})

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -29,6 +30,7 @@ from crossdock_services.execute.turns import TURN_SECONDS
 LEASE_SECONDS = 3
 """A request begins only this soon after its claim was renewed, and so ends before the claim's deadline."""
 LONGEST_ROUND = 1
+SPREAD, TIMER_GRAIN = 0.6, 0.001
 
 
 class Task(Protocol):
@@ -54,6 +56,21 @@ class Work(Protocol[T]):
         """Gives the positions that must go round again."""
 
 
+@dataclass
+class _Spacer:
+    """Keeps requests from beginning in a bunch, whose answers would then all wait for each other."""
+
+    quickest: float = 0.05
+    _next: float = 0
+
+    async def wait(self, width: int) -> None:
+        now = time.monotonic()
+        turn = max(now, self._next)
+        self._next = turn + SPREAD * self.quickest / width
+        if turn - now > TIMER_GRAIN:
+            await asyncio.sleep(turn - now)
+
+
 class Flow(Generic[T]):
     def __init__(self, site: Site, step: Step, page: int, caller: Caller, work: Work[T], size: int, timeout: float):
         self._site, self._step, self._page, self._caller, self._work = site, step, page, caller, work
@@ -63,6 +80,7 @@ class Flow(Generic[T]):
         self._ended: list[T] = []
         self._calls: set[asyncio.Task[None]] = set()
         self._free, self._width, self._woken = asyncio.Semaphore(0), 0, asyncio.Event()
+        self._spacer = _Spacer()
         self._renewed = self._began = time.monotonic()
         self.waiting: deque[int] = deque()
         """The positions that have not been begun."""
@@ -183,9 +201,12 @@ class Flow(Generic[T]):
 
     async def _call(self, tasks: Sequence[T]) -> None:
         async with self._free:
+            await self._spacer.wait(self._width)
             if not (error := self._caller.halt):
                 try:
+                    began = time.monotonic()
                     await self._work.do(tasks)
+                    self._spacer.quickest = min(self._spacer.quickest, time.monotonic() - began)
                 except AwayError as away:
                     error = self._caller.halt = away
                 except Exception as fault:

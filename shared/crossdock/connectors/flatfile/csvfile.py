@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from io import StringIO
+from operator import itemgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +20,7 @@ from crossdock.mapping.shape import Shape
 CRLF = "\r\n"
 LONGEST_HEADER = 1 << 17
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+ODD_START = re.compile(r"\0[^\w\0]")
 NUMBER_OR_PHONE = re.compile(r" *[+-][0-9 ().,/-]*(?:(?<=[0-9])[eE][+-]?[0-9]+)?")
 
 Payload = dict[str, Any]
@@ -81,9 +83,12 @@ class CsvFile:
 
     def _column(self, values: Sequence[Any], route: Route) -> list[str]:
         for step in route:
-            name = str(step)
-            values = [value.get(name) if type(value) is dict else _at(value, step) for value in values]
-        guard = self._guard
+            values = _members(values, step)
+        guard, kinds = self._guard, set(map(type, values))
+        if kinds == {int}:
+            return list(map(str, values))
+        if kinds == {str} and not ODD_START.search("\0" + "\0".join(values)):
+            return list(values)
         return [(it if it[:1].isalnum() else guard(it)) if type(it) is str else as_text(it) for it in values]
 
     def _encoded(self, encoder: codecs.IncrementalEncoder, text: str) -> bytes:
@@ -127,6 +132,14 @@ class CsvFile:
 
 def _loosely(name: str) -> str:
     return name.strip().removeprefix("'").casefold()
+
+
+def _members(values: Sequence[Any], step: str | int) -> list[Any]:
+    name = str(step)
+    try:
+        return list(map(itemgetter(name), values))
+    except (KeyError, TypeError):
+        return [value.get(name) if type(value) is dict else _at(value, step) for value in values]
 
 
 def _at(value: object, step: str | int) -> object:
