@@ -14,7 +14,7 @@ demo: install ## Show the product on sample data
 	@$(BIN)/crossdock demo
 
 test: lint ## Lint, check types and run the tests against real servers
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -106,7 +106,7 @@ def test_a_draft_of_awkward_columns_delivers_every_value_and_holds_no_data(cd, e
     cd.run("shop-odd-one-to-drop")
     [row] = written(tmp_path / "output")
     assert row["code"] == "2026-01-02-1"
-    assert {f"private {n}" for n in range(len(AWKWARD))} <= set(row.values())
+    assert {f"hush {n}" for n in range(len(AWKWARD))} <= set(row.values())
 
 
 def test_a_draft_finds_a_key_without_a_primary_key_or_asks_for_one(erp, tmp_path):

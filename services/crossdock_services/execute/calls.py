@@ -1,5 +1,6 @@
 """Calls a connector so that each record gets an answer, and notes what concerns the system as a whole."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ Q = TypeVar("Q")
 A = TypeVar("A")
 
 PATIENT_SECONDS = 30
+SPREAD, TIMER_GRAIN = 0.6, 0.001
 
 # A record that meets one of these has not been tried.
 UNTRIED = (AwayError, OutageError, Held)
@@ -61,3 +63,18 @@ async def _answers(
 def unexpected(error: Exception, writes: bool) -> CrossdockError:
     log.exception("unexpected error")
     return (InDoubtError if writes else CrossdockError)(Failure.of(error).error)
+
+
+@dataclass
+class Spacer:
+    """Keeps requests from beginning in a bunch, whose answers would then all wait for each other."""
+
+    quickest: float = 0.05
+    _next: float = 0
+
+    async def wait(self, width: int) -> None:
+        now = time.monotonic()
+        turn = max(now, self._next)
+        self._next = turn + SPREAD * self.quickest / width
+        if turn - now > TIMER_GRAIN:
+            await asyncio.sleep(turn - now)

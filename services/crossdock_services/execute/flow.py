@@ -10,7 +10,6 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -24,13 +23,12 @@ from crossdock.store import claims, locks, pages
 from crossdock.store.database import Db
 from crossdock.store.ledger import Result
 from crossdock.store.pages import Page
-from crossdock_services.execute.calls import Caller, unexpected
+from crossdock_services.execute.calls import Caller, Spacer, unexpected
 from crossdock_services.execute.turns import TURN_SECONDS
 
 LEASE_SECONDS = 3
 """A request begins only this soon after its claim was renewed, and so ends before the claim's deadline."""
 LONGEST_ROUND = 1
-SPREAD, TIMER_GRAIN = 0.6, 0.001
 
 
 class Task(Protocol):
@@ -56,21 +54,6 @@ class Work(Protocol[T]):
         """Gives the positions that must go round again."""
 
 
-@dataclass
-class _Spacer:
-    """Keeps requests from beginning in a bunch, whose answers would then all wait for each other."""
-
-    quickest: float = 0.05
-    _next: float = 0
-
-    async def wait(self, width: int) -> None:
-        now = time.monotonic()
-        turn = max(now, self._next)
-        self._next = turn + SPREAD * self.quickest / width
-        if turn - now > TIMER_GRAIN:
-            await asyncio.sleep(turn - now)
-
-
 class Flow(Generic[T]):
     def __init__(self, site: Site, step: Step, page: int, caller: Caller, work: Work[T], size: int, timeout: float):
         self._site, self._step, self._page, self._caller, self._work = site, step, page, caller, work
@@ -80,7 +63,7 @@ class Flow(Generic[T]):
         self._ended: list[T] = []
         self._calls: set[asyncio.Task[None]] = set()
         self._free, self._width, self._woken = asyncio.Semaphore(0), 0, asyncio.Event()
-        self._spacer = _Spacer()
+        self._spacer = Spacer()
         self._renewed = self._began = time.monotonic()
         self.waiting: deque[int] = deque()
         """The positions that have not been begun."""

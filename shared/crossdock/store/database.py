@@ -18,7 +18,7 @@ else:
     Db = asyncpg.Connection
 
 SCHEMA = "crossdock"
-MOST_CONNECTIONS = 12
+MOST_CONNECTIONS = 10
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 600
 
