@@ -119,9 +119,9 @@ def test_forgetting_asks_first_and_then_has_the_record_created_again(cd, erp, ap
     assert cd.json("ledger", "forget", job, "--yes") == {"forgotten": 3}
 
 
-@pytest.mark.parametrize(("flag", "outcome"), [("--keep-ledger", "unchanged"), ("--forget-ledger", "created")])
-def test_a_new_address_needs_the_users_word_on_the_ledger(cd, erp, api, flag, outcome):
-    erp.stock(2)
+@pytest.mark.parametrize(("flag", "counts"), [("--keep-ledger", {}), ("--forget-ledger", {"read": 2, "created": 2})])
+def test_a_new_address_needs_the_users_word_on_the_ledger(cd, erp, api, flag, counts):
+    erp.stock(2, "now() - interval '1 day' * n")
     job = cd.job(erp.profile, api.profile(), things())
     cd.run(job)
     cd.call("apply", cd.file({"profiles": {f"{job}-out": api.profile(auth={"type": "bearer", "token": "new"})}}))
@@ -131,7 +131,7 @@ def test_a_new_address_needs_the_users_word_on_the_ledger(cd, erp, api, flag, ou
         cd.call("apply", moved, "--forget-ledger", "--dry-run")
         assert cd.json("record", job, "1")
         cd.call("apply", moved, flag)
-        assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 2, outcome: 2}
+        assert tally(cd.run(job)) == counts
 
 
 def test_pointing_a_mapping_at_another_table_warns_of_the_ledgers_ids(cd, erp, shop):

@@ -7,14 +7,14 @@ from crossdock.config.models import Document, Entry
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import Problem
 from crossdock.operations.forgetting import forget_lane
-from crossdock.store import configuration, ledger
+from crossdock.store import configuration, cursors, ledger
 from crossdock.store.database import Db
 
 Choice = Literal["keep", "forget"] | None
 
 CHOOSE = (
     "this is a new address, and the ledger holds ids from the old one. If it is the same system, apply with "
-    "--keep-ledger. If it is another, apply with --forget-ledger, and its records will be created afresh."
+    "--keep-ledger. If it is another, apply with --forget-ledger, and the next runs fill it as first runs do."
 )
 
 
@@ -29,6 +29,7 @@ async def guard(db: Db, entry: Entry, choice: Choice, *, dry_run: bool) -> list[
         return [Problem(("profiles", entry.name, key), CHOOSE, entry.file)]
     for lane in lanes if choice == "forget" and not dry_run else ():
         await forget_lane(db, lane)
+        await cursors.reset_lane(db, lane)
     return []
 
 

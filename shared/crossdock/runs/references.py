@@ -80,8 +80,8 @@ async def deliver_missed(site: Site, db: Db, step: Step, ids: Ids) -> None:
 def _run_id(cause: str, mapping: str, keys: list[str]) -> str:
     """The same for a retry, and for all runs that one run sets off, so that a circle of references ends."""
     root = cause.split("-")[1] if cause.startswith(PREFIX) else _digest(cause)
-    return f"{PREFIX}{root[:16]}-{_digest([mapping, keys])}"
+    return f"{PREFIX}{root[:10]}-{_digest([mapping, keys])[:10]}"
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(exactjson.encode(value)).hexdigest()[:16]
+    return hashlib.sha256(exactjson.encode(value)).hexdigest()

@@ -48,3 +48,7 @@ async def save(db: Db, job: int, lane: int, cursor: Cursor) -> None:
 
 async def reset(db: Db, job: int, lane: int) -> None:
     await db.execute("delete from cursors where job_id = $1 and lane_id = $2", job, lane)
+
+
+async def reset_lane(db: Db, lane: int) -> None:
+    await db.execute("delete from cursors where lane_id = $1", lane)
