@@ -26,7 +26,9 @@ def read(folder, content, **options):
         '\ufeff"ID";Name; Price \r\n01;Käse, alt;12,50\r\n\r\n;;\r\n2;Tee;3\r\n\x1a',
         "Prices, March; draft\t\t\n\t\t\nid\tname\tprice\n01\tKäse, alt\t12.50\n2\tTee\t3",
         "sep=~\nid~name~price\n01~Käse, alt~12.50\n2~Tee~3\n",
-        "id|name|price|\r01|Käse, alt|12.50|\r2|Tee|3|||\r",
+        "id|name|price|\r01|Käse, alt|12.50|\r2|Tee|3|\r",
+        "id|name|price\n01|Käse, alt|12.50\n2|Tee|3|||\n",
+        "\ufeffid;name;price\n01;Käse, alt;12,50\n\ufeffid;name;price\n2;Tee;3\n",
         'id, name, price\n01, "Käse, alt", 12.50\n2, Tee, 3\n',
         'id,name,price\n01,"Käse, alt" ,12.50\nid,name,price\n2,Tee,3\n',
         ',note,id,name,"price\n",note\n7,a,01,"Käse, alt",12.50,b\n8,,2,Tee,3\n',
@@ -98,6 +100,12 @@ def test_a_bad_row_costs_only_itself(tmp_path, row, words, name):
     assert ([it["name"] for it in (first, *rest)], words in bad, box.keys()[1]) == (["a", "b", "c"], True, "2")
 
 
+@pytest.mark.parametrize("last", ["note", ""])
+def test_a_row_that_has_shifted_into_an_empty_last_column_is_not_delivered(tmp_path, last):
+    bad, good = read(tmp_path, f"id,name,price,{last}\n1,a,12,50,\n2,b,3,\n")
+    assert ("line 2: it has 5 cells" in bad, good["price"]) == (True, 3)
+
+
 def test_rows_between_two_stray_quotes_are_not_delivered_as_one(tmp_path):
     [bad, good] = read(tmp_path, 'id,name,price\n1,"Pipe,1\n2,b,1\n3,Pipe 5",1\n4,"Main St, 5\nLeeds, UK",1\n')
     assert ("line 2: quotes join 3 lines" in bad, good["name"]) == (True, "Main St, 5\nLeeds, UK")
@@ -142,6 +150,7 @@ def test_the_other_numbers_of_a_file_tell_what_a_point_means(tmp_path, rows, del
         ([("1.234", "a"), ("1,5", "a"), ("1.5", "a")], ","),
         ([("1.234", "a"), ("2,345", "a")], "\t"),
         ([("1.234", "a", "12,50")], "\t"),
+        ([("1.234", "2.0", "12,50")], ";"),
     ],
 )
 def test_a_point_that_could_mean_either_asks_for_the_setting(tmp_path, rows, delimiter):

@@ -44,6 +44,11 @@ def test_a_pattern_cannot_leave_the_directory(tmp_path, pattern):
         Inbox(tmp_path, files=pattern)
 
 
+def test_choices_in_braces_are_refused_since_they_would_match_nothing(tmp_path):
+    with pytest.raises(ConfigurationError, match="braces"):
+        Inbox(tmp_path, files="*.{csv,xlsx}")
+
+
 def test_a_link_is_followed_only_within_the_directory(tmp_path, place):
     box = Inbox(tmp_path / "in", profile=place, files="*.csv").put("kept/a.txt", table(1)).put("../b.txt", table(2))
     (box.folder / "a.csv").symlink_to("kept/a.txt")

@@ -21,6 +21,7 @@ ORDER = {"number": "id", "lines": {"from": "lines.line", "fields": {"itemCode": 
         ("a.json", f"{ONE}\n{TWO}", None),
         ("a.json", f'{{"meta": [{{"rows": 1}}], "Data": {{"rows": [{ONE}, {TWO}]}}}}', "data.rows"),
         ("a.json", f'[{{"rows": [{ONE}]}}, {{}}, {{"rows": {TWO}}}]', "rows"),
+        ("a.json", f'{{"odata.value": {{"rows": [{ONE}, {TWO}]}}}}', "odata.value.rows"),
         ("a.ndjson", f"\ufeff{ONE}\r\n\r\n{TWO}", None),
     ],
 )
@@ -38,6 +39,7 @@ def test_json_keeps_every_digit_and_a_missing_field_is_null(tmp_path, name, cont
         ("a.json", '{"rows": null}', "rows"),
         ("a.json", " ", None),
         ("a.xml", "<export><made>today</made><items/></export>", "items.item"),
+        ("a.xml", "<export><made>today</made><items/></export>", "items"),
         ("a.xml", "", None),
     ],
 )
@@ -50,12 +52,17 @@ def test_a_file_may_hold_no_record(tmp_path, name, content, records):
     [
         ("a.json", f'{{"rows": [{TWO}]}}', "row", 'Did you mean "rows"'),
         ("a.json", f'{{"rows": [{TWO}]}}', None, 'there is one in "rows"'),
+        ("a.json", f'{{"data": {{"rows": [{TWO}]}}}}', "data", 'there is one in "rows"'),
+        ("a.json", '{"data": null, "error": "denied"}', "data.rows", 'no "rows" on the path'),
         ("a.json", f"[{TWO}, {TWO[:-3]}", None, "not valid JSON"),
         ("a.json", f"[{ONE}]".encode("cp1252"), None, '"encoding"'),
         ("a.json", f"[{'9' * 5000}]", None, "out of all range"),
         ("a.json", "[" * 1_000_000, None, "64 levels"),
         ("a.json", '["' + "x" * 17_000_000, None, "16 MiB"),
         ("a.xml", "<a><items><id>1</id></items></a>", "item", 'Did you mean "a.items"'),
+        ("a.xml", "<a><items><item><id>1</id></item></items></a>", "item", 'Did you mean "a.items.item"'),
+        ("a.xml", "<a><items><n>1</n><item><id>1</id></item></items></a>", "items", 'there is one in "item"'),
+        ("a.xml", '<?xml version="1.0" encoding="utf-16"?><a/>', None, 'declares UTF-16.*"encoding"'),
         ("a.xml", "<order><id>1</id></order>", None, "extraction.records"),
         ("a.xml", "<a><b><id>1</id></b>", None, "not well-formed"),
         ("a.xml", "<a><b><id>1&nbsp;</id></b></a>", None, "nbsp"),
@@ -98,7 +105,9 @@ def test_escapes_survive_wherever_a_block_of_the_file_ends(tmp_path):
     assert Inbox(tmp_path).put("a.json", json.dumps([{"id": 1, "name": name}])).entities()[0]["name"] == name
 
 
-@pytest.mark.parametrize("records", ["export.orders.order", "orders.order", "/e:export/orders/Order"])
+@pytest.mark.parametrize(
+    "records", ["export.orders.order", "orders.order", "orders", "export.orders", "/e:export/orders/Order"]
+)
 @pytest.mark.parametrize("path", ["lines.line", "lines"])
 def test_xml_has_namespaces_attributes_and_lists_of_one(tmp_path, records, path):
     content = """<e:export xmlns:e="urn:e" xmlns="urn:d"><made id="0"/><orders>
@@ -131,6 +140,27 @@ def test_a_path_that_is_named_a_list_has_positions_and_a_length(tmp_path):
     assert box.entities() == [{"code": "1", "name": "new", "stock": 1}]
 
 
+@pytest.mark.parametrize("lists", [[], ["lines"]])
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_an_element_around_a_list_has_its_positions_and_its_length(tmp_path, lists, count):
+    content = f"<a><b><id>1</id><lines>{'<line><sku>A</sku><qty>1</qty></line>' * count}</lines></b></a>"
+    for rule, value in [("lines.0.sku", "A" if count else None), ({"expr": "lines | length"}, str(count))]:
+        box = Inbox(tmp_path, {"number": "id", "reference": rule}, "order", lists=lists).put("a.xml", content)
+        assert box.entities() == [{"number": "1", "reference": value}]
+
+
+def test_no_line_is_lost_to_its_letter_case_and_a_name_may_have_its_prefix(tmp_path):
+    lines = '<lines><line sku="A" qty="1"/><Line sku="B" qty="2"/></lines>'
+    content = f'<a xmlns:g="urn:g"><b id="1"><g:total>3</g:total>{lines}</b></a>'
+    [order] = Inbox(tmp_path, ORDER | {"total": "g:total"}, "order").put("a.xml", content).entities()
+    assert (order["total"], [line["itemCode"] for line in order["lines"]]) == (3, ["A", "B"])
+
+
+def test_the_lines_of_an_order_without_a_key_are_not_taken_for_orders(tmp_path):
+    content = '<a><order><line id="7"/></order><order><id>2</id><line id="8"/></order></a>'
+    assert Inbox(tmp_path, records="order").put("a.xml", content).keys() == [None, "2"]
+
+
 def test_the_xml_that_crossdock_writes_is_read_back(tmp_path):
     order = {"number": "1", "lines": [{"itemCode": "A", "quantity": 2}]}
     Drop(tmp_path, {"number": None, "lines": ListOf(None)}, format="xml").append(order)
@@ -143,9 +173,15 @@ def test_xml_is_in_the_encoding_that_it_declares_or_else_in_the_profiles(tmp_pat
     assert box.put("a.xml", f'{declaration}<a><b id="€"/></a>'.encode("cp1252")).keys() == ["€"]
 
 
+def test_xml_in_utf_16_without_a_mark_is_read_in_the_profiles_encoding(tmp_path):
+    content = '<?xml version="1.0" encoding="UTF-16"?><a><b id="€"/></a>'.encode("utf-16-le")
+    assert Inbox(tmp_path, profile={"encoding": "utf-16-le"}).put("a.xml", content).keys() == ["€"]
+
+
 @pytest.mark.parametrize("doctype", ['[<!ENTITY e "hush">]', '[<!ENTITY e SYSTEM "{dtd}">]', 'SYSTEM "{dtd}"'])
-def test_xml_entities_are_never_expanded(tmp_path, doctype):
+@pytest.mark.parametrize("record", ["<b><id>&e;</id></b>", '<b id="1&e;"/>'])
+def test_xml_entities_are_never_expanded(tmp_path, doctype, record):
     (dtd := tmp_path / ".dtd").write_text('<!ENTITY e "hush">')
-    box = Inbox(tmp_path).put("a.xml", f"<!DOCTYPE a {doctype.format(dtd=dtd)}><a><b><id>&e;</id></b></a>")
+    box = Inbox(tmp_path).put("a.xml", f"<!DOCTYPE a {doctype.format(dtd=dtd)}><a>{record}</a>")
     with pytest.raises(PermanentError, match="never expanded"):
         box.keys()

@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 import pytest
 from openpyxl import Workbook
 
-from crossdock.errors import PermanentError
+from crossdock.errors import ConfigurationError, PermanentError
 from support.folders import Inbox
 
 HEADER = ["ID", " Name", "Price"]
@@ -39,6 +39,8 @@ def edited(content, change):
         (4006381333931, None, "4006381333931"),
         ("05021", None, '"05021"'),
         (5021, "00000", '"05021"'),
+        (5021, "00000;@", '"05021"'),
+        (50210042, "00000\\-0000", '"05021-0042"'),
         (True, None, "true"),
         ("a_x000D_\nb", None, '"a\\r\\nb"'),
         (date(2026, 3, 15), None, '"2026-03-15"'),
@@ -67,6 +69,10 @@ def test_the_table_is_found_behind_a_cover_sheet_and_title_rows_or_by_its_sheet(
     assert [Inbox(tmp_path, sheet=sheet).keys() for sheet in (None, "april ", 3)] == [["1"], ["2"], ["2"]]
     with pytest.raises(PermanentError, match='Did you mean "April"'):
         Inbox(tmp_path, sheet="Apr").keys()
+    with pytest.raises(PermanentError, match=r'sheet "Cover".*extraction\.sheet'):
+        Inbox(tmp_path, key="number").keys()
+    with pytest.raises(ConfigurationError, match=r"^sheet: .*first sheet is 1"):
+        Inbox(tmp_path, sheet=0)
 
 
 def test_a_formula_without_a_result_fails_its_record_where_it_is_mapped(tmp_path):

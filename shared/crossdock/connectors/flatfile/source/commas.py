@@ -75,7 +75,7 @@ class Commas:
     def _shown_for(self, column: Column) -> set[str]:
         survey = self._survey
         if survey.mapped:
-            return survey.by_column.get(column) or survey.mapped
+            return survey.by_column.get(column) or survey.mapped | (survey.unmapped & {","})
         is_suspect = "," in survey.unmapped or survey.has_doubtful_comma
         # Spreadsheets write semicolons where the comma is taken by numbers.
         is_suspect = is_suspect or (not survey.unmapped and self._has_semicolons())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from crossdock.connectors.flatfile.source import tables
-from crossdock.connectors.flatfile.source.contents import LONGEST, TOO_LONG, Content, Unreadable
+from crossdock.connectors.flatfile.source.contents import BOM, LONGEST, TOO_LONG, Content, Unreadable
 from crossdock.connectors.flatfile.source.tables import Row
 from crossdock.connectors.flatfile.source.wishes import Found, Wishes
 
@@ -78,6 +78,7 @@ class Feed:
 
     def __next__(self) -> str:
         line = self._again.popleft() if self._again else next(self._lines)
+        line = line if self.taken else line.removeprefix(BOM)  # Files that were joined repeat it.
         self.taken.append(line)
         self._size += len(line)
         if self._size > LONGEST:

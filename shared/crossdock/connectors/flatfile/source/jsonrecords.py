@@ -92,7 +92,8 @@ class Walk:
     def check_found(self, steps: Sequence[str]) -> None:
         if self._missed and not self._is_found:
             step, names = self._missed
-            raise Unreadable(f'has no "{step}" on the path "{paths.join(steps)}". {suggest(step, names)}')
+            hint = suggest(step, names) if names else "Correct the file, or extraction.records."
+            raise Unreadable(f'has no "{step}" on the path "{paths.join(steps)}". {hint}')
 
     def _within(self, kind: str, value: Any, steps: Sequence[str]) -> Iterator[Found]:
         if not steps:
@@ -100,7 +101,7 @@ class Walk:
             yield from [self._record(kind, value)] if kind != "null" else ()
         elif kind == "start_map":
             yield from self._members(steps)
-        elif kind != "null":
+        else:
             self._missed = steps[0], []
             self._skip(kind)
 
@@ -109,9 +110,10 @@ class Walk:
         is_there = False
         while (event := next(self.events))[0] != "end_map":
             kind, value = next(self.events)
-            if loosely(event[1]) == loosely(steps[0]):
+            taken = event[1].count(".") + 1 if "." not in steps[0] else 1  # A name may hold dots.
+            if loosely(event[1]) == loosely(".".join(steps[:taken])):
                 is_there = True
-                yield from self.down(kind, value, steps[1:])
+                yield from self.down(kind, value, steps[taken:])
             else:
                 names = [*names[:99], event[1][:80]]
                 self._skip(kind)

@@ -43,8 +43,8 @@ def records_of(entry: Entry, wishes: Wishes) -> Generator[SourceRecord]:
         commas = Commas(wishes, read, lambda: format == "csv" and delimited.has_semicolons(content, wishes))
         for number, found in enumerate(read()):
             record = _source_record(found, content.name, commas, wishes)
-            if not number and not record.key and not wishes.extraction.records and format in ("json", "xml"):
-                _check_level(read(), wishes, must_hold_key=format == "xml")
+            if not number and not record.key and format in ("json", "xml"):
+                _check_level(read(), wishes, must_hold_key=format == "xml" and not wishes.extraction.records)
             yield record
 
 
@@ -72,14 +72,14 @@ def _text(fields: Fields, name: str) -> str:
 
 
 def _check_level(records: Iterator[Found], wishes: Wishes, *, must_hold_key: bool) -> None:
-    """Where nothing has the key's field, the records are on another level than the one that is read by default."""
+    """Where nothing has the key's field, the records are on another level than the one that is read."""
     key, deeper = wishes.keys[0][0], None
     for fields in islice(records, 100):
         if isinstance(fields, Flawed) or key in fields or wishes.extraction.key[0] in fields:
             return
         deeper = deeper or _path_to(fields, loosely(key).removeprefix("@"))
     if deeper or must_hold_key:
-        where = f', but there is one in "{paths.join(deeper)}"' if deeper else ""
+        where = f', but there is one in "{paths.join(deeper)}" below that' if deeper else ""
         raise Unreadable(
             f'has no "{key}" where its records are looked for{where}. '
             "Set extraction.records to the whole path to them, or correct extraction.key."

@@ -1,5 +1,6 @@
 """The keys of an extraction that reads files."""
 
+import re
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -37,7 +38,16 @@ class FlatFileExtraction(Extraction):
             raise ValueError(
                 "must name files inside inputDirectory. Remove any .. or \\, and any / at the start or the end."
             )
+        if re.search(r"\{.*,.*\}", pattern):
+            raise ValueError("has choices in braces, which would match no file. Use *, ? or [abc].")
         return pattern
+
+    @field_validator("sheet", mode="before")
+    @classmethod
+    def _name_or_number(cls, sheet: object) -> object:
+        if sheet is None or (type(sheet) is str and sheet.strip()) or (type(sheet) is int and sheet >= 1):
+            return sheet
+        raise ValueError("must be a sheet's name, or its number. The first sheet is 1.")
 
     def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
         return self.model_copy(update={"decimal_separator": self.decimal_separator or conventions.decimal_separator})

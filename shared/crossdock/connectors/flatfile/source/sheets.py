@@ -22,7 +22,7 @@ FREELY_UNPACKED, MOST_PACKING = 32 * MIB, 100
 MOST_ROWS = 1 << 20
 EMPTY_FORMULA = re.compile(rb"</f>\s*(?:<v ?/>|<v></v>)?\s*</c>")
 DOCTYPE = re.compile(rb"<\0?!\0?D\0?O\0?C\0?T\0?Y\0?P\0?E")
-ZEROS = re.compile(r"00+")
+ZEROS = re.compile(r"(00+(?:\\?-0+)*)(?:;@)?")
 ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 # They are about styles and extensions that saving the workbook would lose.
@@ -95,9 +95,9 @@ def _first_table(sheets: list[Any], formulas: Any, wishes: Wishes) -> Iterator[F
                 yield from tables.records(chain([first], rows), wishes, f'sheet "{sheet.title}", row', is_ragged=True)
                 return
             except tables.NoHeader as miss:
-                misses.append(miss)
+                misses.append(f'{miss} That is in the sheet "{sheet.title}". For another, set extraction.sheet.')
     if misses:
-        raise misses[0]
+        raise Unreadable(misses[0])
 
 
 def _rows(sheet: Any, formulas: Any) -> Iterator[Row]:
@@ -125,11 +125,20 @@ def _shown(cell: Any) -> Any:
         return ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value) if "_x" in value else value
     if type(value) is float:  # Spreadsheets keep 15 digits. What follows is noise.
         value = int(value) if value.is_integer() and abs(value) < 2**53 else Decimal(f"{value:.15g}")
-    if type(value) is int and value >= 0 and ZEROS.fullmatch(cell.number_format):
-        return str(value).zfill(len(cell.number_format))
+    if type(value) is int and value >= 0 and (zeros := ZEROS.fullmatch(cell.number_format)):
+        return _padded(value, zeros[1].replace("\\", "").split("-"))
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
         return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return value.isoformat() if isinstance(value, date | time) else value
+
+
+def _padded(number: int, groups: list[str]) -> str:
+    """For a format such as 00000, or a postal code's 00000-0000."""
+    parts = []
+    for group in reversed(groups[1:]):
+        number, part = divmod(number, 10 ** len(group))
+        parts.append(f"{part:0{len(group)}}")
+    return "-".join([f"{number:0{len(groups[0])}}", *reversed(parts)])

@@ -13,6 +13,7 @@ from crossdock.mapping import paths
 
 MOST_TITLE_ROWS = 200
 MOST_COLUMNS = 16384
+ROWS_AHEAD = 10
 
 
 class Row(NamedTuple):
@@ -49,10 +50,13 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
     rows = chain([first], rows)
     header = _header(rows, wishes) if wishes.profile.header else None
     columns = Columns.of(header.cells if header else _unnamed(first, wishes), wishes)
-    for row in rows:
+    ahead = list(islice(rows, ROWS_AHEAD))
+    may_end_empty = any(map(columns.ends_empty, ahead))
+    for row in chain(ahead, rows):
+        may_end_empty = may_end_empty or columns.ends_empty(row)
         if header is None or row.cells != header.cells:  # Files that were joined repeat it.
             fields = columns.fields(row.cells)
-            flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged)
+            flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged, may_end_empty=may_end_empty)
             yield Flawed(fields, f"{noun} {row.number}", flaw) if flaw else fields
 
 
@@ -103,13 +107,19 @@ class Columns:
             fields |= {name: cells[index] for name, index in self.untitled if not is_blank([cells[index]])}
         return fields
 
-    def flaw(self, row: Row, *, is_ragged: bool) -> str | None:
+    def ends_empty(self, row: Row) -> bool:
+        return len(row.cells) == self.width and row.cells[-1] == ""
+
+    def flaw(self, row: Row, *, is_ragged: bool, may_end_empty: bool) -> str | None:
+        """Where the last column may be empty, an empty cell beyond it may be that column's, pushed along."""
         for index in row.broken:
             if index in self.read:
                 return f'the column "{self.read[index]}" holds {row.cells[index]}. Correct its formula, and save again.'
         if row.may_be_a_rest and len(row.cells) < self.width:
             return "it has too few cells, and may be the rest of a cell whose quotes are wrong. Correct those."
-        if len(row.cells) <= self.width or is_ragged or is_blank(row.cells[self.width :]):
+        if len(row.cells) <= self.width or is_ragged:
+            return None
+        if is_blank(row.cells[self.width :]) and not may_end_empty:
             return None
         return (
             f"it has {len(row.cells)} cells where the file has {self.width} columns, so they may have shifted. "

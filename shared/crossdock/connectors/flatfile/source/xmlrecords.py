@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,43 +11,81 @@ from lxml import etree
 from crossdock import limits
 from crossdock.connectors.flatfile.source.contents import BUFFER, LONGEST, TOO_LONG, Content, Unreadable
 from crossdock.connectors.flatfile.source.wishes import TOO_DEEP, Flawed, Found, Wishes, loosely
-from crossdock.connectors.flatfile.source.xmlfields import Converter, local_name
+from crossdock.connectors.flatfile.source.xmlfields import Converter, has_mapped_attribute, local_name, spelled
 from crossdock.errors import suggest
 
 TELLS_ITS_ENCODING = re.compile(rb"\xef\xbb\xbf|\xff\xfe|\xfe\xff|\s*<\?xml[^>]*encoding")
+FALSELY_WIDE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<\?xml[^>]*encoding\W+utf-?16", re.IGNORECASE)
 WRONG_ENCODING = (etree.ErrorTypes.ERR_INVALID_ENCODING, etree.ErrorTypes.ERR_UNSUPPORTED_ENCODING)
+MISDECLARED = 'Correct its declaration, or remove that and set the profile\'s "encoding".'
 ENTITIES = "uses XML entities of its own, which are never expanded. Have its sender write their text in their place."
 
 
 def records(content: Content, wishes: Wishes) -> Iterator[Found]:
     if content.size <= BUFFER and not content.read(0, BUFFER).removeprefix(b"\xef\xbb\xbf").strip():
         return
+    path = (wishes.extraction.records or "*").strip("/")
+    if wishes.extraction.records and _ends_at_a_list(content, wishes, path):
+        path += "/*"
+    yield from (walk := Walk(wishes, path)).records(content)
+    walk.check_found()
+
+
+def _ends_at_a_list(content: Content, wishes: Wishes, path: str) -> bool:
+    """As in JSON, the path may name what holds the records: elements of one name, with nothing to map beside them."""
+    converter, key, tags = Converter(wishes), wishes.keys[0][0], set()
+    has_key, holders = False, 0
+    with suppress(Unreadable):  # The read itself tells of it, after the records that come before.
+        for event, element in Walk(wishes, f"{path}/*").events(content):
+            if event == "parent":
+                holders += 1
+                if has_mapped_attribute(element, wishes.names):
+                    return False
+                continue
+            tags.add(element.tag)
+            if len(tags) > 1 or spelled(element, wishes.names) in wishes.names.below:
+                return False
+            has_key = has_key or key in converter.record(element)
+    return has_key or (holders == 1 and not tags)
+
+
+def _events(content: Content) -> Iterator[tuple[str, Any]]:
+    """The start and the end of each element, and the size of each block that was read."""
+    if FALSELY_WIDE.match(start := content.read(0, 1024)):
+        raise Unreadable(f"declares UTF-16, but was not saved in it. {MISDECLARED}")
+    is_told = bool(TELLS_ITS_ENCODING.match(start))
     parser = etree.XMLPullParser(
-        ("start", "end"), resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+        ("start", "end"),
+        encoding=None if is_told else "utf-8",
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
     )
-    walk = Walk(wishes)
     try:
-        for block in _blocks(content):
+        for block in _blocks(content, is_told=is_told):
             parser.feed(block)
-            yield from walk.through(parser.read_events(), len(block))
+            # In an attribute, it would just be left out.
+            if any(fault.type == etree.ErrorTypes.WAR_UNDECLARED_ENTITY for fault in parser.feed_error_log):
+                raise Unreadable(ENTITIES)
+            yield "block", len(block)
+            yield from parser.read_events()
             # At an entity that is not declared, lxml stops without raising, and takes what follows for a new file.
             for fault in parser.feed_error_log.filter_from_fatals():
                 raise Unreadable(f"is not well-formed XML: {fault.message}, line {fault.line}. Correct it.")
         parser.close()
     except etree.XMLSyntaxError as error:
-        yield from walk.through(parser.read_events(), 0)
+        yield from parser.read_events()
         if error.code in WRONG_ENCODING:
             raise Unreadable(
-                f"is not in the encoding that it declares, at line {error.lineno}. Correct its declaration, or "
-                'remove that and set the profile\'s "encoding".'
+                f"is not in the encoding that it declares, at line {error.lineno}. {MISDECLARED}"
             ) from None
         raise Unreadable(f"is not well-formed XML: {error.msg}. Correct it.") from None
-    yield from walk.through(parser.read_events(), 0)
-    walk.check_found()
+    yield from parser.read_events()
 
 
-def _blocks(content: Content) -> Iterator[bytes]:
-    if TELLS_ITS_ENCODING.match(content.read(0, 1024)):
+def _blocks(content: Content, *, is_told: bool) -> Iterator[bytes]:
+    if is_told:
         with content.binary() as file:
             yield file.read(BUFFER).lstrip()
             yield from iter(partial(file.read, BUFFER), b"")
@@ -59,35 +98,46 @@ def _blocks(content: Content) -> Iterator[bytes]:
 class Walk:
     """The path to the records may start with the root's name or below it."""
 
-    def __init__(self, wishes: Wishes) -> None:
-        steps = re.split(r"[./]", (wishes.extraction.records or "*").strip("/"))
-        self._steps = [loosely(step.rpartition(":")[2]) for step in steps]
+    def __init__(self, wishes: Wishes, path: str) -> None:
+        self._steps = [loosely(step.rpartition(":")[2]) for step in re.split(r"[./]", path)]
         self._converter, self._key = Converter(wishes), loosely(wishes.keys[0][-1]).removeprefix("@")
         self._path: list[str] = []
         self._others: dict[str, None] = {}
         self._depth = self._deepest = self._pending = self._count = 0
         self._has_parent = self._has_key = False
 
-    def through(self, events: Iterator[tuple[str, Any]], size: int) -> Iterator[Found]:
-        self._pending += size
-        for event, element in events:
-            if event == "start":
-                self._enter(element)
+    def records(self, content: Content) -> Iterator[Found]:
+        return (self._record(element) for event, element in self.events(content) if event == "record")
+
+    def events(self, content: Content) -> Iterator[tuple[str, etree._Element]]:
+        """Each record once it is whole, and the start of each element that may hold records."""
+        for event, value in _events(content):
+            if event == "block":
+                self._grow(value)
+            elif event == "start":
+                self._enter(value)
+                if not self._depth and self._is_at(self._steps[:-1]):
+                    self._has_parent = True
+                    yield "parent", value
             elif self._depth > 1:
                 self._depth -= 1
             else:
-                yield from [self._record(element)] if self._depth else ()
-                self._leave(element)
+                yield from [("record", value)] if self._depth else ()
+                self._leave(value)
+
+    def _grow(self, size: int) -> None:
         if self._pending > LONGEST:
             raise Unreadable(
                 f"has an element that {TOO_LONG}. If it holds the records, name them in extraction.records."
             )
+        self._pending += size
 
     def check_found(self) -> None:
         """A file may hold no record, but then nothing else in it has the key."""
         if not self._count and (self._has_key or not self._has_parent):
             path = ".".join(self._steps)
-            raise Unreadable(f'has no element "{path}" for extraction.records. {suggest(path, self._others)}')
+            alike = [other for other in self._others if other.endswith(f".{self._steps[-1]}")]
+            raise Unreadable(f'has no element "{path}" for extraction.records. {suggest(path, alike or self._others)}')
 
     def _enter(self, element: etree._Element) -> None:
         if self._depth:
@@ -114,15 +164,12 @@ class Walk:
         return len(steps) == len(self._path) and all(a in ("*", b) for a, b in zip(steps, self._path, strict=True))
 
     def _note(self, element: etree._Element, name: str) -> None:
-        self._has_parent = self._has_parent or self._is_at(self._steps[:-1])
         self._has_key = self._has_key or self._key in (name, *(loosely(local_name(it)) for it in element.attrib))
         if len(self._others) < 200:
             self._others[".".join(self._path)] = None
 
     def _record(self, element: etree._Element) -> Found:
         self._count, place = self._count + 1, f"line {element.sourceline}"
-        if next(element.iter(etree.Entity), None) is not None:
-            raise Unreadable(ENTITIES)
         fields = self._converter.record(element)
         if self._deepest > limits.NESTING + 1:
             return Flawed(fields, place, TOO_DEEP)
