@@ -32,14 +32,14 @@ def test_the_search_waits_for_a_create_that_timed_out_and_is_still_being_made(cd
 
     def script(call, usual):
         if call.method == "POST" and len(api.called("POST")) == 1:
-            searched.wait(1.5)
+            searched.wait(2.8)
         answer = usual(call)
         if call.method == "GET" and api.called("POST"):
             searched.set()
         return answer
 
     api.script = script
-    cd.run(cd.job(erp.profile, api.profile(timeout=1), things(FIND)))
+    cd.run(cd.job(erp.profile, api.profile(timeout=2), things(FIND)))
     assert len(api.called("POST")) == 1
 
 
@@ -179,12 +179,12 @@ def test_a_newer_version_waits_for_an_update_that_timed_out_and_may_still_land(c
     api.things["9"], landed = {"id": 9, "sku": "1", "title": "By hand"}, threading.Event()
 
     def late(call, usual):
-        eventually(lambda: len(api.called("PUT")) > 1 or time.monotonic() > call.time + 3.5)
+        eventually(lambda: len(api.called("PUT")) > 1 or time.monotonic() > call.time + 2.8)
         usual(call)
         landed.set()
 
     at_first(api, "PUT", late)
-    first = cd.begin(job := cd.job(erp.profile, api.profile(timeout=2), things(FIND), retry={"delays": [1]}))
+    first = cd.begin(job := cd.job(erp.profile, api.profile(timeout=2), things(FIND), retry={"delays": [0.05]}))
     eventually(lambda: api.called("PUT"))
     rename(erp, 1, "Newer")
     cd.run(job, "--key", "1")

@@ -47,7 +47,8 @@ def test_being_throttled_holds_back_other_jobs_too_and_spends_no_retry(two, erp,
     at_first(api, "POST", lambda call, usual: Answer(429, headers={"Retry-After": seconds}))
     job = two.job(erp.profile, api.profile(), things(), things(), retry={"max": 0})
     first = two.begin(job, "--mapping", f"{job}-1")
-    eventually(lambda: two.store.value("select count(*) from crossdock.gates where paused_until > now()"))
+    paused = "select paused_until from crossdock.gates join crossdock.profiles on id = profile_id where name = $1"
+    eventually(lambda: two.store.value(paused, f"{job}-out"))
     two.run(job, "--mapping", f"{job}-2", "--key", "1")
     assert two.finished(first)["status"] == "success"
     assert [call.time - api.calls[0].time >= seconds for call in api.calls] == [False, True, True]

@@ -47,4 +47,6 @@ def test_all_of_a_records_missing_parents_are_fetched_by_one_run(cd, erp, api):
     kit["transformation"]["fields"]["parts"] = {"from": "extra.parts", "fields": {"maker": part}}
     cd.call("apply", cd.file({"mappings": {f"{job}-1": kit}}))
     cd.run(job, "--mapping", f"{job}-1")
-    assert [tally(cd.finished(run["correlationId"]))["created"] for run in cd.json("runs", "list", job)][-2:] == [8, 1]
+    *_, first_keyed, _ = cd.json("runs", "list", job)
+    assert cd.finished(first_keyed["correlationId"])["counts"]["read"] == 8
+    assert len(api.things) == 9

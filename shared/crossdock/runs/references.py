@@ -14,7 +14,7 @@ from crossdock.mapping.references import resolving
 from crossdock.runs import starting
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
-from crossdock.store import configuration, ledger
+from crossdock.store import configuration, ledger, pages
 from crossdock.store.database import Db
 
 T = TypeVar("T")
@@ -70,6 +70,9 @@ def _by_mapping(references: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 
 async def deliver_missed(site: Site, db: Db, step: Step, ids: Ids) -> None:
     for mapping, keys in _by_mapping(each for each, id in ids.known.items() if id is None).items():
+        lane = await configuration.lane_beside(db, step.lane_id, mapping)
+        if lane and lane != step.lane_id and len(await pages.open_keys(db, lane, keys)) == len(keys):
+            continue  # They are all on their way.
         if job := await configuration.job_beside(db, step.lane_id, mapping, step.job_id):
             run = _run_id(step.run_id, mapping, keys)
             trigger = Trigger.model_validate({"job": job, "correlationId": run, "mappings": [mapping], "keys": keys})
