@@ -35,7 +35,8 @@ def mysql_server(tmp_path_factory):
     install([MYSQL], print)
     folder, password, port = tmp_path_factory.mktemp("mysql"), secrets.token_hex(8), _free_port()
     (folder / "users.sql").write_text(
-        f"create user tester identified by '{password}';\ngrant all on *.* to tester;\ndrop user root@localhost;\n"
+        f"create user tester identified by '{password}';\n"
+        "grant all on *.* to tester with grant option;\ndrop user root@localhost;\n"
     )
     mysqld = [MYSQL.prefix / "bin/mysqld", "--no-defaults", *SMALL_AND_QUICK]
     mysqld += [f"--datadir={folder}/data", f"--log-error={folder}/log", *(["--user=root"] if os.geteuid() == 0 else [])]

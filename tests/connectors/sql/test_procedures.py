@@ -38,7 +38,7 @@ def test_only_a_function_is_sorted_and_read_by_key(db):
 def test_a_wrong_call_is_refused_with_its_cause(db):
     for mistake, message in [
         ({"procedure": "changed_good"}, 'Did you mean "changed_goods"?'),
-        ({"arguments": []}, "arguments|argument types"),
+        ({"arguments": []}, 'in "arguments"|number of arguments'),
         ({"cursor": "change"}, 'Did you mean "changed"?'),
     ]:
         with pytest.raises(PermanentError, match=message):

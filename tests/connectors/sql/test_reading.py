@@ -2,6 +2,7 @@ import asyncio
 import tracemalloc
 from contextlib import aclosing
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -190,3 +191,26 @@ def test_a_wrong_extraction_is_refused_with_its_cause(db):
         with pytest.raises(PermanentError) as refusal:
             scan(db.url, **extraction)
         assert message in str(refusal.value)
+
+
+def test_sqlite_finds_a_table_in_any_letter_case(sqlite):
+    sqlite.execute("create table Goods (id SERIAL); insert into Goods values (1)")
+    assert records(sqlite.url, table="goods") == records(sqlite.url, table="main.GOODS") == [{"id": 1}]
+    assert describe(sqlite.url, "goods").key == ["id"]
+
+
+def test_a_mysql_view_needs_only_the_right_to_select(mysql):
+    at = urlsplit(mysql.url)
+    mysql.execute("""create view shown as select 1 as id;
+                     create user viewer identified by 'word'; grant select on shown to viewer""")
+    assert records(f"mysql://viewer:word@{at.hostname}:{at.port}{at.path}", table="shown") == [{"id": 1}]
+
+
+def test_an_invisible_mysql_column_is_a_column_like_any_other(mysql):
+    mysql.execute("create table goods (id SERIAL invisible, name text); insert into goods values ('Tea')")
+    assert records(mysql.url, table="goods") == [{"id": 1, "name": "Tea"}]
+
+
+def test_a_mysql_url_without_a_database_says_so(mysql_server):
+    with pytest.raises(PermanentError, match=r"no database is named.*Correct the profile's url"):
+        scan(mysql_server, table="goods")

@@ -49,6 +49,7 @@ ANSWERS = {
     "^exec": [ROW],
 }
 INSPECTOR = SimpleNamespace(
+    default_schema_name="dbo",
     has_table=lambda *_: True,
     get_pk_constraint=lambda *_: {"constrained_columns": ["id"]},
     get_columns=lambda *_: [],

@@ -182,3 +182,8 @@ def test_a_sqlite_file_can_be_written_while_it_is_being_read(sqlite, journal):
             return [sqlite.execute("delete from goods") async for _ in reader.scan(None, None, 1)]
 
     assert len(asyncio.run(read())) == 9
+
+
+def test_text_with_nul_arrives_in_a_sqlite_file_of_utf_16(sqlite):
+    sqlite.execute("pragma encoding = 'UTF-16'; create table first (id int)")
+    assert written(sqlite, "text", "a\0bc") == ["a\0bc"]

@@ -54,9 +54,11 @@ def _find_table(link: Link, text: str) -> Name:
     schema, name = split_name(text)
     with suppress(RefusalError):  # There may be no such schema.
         if schema and link.inspect(lambda it: it.has_table(name, schema)):
-            return schema, name
+            return schema, link.dialect.stored_name(link.ask, name)
+    if not link.inspect(lambda it: it.default_schema_name):
+        raise link.failures.misaddressed(f'no database is named in which to look for "{text}"')
     if link.inspect(lambda it: it.has_table(text)):
-        return None, text
+        return None, link.dialect.stored_name(link.ask, text)
     known = link.inspect(lambda it: it.get_table_names() + it.get_view_names())
     with suppress(RefusalError):
         if schema:
@@ -65,15 +67,18 @@ def _find_table(link: Link, text: str) -> Name:
 
 
 def primary_key(link: Link, table: Name) -> list[str]:
-    return link.inspect(lambda it: it.get_pk_constraint(table[1], table[0])["constrained_columns"]) or []
+    with suppress(RefusalError):  # MySQL shows a view's definition only to users with a right of its own.
+        return link.inspect(lambda it: it.get_pk_constraint(table[1], table[0])["constrained_columns"]) or []
+    return []
 
 
 def unique_keys(link: Link, table: Name | None) -> list[list[str]]:
     """The primary key, and then the unique indexes over columns that cannot be null, narrowest first."""
-    if not table:
-        return []
-    others = link.inspect(lambda it: sorted(_unique_indexes(it, *table), key=len))
-    return [key for key in (primary_key(link, table), *others) if key]
+    if table:
+        with suppress(RefusalError):
+            others = link.inspect(lambda it: sorted(_unique_indexes(it, *table), key=len))
+            return [key for key in (primary_key(link, table), *others) if key]
+    return []
 
 
 def _unique_indexes(inspector: Inspector, schema: str | None, name: str) -> Iterator[list[str]]:

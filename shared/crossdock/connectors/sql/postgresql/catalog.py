@@ -39,7 +39,7 @@ VISIBLE_TABLES = """
     where relkind in ('r', 'p', 'v', 'm', 'f') and nspname not in ('pg_catalog', 'information_schema')"""
 
 ROUTINES = """
-    select case when $1 then nspname || '.' || proname else proname::text end, prokind = 'p'
+    select case when $1 then nspname || '.' || proname else proname::text end, prokind = 'p', pronargs - pronargdefaults
     from pg_proc p join pg_namespace n on n.oid = pronamespace
     where nspname not in ('pg_catalog', 'information_schema') and ($1 or pg_function_is_visible(p.oid))"""
 
@@ -70,7 +70,7 @@ async def describe(connection: Connection, rows: Rows, owner: str = "") -> Relat
     if rows.table:
         title, sql = f'The table "{rows.table}"', await find_table(connection, rows.table)
     elif isinstance(rows, SqlExtraction) and rows.procedure:
-        await _check_function(connection, rows.procedure)
+        await _check_function(connection, rows.procedure, len(rows.arguments))
         title, sql = f'The function "{rows.procedure}"', function_call(rows, None)
     else:
         title, sql = f"The query{owner}", enclosed(rows.query or "")
@@ -90,12 +90,17 @@ def _untyped(value: Any) -> str:
     return "null" if value is None else "E'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-async def _check_function(connection: Connection, name: str) -> None:
+async def _check_function(connection: Connection, name: str, given: int) -> None:
     routines = await connection.fetch(ROUTINES, "." in name)
-    functions = [routine for routine, is_procedure in routines if not is_procedure]
+    functions = [routine for routine, is_procedure, _ in routines if not is_procedure]
     if name in functions:
+        if given < (needed := min(count for routine, _, count in routines if routine == name)):
+            raise PermanentError(
+                f'The function "{name}" gets {given} of the {needed} values that it needs. List them in "arguments", '
+                'where "{cursor}" stands for the cursor.'
+            )
         return
-    if any(routine == name for routine, _ in routines):
+    if any(routine == name for routine, *_ in routines):
         raise PermanentError(f'"{name}" is a procedure, and in PostgreSQL only a function returns rows. Name one.')
     raise no_such("function", name, functions)
 

@@ -95,6 +95,10 @@ class Dialect(ABC):
     def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
         """The local time and UTC, without zones."""
 
+    def stored_name(self, ask: Ask, name: str) -> str:
+        """A table's name as the catalog spells it."""
+        return name
+
     @abstractmethod
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]: ...
 

@@ -131,10 +131,10 @@ class MySql(Dialect):
         ]
 
     def collated(self, ask: Ask, relation: str, columns: list[Column]) -> list[Column]:
+        """A * would leave out invisible columns, such as a primary key that the server has added."""
         wanted = ", ".join(f"collation({self.of(each)})" for each in columns)
-        [found] = ask(
-            f"select {wanted} from (select 1) as p left join (select * from {relation} as t limit 0) as t on 0"
-        )
+        empty = f"select {', '.join(map(self.of, columns))} from {relation} as t limit 0"
+        [found] = ask(f"select {wanted} from (select 1) as p left join ({empty}) as t on 0")
         return [
             replace(it, collation=name) if it.kind == "text" else it for it, name in zip(columns, found, strict=True)
         ]

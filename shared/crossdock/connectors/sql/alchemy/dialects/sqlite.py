@@ -61,6 +61,7 @@ class Sqlite(Dialect):
         connection.text_factory = _decoded
         for function in (crossdock_time, crossdock_number, crossdock_spelled):
             connection.create_function(function.__name__, 1, function, deterministic=True)
+        connection.create_function("crossdock_text", 1, bytes.decode, deterministic=True)
         ask("pragma foreign_keys = on")
         ask("select count(*) from sqlite_master")
 
@@ -78,6 +79,12 @@ class Sqlite(Dialect):
         """Nothing says whether a file's times are local or UTC. A clock that is behind loses no row."""
         utc = datetime.now(UTC).replace(tzinfo=None)
         return min(datetime.now(), utc), utc
+
+    def stored_name(self, ask: Ask, name: str) -> str:
+        found = ask(
+            f"select name from sqlite_master where type <> 'trigger' and name = {self.text(name)} collate nocase"
+        )
+        return str(found[0][0]) if found else name
 
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         declared = ask(f"select name, type from pragma_table_xinfo({self.text(name)}) where hidden <> 1")
@@ -107,7 +114,8 @@ class Sqlite(Dialect):
         return f"crossdock_spelled('{number!r}')" if isinstance(number, float) else str(number)
 
     def text(self, text: str) -> str:
-        return f"+cast(x'{text.encode().hex()}' as text)" if "\0" in text else "'" + text.replace("'", "''") + "'"
+        """A cast from bytes would read them in the file's encoding, which may be UTF-16."""
+        return f"crossdock_text(x'{text.encode().hex()}')" if "\0" in text else "'" + text.replace("'", "''") + "'"
 
     def given(self, rows: Sequence[str], names: Sequence[str]) -> str:
         header = ", ".join(f"column{number} as {name}" for number, name in enumerate(names, 1))
