@@ -94,7 +94,7 @@ def test_a_dripping_body_ends_at_the_time_out_and_its_status_still_counts():
     with raw_server(dripping(b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n")) as profile:
         with pytest.raises(TransientError, match=r"did not end within 0\.4 s"):
             scan(profile)
-        assert "probably created" in str(failure("create", profile))
+        assert "may have been created" in str(failure("create", profile))
         assert deliver("update", profile, target_id="7").target_id == "7"
 
 

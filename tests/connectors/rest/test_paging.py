@@ -83,7 +83,7 @@ def test_a_404_ends_the_list_after_a_short_page_but_not_after_a_full_one(api):
     api.script = up_to(6)
     assert ids(scan(api.profile(), records="data", paging=PAGE)) == list(range(6))
     api.script = up_to(12)
-    with pytest.raises(PermanentError, match="404"):
+    with pytest.raises(PermanentError, match=r"404.*was full"):
         scan(api.profile(), records="data", paging=PAGE)
 
 

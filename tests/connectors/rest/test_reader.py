@@ -72,6 +72,7 @@ def test_a_reply_is_read_in_its_own_charset(api, encoding, named):
         (LOGIN_PAGE, "web page.*Please sign in"),
         (Answer(200, {"date": []}), 'no list at "data". Did you mean "date"'),
         (Answer(200, {"error": "session over"}), 'no list at "data". It says: session over'),
+        (Answer(200, {"data": None, "errors": ["timed out"]}), "holds an error.*timed out"),
         (Answer(200, {"data": {"id": 1}}), 'no list at "data"'),
         (Answer(200, b'{"data": [{"id": 1}, {"i'), "not a JSON document"),
         (Answer(200, b""), "not a JSON document"),

@@ -31,7 +31,7 @@ def test_a_create_carries_its_idempotency_key_and_every_digit_both_ways(api):
 @pytest.mark.parametrize("body", [b"", b"Created", {"uuid": "u1"}, {"id": None}, {"id": True}, {"id": {}}, b'{"id": 1'])
 def test_a_create_whose_reply_lacks_a_needed_id_is_in_doubt(api, body):
     api.script = always(Answer(201, body))
-    with pytest.raises(InDoubtError, match=r"probably created.*createdId"):
+    with pytest.raises(InDoubtError, match=r"may have been created.*createdId"):
         deliver("create", api.profile())
     assert deliver("create", api.profile(), update="PUT /things/{sku}").target_id is None
 
@@ -117,12 +117,25 @@ def test_a_brace_without_a_usable_value_fails_its_record(api, value):
         ("data.0.id", {"data": None}, []),
         ("data.id", {"data": {"id": 0}}, ["0"]),
         ("data.id", {"data": None}, []),
+        ("data.id", {"data": {}}, []),
+        ("data.id", {"data": [], "errors": []}, []),
+        ("customers.0.id", {}, []),
+        ("id", {"id": None}, []),
         (None, [{"id": 1}], ["1"]),
         (None, {"id": 1}, ["1"]),
     ],
 )
 def test_a_find_gives_every_hit(api, found_id, body, expected):
     assert found(api, body, foundId=found_id) == expected
+
+
+@pytest.mark.parametrize(("action", "error"), [("create", InDoubtError), ("update", PermanentError)])
+def test_an_error_with_status_200_is_no_delivery_unless_it_comes_with_an_id(api, action, error):
+    api.script = always(Answer(200, {"error": "sku is taken"}))
+    with pytest.raises(error, match="sku is taken"):
+        deliver(action, api.profile(), update="PUT /things/{sku}")
+    api.script = always(Answer(200, {"id": 7, "errors": ["no picture"]}))
+    assert deliver(action, api.profile(), update="PUT /things/{sku}").target_id == "7"
 
 
 def test_a_find_that_answers_404_has_no_hit(api):
@@ -139,7 +152,10 @@ def test_a_find_that_answers_404_has_no_hit(api):
         ("0.id", b'[{"id": 1}'),
         ("data.0.id", {"error": "session over"}),
         ("id", [{"id": 1}]),
-        ("id", {}),
+        ("id", {"id": None, "sku": "A1"}),
+        ("id", {"ok": False}),
+        ("data.id", {"data": None, "error": "timed out"}),
+        ("data.things.0.id", {"data": {"things": None}, "errors": [{"message": "timed out"}]}),
     ],
 )
 def test_a_find_that_is_not_understood_is_an_error_and_never_no_hit(api, found_id, body):

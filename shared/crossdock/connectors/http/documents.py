@@ -46,6 +46,7 @@ class Document:
         """A null list is an empty one."""
         found = rawjson.NULL if self.reply.status == 204 else self.at(steps)
         if found == rawjson.NULL:
+            self.check_for_errors()
             return []
         try:
             elements = rawjson.members(found or b"")
@@ -54,6 +55,11 @@ class Document:
         if not isinstance(elements, list):
             raise self.lacks("list", steps, setting)
         return elements
+
+    def check_for_errors(self) -> None:
+        """For a reply that lacks its data."""
+        if tells_of_errors(self.text):
+            raise self.error(f"holds an error in place of its data. It says: {self._said()}.")
 
     def lacks(self, what: str, steps: Sequence[str], setting: str) -> PermanentError:
         if not steps:
@@ -89,6 +95,11 @@ async def send_write(client: Client, request: Request) -> Reply:
     if reply.status == 200 and reply.is_web_page:
         raise InDoubtError(str(Document(client, request, reply, b"").not_json()))
     return reply
+
+
+def tells_of_errors(text: bytes) -> bool:
+    """Some APIs fail with status 200."""
+    return any(rawjson.value_at(text, [name]) for name in ("error", "errors"))
 
 
 def json_in(reply: Reply) -> bytes:

@@ -17,6 +17,9 @@ from crossdock.connectors.reading import Chunk, SourceRecord
 MOST_EMPTY_PAGES = 1000
 STORED_LANDMARKS = 8
 CHECK_PAGING = 'Compare the names in "paging" with the API\'s documentation.'
+AFTER_FULL_PAGE = (
+    'The page before it was full, so records may be unread. If the API ends its lists so, page by "nextUrl" or "link".'
+)
 
 
 class LoopGuard(msgspec.Struct):
@@ -86,8 +89,10 @@ class Walk:
         try:
             page, records = await self._read(trail.spot)
         except RejectedError as error:
-            if not (error.status in (404, 416) and self._seems_over()):
+            if error.status not in (404, 416) or not isinstance(trail.spot, int):
                 raise
+            if not self._seems_over():
+                raise RejectedError(f"{error} {AFTER_FULL_PAGE}", error.status) from None
             trail.has_ended = True
             return []
         following = self.pager.following(trail.spot, page, len(records))

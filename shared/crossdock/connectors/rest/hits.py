@@ -1,5 +1,6 @@
 """Reads ids from a target's replies. A reply that is not understood is never taken for "no such record"."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
@@ -17,6 +18,8 @@ from crossdock.mapping.admission import key_flaw, key_of, key_part
 
 # One record of a reply, and its id.
 Hit = tuple[Document, str]
+
+_BLANK = re.compile(rb'null|\[\s*\]|\{\s*(?:"[^"]*"\s*:\s*null\s*,?\s*)*+\}')
 
 
 def id_at(text: bytes, steps: Sequence[str]) -> str | None:
@@ -38,6 +41,9 @@ def id_in_location(reply: Reply) -> str | None:
 def hits_in(answer: Document, found_id: str | None) -> list[Hit]:
     steps = paths.split(found_id or ("0.id" if answer.text.startswith(b"[") else "id"))
     position = next((at for at, step in enumerate(steps) if paths.is_position(step)), None)
+    if any(_is_blank(answer.at(steps[:depth])) for depth in range(len(steps) if position is None else position + 1)):
+        answer.check_for_errors()
+        return []
     if position is None:
         return _one_hit(answer, steps)
     hits = []
@@ -49,9 +55,12 @@ def hits_in(answer: Document, found_id: str | None) -> list[Hit]:
     return hits
 
 
+def _is_blank(text: bytes | None) -> bool:
+    """Null, an empty list, or an object that holds no value, such as {} or {"id": null}."""
+    return bool(text and _BLANK.fullmatch(text))
+
+
 def _one_hit(answer: Document, steps: list[str]) -> list[Hit]:
-    if _is_null_on_the_way(answer, steps):
-        return []
     if not (found := id_at(answer.text, steps)):
         raise answer.lacks("id", steps, "foundId")
     return [(replace(answer, text=answer.at(steps[:-1]) or answer.text), found)]

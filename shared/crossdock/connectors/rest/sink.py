@@ -7,7 +7,7 @@ from typing import Any
 from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
-from crossdock.connectors.http.documents import Document, json_in, send_write
+from crossdock.connectors.http.documents import Document, json_in, send_write, tells_of_errors
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.connectors.rest import hits
@@ -66,9 +66,9 @@ class RestSink:
         reply = await send_write(self._client, request)
         text = json_in(reply)
         target_id = hits.id_at(text, self._id_path) or hits.id_in_location(reply)
-        if target_id is None and self._execution.needs_id:
+        if target_id is None and (self._execution.needs_id or tells_of_errors(text)):
             raise InDoubtError(
-                f"The record was probably created, but its id is not known. {self._why_no_id(request, reply)}"
+                f"The record may have been created, but its id is not known. {self._why_no_id(request, reply)}"
             )
         return [Held(target_id, rawjson.value_at(text))]
 
@@ -87,10 +87,12 @@ class RestSink:
         changes = without(record.payload, self._execution.create_only or ())
         request = carrying(filled(self._execution.update, _values(record)), changes)
         try:
-            text = json_in(await send_write(self._client, request))
+            text = json_in(reply := await send_write(self._client, request))
         except RejectedError as error:
             raise (GoneError(str(error)) if error.is_not_found else error) from None
-        return [Held(record.target_id or hits.id_at(text, self._id_path), rawjson.value_at(text))]
+        if not (told := hits.id_at(text, self._id_path)):
+            Document(self._client, request, reply, text).check_for_errors()
+        return [Held(record.target_id or told, rawjson.value_at(text))]
 
 
 def _values(record: Outgoing) -> dict[str, Any]:
