@@ -61,3 +61,12 @@ def test_a_record_that_slides_onto_an_earlier_page_is_not_taken_for_gone(cd, api
     api.script = lambda call, usual: (len(api.calls) == earlier + 2 and rows.pop(0), listing(call, usual))[1]
     cd.run(job)
     assert shop.value("select count(active) from wares") == 0
+
+
+def test_a_row_that_has_only_lost_its_key_is_not_taken_for_gone(cd, erp, shop):
+    erp.stock(20)
+    erp.execute("alter table goods drop constraint goods_pkey, alter id drop not null")
+    cd.run(job := cd.job(erp.profile, shop.profile, wares({"cursor": None}) | switching_off()))
+    erp.execute("update goods set id = null where id = 19")
+    assert "whose key could not be read" in cd.run(job, status=3)["error"]
+    assert shop.value("select count(active) from wares") == 0

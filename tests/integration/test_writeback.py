@@ -150,3 +150,9 @@ def test_a_writeback_to_an_api_is_retried_alone(cd, api):
         assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "created": 1}, {"read": 1, "unchanged": 1}]
         assert ([source.things["1"]["shop_id"]], len(source.called("PATCH"))) == (list(api.things), 3)
     assert (titles(api), len(api.calls)) == ([(1, "Bolt")], 1)
+
+
+def test_an_id_that_the_target_did_not_give_is_not_written_back_as_null(cd, erp, api):
+    api.script = lambda call, usual: Answer(201, {"data": usual(call).body})
+    run = cd.run(cd.job(erp.profile, api.profile(), things({"create": "POST /things"}, writeback=BACK)), status=1)
+    assert ("createdId" in run["failures"][0]["error"], len(api.things)) == (True, 3)

@@ -14,13 +14,13 @@ EXTRACTION = parse(Extraction, {"key": "id", "cursor": "changed"})
 NOON = datetime(2026, 1, 5, 12, tzinfo=UTC)
 
 
-def floors(kind, runs):
+def floors(kind, runs, is_ordered=True):
     """Where each run starts. A run is its seconds after noon, the highest value it finds, and whether it ends."""
     cursor, found = None, []
     for seconds, highest, complete in runs:
         at = NOON + timedelta(seconds=seconds)
         scale = Scale(kind, None if kind == "number" else at.isoformat())
-        watch = Watch(EXTRACTION, Outset(Saved(cursor), scale, at), "incremental")
+        watch = Watch(EXTRACTION, Outset(Saved(cursor), scale, at), "incremental", is_ordered)
         found.append(watch.floor())
         cursor = watch.next_cursor(highest, complete, at)
     return found
@@ -35,6 +35,12 @@ def test_looking_back_ends_after_one_complete_read_that_began_a_lookback_later()
 def test_a_number_looks_back_to_a_value_that_it_had_a_lookback_ago_however_often_it_moves():
     runs = [(seconds, str(seconds), True) for seconds in range(0, 210, 30)]
     assert [floor and floor.value for floor in floors("number", runs)] == [None, None, None, "0", "0", "60", "60"]
+
+
+def test_a_source_without_order_looks_back_over_a_number_only_once_per_lookback():
+    runs = [(seconds, str(seconds), True) for seconds in range(0, 210, 30)]
+    found = [floor and floor.value for floor in floors("number", runs, is_ordered=False)]
+    assert found == [None, "0", None, "60", "0", "120", "60"]
 
 
 def test_a_column_of_days_is_looked_at_again_until_its_day_is_over():

@@ -134,6 +134,7 @@ class Slice:
             await self._add_pages(kept)
             progress.position = progress.position if chunk.position is None else chunk.position
             progress.counted += len(kept)
+            progress.keyless += sum(each.key is None for each in kept)
             progress.highest = watch.highest(progress.highest, marks) if watch else None
             await self._commit(len(kept))
 
@@ -141,7 +142,7 @@ class Slice:
         """Whether all have been sent."""
         step, progress = self.step, self.progress
         if not progress.departed:
-            await departures.check_count(self.db, step)
+            await departures.check_count(self.db, step, progress.keyless)
         about = step.id, step.lane_id, step.started_at
         while keys := await seen.unseen(self.db, *about, progress.departed or "", step.job.batch_size):
             progress.departed = keys[-1]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from crossdock.entities import ENTITIES
-from crossdock.errors import ConfigurationError
+from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.mapping import budget, paths
 from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.conventions import Conventions
@@ -24,11 +24,17 @@ class Receipt:
     """A compiled `writeback`."""
 
     reads_response: bool
+    reads_id: bool
     clocks: frozenset[tuple[str, ...]]
     """The paths of the fields that hold the time of the writeback."""
     _build: Read
 
     def fields(self, key: str, target_id: str | None, response: Any, entity: Record | None, now: datetime) -> Record:
+        if self.reads_id and target_id is None:
+            raise PermanentError(
+                "The writeback reads targetId, and the target gave none. Say where the id is, as with "
+                "execution.createdId, for later records. For this one, write it by hand and discard the dead letter."
+            )
         given = {"key": key, "targetId": target_id, "response": response, "entity": entity, "now": _spelled(now)}
         return _built(self._build, given, "writeback")
 
@@ -51,7 +57,9 @@ def compile_writeback(entity_type: str, fields: Mapping[str, object]) -> Receipt
     names: dict[str, Kind] = {"targetId": str, "response": None, "entity": entity, "key": str, "now": datetime}
     whole, reads = _compiled(fields, Struct("a writeback", names, ()))
     clocks = (path for path, rule in fields.items() if "now" in _compiled({path: rule}, Struct("", names, ()))[1])
-    return Receipt("response" in reads, frozenset(tuple(paths.split(path)) for path in clocks), whole.read)
+    return Receipt(
+        "response" in reads, "targetId" in reads, frozenset(tuple(paths.split(path)) for path in clocks), whole.read
+    )
 
 
 def compile_missing(fields: Mapping[str, object]) -> Farewell:

@@ -22,9 +22,12 @@ def is_position(step: str) -> bool:
 
 
 def member(value: Any, step: str) -> Any:
-    """A field of an object or an element of a list, and null for whatever is not there."""
+    """A field of an object or an element of a list, and null for whatever is not there.
+
+    A single object stands for a list of one, which is how XML has it.
+    """
     if type(value) is dict:
-        return value.get(step)
+        return value.get(step, value if step in ("0", "-1") else None)
     if type(value) is list and is_position(step) and -len(value) <= int(step) < len(value):
         return value[int(step)]
     return None

@@ -111,7 +111,7 @@ class Rehearsal:
         return MappingReport(self.name, self.step.entity_type, verdict(counts, error), counts, [], error)
 
     async def _read(self, scope: Scope, snapshot: int, forecast: Forecast) -> None:
-        step, counted = self.step, 0
+        step, counted, keyless = self.step, 0, 0
         reading = await systems.reading(self.site, self.db, step)
         async with reading.reader(reading.gate(self.site, self.shared)) as reader:
             watch = None
@@ -125,11 +125,13 @@ class Rehearsal:
                 async for chunk in chunks:
                     kept, _ = await sieve.sift(self.db, chunk.records, scope.room(counted))
                     await self._judge(kept, forecast)
+                    keyless += sum(each.key is None for each in kept)
                     if (counted := counted + len(kept)) == scope.limit:
                         return
         scope.check_found(reading.extraction, counted)
         if seeks_departures:
-            self.counts.update(dict.fromkeys(("read", "removed"), await departures.check_count(self.db, step)))
+            gone = await departures.check_count(self.db, step, keyless)
+            self.counts.update(read=gone, removed=gone)
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:

@@ -21,9 +21,14 @@ def are_sought(step: Step, scope: Scope, watch: Watch | None) -> bool:
     return bool(step.mapping.missing) and scope.is_scan and not (watch and watch.floor())
 
 
-async def check_count(db: Db, step: Step) -> int:
+async def check_count(db: Db, step: Step, keyless: int) -> int:
     assert step.mapping.missing
     gone, delivered = await seen.count_unseen(db, step.id, step.lane_id, step.started_at)
+    if gone and keyless:
+        raise PermanentError(
+            f"{gone:,} delivered records seem to have left the source, but may be among the {keyless:,} whose key "
+            "could not be read, so `missing` sent none. Correct those, which are dead letters, and run the job again."
+        )
     if gone * 100 > step.mapping.missing.max_percent * delivered:
         raise PermanentError(
             f"{gone:,} of {delivered:,} delivered records have left the source, which is more than missing.maxPercent "

@@ -69,6 +69,7 @@ class Progress(msgspec.Struct):
     outset: Outset | None = None
     highest: str | None = None
     next_cursor: Cursor | None = None
+    keyless: int = 0
     departed: str | None = None
     """Once the scan has ended: the last key that has been sent on as missing, or empty."""
 

@@ -62,6 +62,9 @@ class Watch:
             return None
         if self._scale.kind != "number":
             return self._value - self._lookback
+        # Looking back can mean listing a whole API again, so there it is done once the lookback has passed.
+        if not self.is_ordered and self._saved.noted and self._outset.at < self._saved.noted[1] + self._lookback:
+            return self._value
         return self._scale.parse(self._saved.earlier) if self._lookback else self._value
 
     def marks(self, texts: Sequence[str | None]) -> list[Mark | None]:

@@ -151,6 +151,7 @@ def test_the_other_numbers_of_a_file_tell_what_a_point_means(tmp_path, rows, del
         ([("1.234", "a"), ("2,345", "a")], "\t"),
         ([("1.234", "a", "12,50")], "\t"),
         ([("1.234", "2.0", "12,50")], ";"),
+        ([("1.234", "1,5 l")], "\t"),
     ],
 )
 def test_a_point_that_could_mean_either_asks_for_the_setting(tmp_path, rows, delimiter):

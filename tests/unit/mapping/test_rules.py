@@ -213,3 +213,8 @@ def test_a_list_that_multiplies_its_record_fails_it(rule):
     with pytest.raises(PermanentError, match="more work than one record may"):
         plan.to_canonical({"v": [{}] * 100_000, "text": "x" * 1_000_000})
     assert len(plan.to_canonical({"v": [{}] * 100, "text": "x"})["extra"]["rows"]) == 100
+
+
+def test_a_single_object_is_its_own_first_and_last_element():
+    paths = ("extra.v.0.sku", "extra.v.-1.sku", "extra.v.1.sku")
+    assert [result(path, {"sku": "A"}) for path in paths] == ["A", "A", None]

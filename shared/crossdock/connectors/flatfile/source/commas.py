@@ -19,6 +19,7 @@ _ONLY_WITH = {
     for point, other in (".,", ",.")
 }
 _GROUPED = {point: re.compile(rf"[1-9][0-9]{{0,2}}(?:[{other}][0-9]{{3}}){{2,}}") for point, other in (".,", ",.")}
+_UNIT = re.compile(r"[a-z]|(?<![A-Z])[A-Z]{1,2}(?![A-Z])\W*$")
 LONGEST_AMOUNT = 48
 
 Column = tuple[str, ...]
@@ -87,16 +88,18 @@ class Commas:
         for found in self._again():
             for column, text in () if isinstance(found, Flawed) else _texts(found, ()):
                 if column not in self._keys and (digits := _digits(text)):
-                    self._note(survey, column, digits)
+                    self._note(survey, column, digits, has_unit=bool(_UNIT.search(text)))
         return survey
 
-    def _note(self, survey: Survey, column: Column, digits: str) -> None:
+    def _note(self, survey: Survey, column: Column, digits: str, has_unit: bool) -> None:
+        """A size such as "1,5 l" is typed by hand, so it can raise a doubt but not settle one."""
+        is_telling = self._counts(column) and not has_unit
         if _IS_DOUBTFUL.fullmatch(digits):
             survey.has_doubtful_comma |= "," in digits and self._counts(column)
             return
         for point in ".,":
             if _ONLY_WITH[point].fullmatch(digits) or _GROUPED[point].fullmatch(digits):
-                (survey.by_column.setdefault(column, set()) if self._counts(column) else survey.unmapped).add(point)
+                (survey.by_column.setdefault(column, set()) if is_telling else survey.unmapped).add(point)
 
 
 def _unclear(column: Column, text: str) -> str:
