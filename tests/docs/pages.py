@@ -7,6 +7,8 @@ for the rest of the output. A configuration marked `fails` has an example that i
 import json
 import re
 import shlex
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +70,14 @@ def save_files(page, folder):
         if block.title:
             (folder / block.title).parent.mkdir(exist_ok=True)
             (folder / block.title).write_text(block.text, encoding="utf-8")
+
+
+def install_package(page, package, folder):
+    """Saves the page's files in the folder, and installs the package among them into its `site`."""
+    save_files(page, folder)
+    pip = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
+    subprocess.run([*pip, "--target", folder / "site", folder / package], check=True)
+    return folder
 
 
 def check_transcripts(page, run):

@@ -6,7 +6,6 @@ import re
 import secrets
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -14,10 +13,11 @@ from jsonschema import Draft202012Validator
 import crossdock
 from crossdock import conformance
 from crossdock.connectors import registry
-from crossdock_services.local.ports import choose_ports, is_listening
+from crossdock_services.local.ports import is_listening
 from crossdock_services.local.programs import Program, install
-from docs.pages import ROOT, check_transcripts, save_files
+from docs.pages import ROOT, check_transcripts, install_package
 from support.deployment import COMMAND, OUTSIDE
+from support.servers import free_port
 from support.systems import eventually, tally, written
 
 PAGE = "docs/connectors/writing.md"
@@ -26,11 +26,7 @@ VALKEY = Program("valkey-server", "9.1")
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("connector")
-    save_files(PAGE, folder)
-    pip = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
-    subprocess.run([*pip, "--target", folder / "site", folder / "redis-hashes"], check=True)
-    return folder
+    return install_package(PAGE, "redis-hashes", tmp_path_factory.mktemp("connector"))
 
 
 @pytest.fixture
@@ -47,7 +43,7 @@ def run(folder):
 def cache(tmp_path_factory):
     """The profile of an empty server."""
     install([VALKEY], print)
-    port, password = choose_ports(["valkey"], {}, (), print)["valkey"], secrets.token_hex(8)
+    port, password = free_port(), secrets.token_hex(8)
     options = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", password, "--save", ""]
     with subprocess.Popen([VALKEY.prefix / "bin/valkey-server", *options], cwd=tmp_path_factory.mktemp("valkey")) as it:
         try:

@@ -2,13 +2,11 @@
 
 import json
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from docs.pages import check_transcripts, save_files
+from docs.pages import check_transcripts, install_package
 from support.deployment import COMMAND, OUTSIDE, crossdock
 from support.systems import goods, written
 
@@ -17,11 +15,7 @@ PAGE = "docs/plugins.md"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plugin")
-    save_files(PAGE, folder)
-    install = [Path(sys.executable).with_name("uv"), "pip", "install", "--quiet", "--python", sys.executable]
-    subprocess.run([*install, "--target", folder / "site", folder / "gtin-transformers"], check=True)
-    return folder
+    return install_package(PAGE, "gtin-transformers", tmp_path_factory.mktemp("plugin"))
 
 
 @pytest.fixture

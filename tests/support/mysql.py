@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import socket
 import subprocess
 import uuid
 
@@ -11,6 +10,7 @@ import pytest
 from crossdock_services.local.ports import is_listening
 from crossdock_services.local.programs import Program, install
 from support.databases import MySql, Postgres, Sqlite
+from support.servers import free_port
 from support.systems import eventually
 
 MYSQL = Program("mysql-server", "9.6")
@@ -33,7 +33,7 @@ UNHELPFUL = ("--default-time-zone=+09:00", "--sql-mode=")
 def mysql_server(tmp_path_factory):
     """Gives the URL of a user who may do anything."""
     install([MYSQL], print)
-    folder, password, port = tmp_path_factory.mktemp("mysql"), secrets.token_hex(8), _free_port()
+    folder, password, port = tmp_path_factory.mktemp("mysql"), secrets.token_hex(8), free_port()
     (folder / "users.sql").write_text(
         f"create user tester identified by '{password}';\n"
         "grant all on *.* to tester with grant option;\ndrop user root@localhost;\n"
@@ -49,12 +49,6 @@ def mysql_server(tmp_path_factory):
             yield f"mysql://tester:{password}@127.0.0.1:{port}/"
         finally:
             server.kill()
-
-
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @pytest.fixture

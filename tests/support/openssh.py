@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from crossdock_services.local import programs
-from crossdock_services.local.ports import choose_ports, is_listening
+from crossdock_services.local.ports import is_listening
 from crossdock_services.local.unprivileged import NOBODY, identity_for
+from support.servers import free_port
 from support.systems import eventually
 
 OPENSSH = programs.Program("openssh", "10")
@@ -82,7 +83,7 @@ def openssh_server(home):
     for name in (*HOST_KEYS, "user"):
         kind = ["-t", "rsa", "-b", "2048"] if name == "rsa" else ["-t", name if name in HOST_KEYS else "ed25519"]
         run("ssh-keygen", "-q", *kind, "-N", "", "-f", home / name)
-    port = choose_ports(["sftp"], {}, (), print)["sftp"]
+    port = free_port()
     host_keys = "".join(f'HostKey "{home / name}"\n' for name in HOST_KEYS)
     (home / "sshd_config").write_text(CONFIGURATION.format(port=port, home=home) + host_keys)
     wrapper, username = _account(home)

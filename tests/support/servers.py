@@ -17,6 +17,7 @@ from crossdock.settings import Settings
 from crossdock.stages import STAGES
 from crossdock_services.local import stack
 from crossdock_services.local.home import find_endpoints
+from crossdock_services.local.ports import choose_ports
 from support.systems import Database
 
 
@@ -52,6 +53,10 @@ class Servers:
         request = urllib.request.Request(f"{self.management_url}/api/{path}", data, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as answer:
             return json.loads(answer.read() or "null")
+
+
+def free_port():
+    return choose_ports(["test"], {}, (), print)["test"]
 
 
 def real_servers(home):

@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import secrets
-import socket
 import subprocess
 import sys
 from base64 import urlsafe_b64encode
@@ -16,6 +15,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from crossdock import exactjson
+from support.servers import free_port
 from support.systems import eventually
 
 LOCK = Path(__file__).with_name("tryton.lock")
@@ -111,12 +111,6 @@ def _installed():
     return folder / "bin"
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def _set_up(programs, home, environment):
     """Makes the database, and gives a key to it."""
     (home / "trytond.conf").write_text(f"[database]\nuri = sqlite://\npath = {home}\n")
@@ -131,7 +125,7 @@ def _set_up(programs, home, environment):
 def tryton(tmp_path_factory):
     programs, home = _installed(), tmp_path_factory.mktemp("tryton")
     environment = os.environ | {"TRYTOND_CONFIG": str(home / "trytond.conf"), "TRYTONPASSFILE": str(home / "password")}
-    key, address = _set_up(programs, home, environment), f"127.0.0.1:{_free_port()}"
+    key, address = _set_up(programs, home, environment), f"127.0.0.1:{free_port()}"
     with (home / "log").open("w") as log:
         environment["TRYTOND_WEB__LISTEN"] = address
         server = subprocess.Popen([programs / "trytond"], env=environment, stdout=log, stderr=log)

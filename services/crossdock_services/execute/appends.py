@@ -13,7 +13,7 @@ from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentE
 from crossdock.logs import log
 from crossdock.runs import systems
 from crossdock.runs.deciding import FILE_IN_DOUBT
-from crossdock.runs.gate import Held
+from crossdock.runs.gate import HeldBack
 from crossdock.runs.settling import settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
@@ -101,7 +101,7 @@ async def repair(site: Site, message: Repair) -> None:
 async def _lock_file(db: Db, file: str) -> None:
     """For as long as the connection is held."""
     if not await locks.acquire(db, locks.Lock.FILE, file, seconds=FILE_WAIT_SECONDS):
-        raise Held(f"Another worker is writing {file}.")
+        raise HeldBack(f"Another worker is writing {file}.")
 
 
 async def _give_up_repairs(site: Site, db: Db, file: str) -> None:
@@ -117,7 +117,7 @@ async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None
     await _lock_file(db, file)
     for claim in await claims.on_file(db, file):
         if claim.may_land:
-            raise Held(f"An append to {file} that got no answer may still arrive.")
+            raise HeldBack(f"An append to {file} that got no answer may still arrive.")
         step = await site.step(db, claim.step)
         found = await target.repair(file, claim.intent) if claim.intent else "absent"
         log.warning("repaired an interrupted append", file=file, found=found, records=len(claim.deliveries))

@@ -9,7 +9,7 @@ from typing import TypeVar
 from crossdock.broker.messages import Failure
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, LoginError, OutageError, ThrottledError
 from crossdock.logs import log
-from crossdock.runs.gate import SHORT_WAIT, Gate, Held, Overthrottled
+from crossdock.runs.gate import SHORT_WAIT, Gate, HeldBack, Overthrottled
 
 Q = TypeVar("Q")
 A = TypeVar("A")
@@ -18,7 +18,7 @@ PATIENT_SECONDS = 30
 SPREAD, TIMER_GRAIN = 0.6, 0.001
 
 # A record that meets one of these has not been tried.
-UNTRIED = (AwayError, OutageError, Held)
+UNTRIED = (AwayError, OutageError, HeldBack)
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Caller:
             longest = max(throttled.values(), key=lambda each: each.seconds)
             wait = await self.gate.slow_down(longest)
             answers |= dict.fromkeys(throttled, wait)
-            is_short = isinstance(wait, Held) and wait is not longest and wait.seconds <= SHORT_WAIT
+            is_short = isinstance(wait, HeldBack) and wait is not longest and wait.seconds <= SHORT_WAIT
             open = list(throttled) if is_short and time.monotonic() - began < PATIENT_SECONDS else []
         for answer in answers.values():
             if isinstance(answer, (*UNTRIED, LoginError, Overthrottled)):

@@ -39,13 +39,12 @@ async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, re
             flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
             await flow.run(positions)
     log.info("batch done", page=batch.page, done=work.done, failed=len(rest.failures), left=len(flow.waiting))
-    # Retried as a whole, a batch that stays undeliverable breaks the run off instead of parking its records.
-    if isinstance(caller.halt, OutageError) and not work.done:
-        raise caller.halt
-    if isinstance(caller.halt, OutageError):
-        rest.defer(flow.waiting)
-    else:
+    if not isinstance(caller.halt, OutageError):
         flow.leave(rest)
+    elif work.done:
+        rest.defer(flow.waiting)
+    else:  # Retried as a whole, a batch that stays undeliverable breaks the run off instead of parking its records.
+        raise caller.halt
 
 
 async def _worth_opening(
@@ -85,7 +84,8 @@ class Deliveries:
             if errand.sought in busy:
                 later.append(errand.position)
                 continue
-            busy |= set() if errand.sought is None else {errand.sought}
+            if errand.sought is not None:
+                busy.add(errand.sought)
             errand.is_ours |= errand.position in self.behind and self.policy.execution.only is None
             admitted.append(errand)
         return admitted, later

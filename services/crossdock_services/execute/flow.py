@@ -16,7 +16,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from crossdock.broker.consumer import pause
 from crossdock.broker.messages import Failure, Leftover
 from crossdock.errors import AwayError, CrossdockError
-from crossdock.runs.gate import POLL_SECONDS, Held
+from crossdock.runs.gate import POLL_SECONDS, HeldBack
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.store import claims, locks, pages
@@ -78,7 +78,7 @@ class Flow(Generic[T]):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._woken.wait(), LONGEST_ROUND)
         except BaseException:
-            self._caller.halt = self._caller.halt or Held("The work was interrupted.")
+            self._caller.halt = self._caller.halt or HeldBack("The work was interrupted.")
             raise
         finally:
             await asyncio.gather(*self._calls)
@@ -91,7 +91,7 @@ class Flow(Generic[T]):
         """Says what is to become of the positions that were not begun."""
         if not (halt := self._caller.halt):
             leftover.unreached += self.waiting
-        elif isinstance(halt, Held):
+        elif isinstance(halt, HeldBack):
             leftover.defer(self.waiting, halt.seconds)
         else:
             leftover.failures += (Failure.of(halt, position) for position in self.waiting)
@@ -133,7 +133,7 @@ class Flow(Generic[T]):
             return False
         try:
             await self._gate.look()
-        except Held as held:
+        except HeldBack as held:
             self._caller.halt = held
         return not self._caller.halt
 

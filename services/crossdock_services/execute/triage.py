@@ -67,7 +67,8 @@ async def sort_out(
             skipped.append(Result(at, Outcome.REMOVED if is_removed else Outcome.UNCHANGED))
         elif need is Need.WRITEBACK:
             rest.owed.append(at)
-            rest.changed.update([at] if entries[key]["payload_hash"] != payload_hash else [])
+            if entries[key]["payload_hash"] != payload_hash:
+                rest.changed.add(at)
         elif need is Need.TIME:
             rest.defer([at])
         else:

@@ -23,7 +23,7 @@ from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
 from crossdock_services.execute.triage import Rest
 
-PREFACE = "The record was delivered, and only its writeback failed. A replay repeats nothing else."
+WAS_DELIVERED = "The record was delivered, and only its writeback failed. A replay repeats nothing else."
 
 
 async def write_back(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
@@ -36,7 +36,7 @@ async def write_back(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
         own.defer(rest.owed, error.seconds)
     except CrossdockError as error:  # The target has these records, so this must not break the run off.
         own = Rest(failures=[Failure.of(error, position) for position in rest.owed])
-    rest.failures += (msgspec.structs.replace(it, error=f"{it.error} {PREFACE}") for it in own.failures)
+    rest.failures += (msgspec.structs.replace(it, error=f"{it.error} {WAS_DELIVERED}") for it in own.failures)
     rest.defer(own.put_off, own.wait)
     rest.unreached += own.unreached
 

@@ -28,7 +28,7 @@ STALE_SECONDS = 0.1
 POLL_SECONDS = 0.05
 
 
-class Held(ThrottledError):
+class HeldBack(ThrottledError):
     """A wait that the gate knows of already."""
 
 
@@ -65,7 +65,7 @@ class Gate:
         """Raises where work would have to wait for more than a moment."""
         await self._refresh()
         if (wait := max(self._paused, self._state.booked)) > SHORT_WAIT:
-            raise Held("The profile's rate limit is used up, or its system has asked for a pause.", wait)
+            raise HeldBack("The profile's rate limit is used up, or its system has asked for a pause.", wait)
 
     async def pace(self) -> None:
         await self._await_pause()
@@ -84,7 +84,7 @@ class Gate:
         waited = False
         while (wait := self._paused) > 0:
             if wait > SHORT_WAIT:
-                raise Held("The system has asked for a pause.", wait)
+                raise HeldBack("The system has asked for a pause.", wait)
             await self._sleep(wait)
             await self._refresh()
             waited = True
@@ -94,7 +94,7 @@ class Gate:
         if seconds > 0:
             await pause(self._site.stopping, seconds)
             if self._site.stopping.is_set():
-                raise Held("The worker is stopping.")
+                raise HeldBack("The worker is stopping.")
 
     async def _refresh(self) -> None:
         if time.monotonic() - self._as_of > STALE_SECONDS:
@@ -107,14 +107,14 @@ class Gate:
 
     async def slow_down(self, asked: ThrottledError) -> TransientError:
         """Makes all workers wait as a system asks. Gives the error to go by, which after an hour spends a retry."""
-        if isinstance(asked, Held):
+        if isinstance(asked, HeldBack):
             return asked
         if asked.seconds <= LONGEST_THROTTLE:
             log.info("throttled", seconds=asked.seconds, reason=str(asked))
             async with self.connection() as db:
                 self._learn(await gates.pause(db, self._id, max(asked.seconds, POLL_SECONDS)))
             if (self._state.throttled or 0) <= LONGEST_THROTTLE + 1:
-                return Held(str(asked), asked.seconds)
+                return HeldBack(str(asked), asked.seconds)
         return Overthrottled(f"{asked} That makes more than an hour of waiting. Lower the profile's rateLimit.")
 
     async def went_well(self) -> None:
@@ -125,12 +125,12 @@ class Gate:
 
     @asynccontextmanager
     async def entered(self) -> AsyncIterator[None]:
-        """Holds one of the profile's slots, or raises Held. A system's own request for a pause is passed on to all."""
+        """Holds one of the profile's slots, or raises HeldBack. A system's request for a pause is passed on to all."""
         await self.look()
         if self._profile.max_concurrent and not await self.widen(1):
             slot = random.choice(gates.slots(self._id, self._profile.max_concurrent))
             if not await locks.acquire_numbered(self._db, Lock.SLOT, slot, seconds=1):
-                raise Held("Other workers have as many requests under way as the profile's maxConcurrent allows.")
+                raise HeldBack("Other workers have as many requests under way as the profile's maxConcurrent allows.")
             self._slots.append(slot)
         try:
             yield
