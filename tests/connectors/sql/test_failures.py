@@ -8,7 +8,8 @@ import pytest
 
 from crossdock.checking import parse
 from crossdock.connectors.context import LocalContext
-from crossdock.connectors.sql import connector, failures
+from crossdock.connectors.database import failures
+from crossdock.connectors.sql import connector
 from crossdock.errors import InDoubtError, LoginError, OutageError, PermanentError, ThrottledError, TransientError
 from support.databases import opened, scan, sink
 
@@ -72,7 +73,7 @@ def test_settings_load_no_driver_and_postgresql_loads_no_sqlalchemy():
     script = """
 import sys, crossdock.connectors.sql
 assert not {"asyncpg", "sqlalchemy"} & sys.modules.keys()
-import crossdock.connectors.sql.postgresql
+import crossdock.connectors.database.postgresql
 assert "sqlalchemy" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
 

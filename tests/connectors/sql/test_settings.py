@@ -1,7 +1,7 @@
 import pytest
 
 from crossdock.checking import parse
-from crossdock.connectors.sql.settings import SqlExecution, SqlExtraction, SqlProfile, SqlWriteback
+from crossdock.connectors.database.settings import SqlExecution, SqlExtraction, SqlProfile, SqlWriteback
 
 
 def said(problems):

@@ -11,10 +11,10 @@ import pymssql
 import pytest
 from sqlfluff.core import FluffConfig, Linter
 
+from crossdock.connectors.database.alchemy.dialects.mssql import SqlServer
+from crossdock.connectors.database.alchemy.link import Link
+from crossdock.connectors.database.failures import RefusalError
 from crossdock.connectors.reading import Floor
-from crossdock.connectors.sql.alchemy.dialects.mssql import SqlServer
-from crossdock.connectors.sql.alchemy.link import Link
-from crossdock.connectors.sql.failures import RefusalError
 from crossdock.connectors.writing import Held
 from support.databases import ask, records, scan, sink
 

@@ -11,7 +11,7 @@ from crossdock.connectors.http.masking import Mask
 from crossdock.connectors.http.messages import Reply, Request, place
 from crossdock.connectors.http.reasons import reason_in
 from crossdock.connectors.http.refusals import refusal
-from crossdock.connectors.http.settings import HttpProfile
+from crossdock.connectors.http.settings import WebProfile
 from crossdock.errors import CrossdockError, InDoubtError, PermanentError
 
 USUAL_HEADERS = {"accept": "application/json", "accept-encoding": "gzip, deflate", "user-agent": "Crossdock"}
@@ -37,10 +37,10 @@ class Identity(Protocol):
 class Client:
     """Any number of tasks may use it at once. Its own headers and its proof go to the base address's host only."""
 
-    def __init__(self, profile: HttpProfile, context: Context, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, profile: WebProfile, context: Context, headers: Mapping[str, str] | None = None) -> None:
         from crossdock.connectors.http.wire import Wire  # Commands that send nothing are spared importing httpx.
 
-        self.base_url, self.timeout, self.context = profile.base_url.rstrip("/"), profile.timeout, context
+        self.base_url, self.timeout, self.context = profile.base.rstrip("/"), profile.timeout, context
         self.mask = Mask()
         self.identity: Identity | None = None
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}

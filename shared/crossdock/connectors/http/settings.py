@@ -48,19 +48,32 @@ def _one_line(secret: SecretStr) -> SecretStr:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+BaseAddress = Annotated[Address, AfterValidator(_base_address)]
 HeaderName = Annotated[str, AfterValidator(header_name)]
 OneLine = Annotated[SecretStr, AfterValidator(_one_line)]
 
 
-class HttpProfile(Profile):
-    address_keys = ("baseUrl",)
-
-    base_url: Annotated[Address, AfterValidator(_base_address)]
-    """The address that each request's path is added to, such as https://api.example.com/v2."""
+class WebProfile(Profile):
     timeout: float = Field(default=30, gt=0, le=600)
     """The most seconds for one request, from connecting to the last byte of its reply."""
     ca_file: Text | None = None
     """A PEM file, on the workers, of certificate authorities to trust besides the public ones."""
+
+    @property
+    def base(self) -> str:
+        """The address that each request's path is added to."""
+        raise NotImplementedError
+
+
+class HttpProfile(WebProfile):
+    address_keys = ("baseUrl",)
+
+    base_url: BaseAddress
+    """The address that each request's path is added to, such as https://api.example.com/v2."""
+
+    @property
+    def base(self) -> str:
+        return self.base_url
 
 
 def by_type(union: Any) -> BeforeValidator:

@@ -11,12 +11,12 @@ from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.paging import Counted, OnePage
+from crossdock.connectors.http.records import in_chunks, source_record
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.connectors.http.templates import template
 from crossdock.connectors.http.walking import Walk
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.rest.filling import filled, key_values
-from crossdock.connectors.rest.records import in_chunks, source_record
 from crossdock.connectors.rest.session import RestProfile, connect
 from crossdock.connectors.rest.settings import CURSOR, RestExtraction
 from crossdock.connectors.scale import Scale, kind_of

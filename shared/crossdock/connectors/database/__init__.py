@@ -1,0 +1,1 @@
+"""Reads and writes databases, for any connector whose system is one."""

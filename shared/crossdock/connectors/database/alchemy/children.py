@@ -1,0 +1,73 @@
+"""Reads the related rows of a batch of parents."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.database.alchemy.batches import given, selecting
+from crossdock.connectors.database.alchemy.catalog import describe
+from crossdock.connectors.database.alchemy.link import Link
+from crossdock.connectors.database.alchemy.statements import comparable
+from crossdock.connectors.database.alchemy.values import RowShape, plain
+from crossdock.connectors.database.columns import Columns, child_paths
+from crossdock.connectors.database.settings import Child
+from crossdock.connectors.reading import SourcePaths
+from crossdock.limits import RECORD_BYTES
+
+# One parent's rows as a JSON array, which stops growing at the limit; its whole size; and what is wrong with it.
+Brood = tuple[bytes, int, str | None]
+NONE: Brood = b"[]", 2, None
+
+
+class Children:
+    def __init__(self, link: Link, name: str, child: Child, paths: SourcePaths) -> None:
+        self._link, self._dialect, self._child = link, link.dialect, child
+        self._used_by, self.label = f"extraction.children.{name}", b"," + exactjson.encode(name) + b":"
+        link.connect()
+        self._relation = describe(link, child, f' of the child "{name}"')
+        columns = self._relation.columns
+        self._shape = RowShape(columns.all, columns.mapped(child_paths(paths, name)))
+        self._on = columns.each_named(child.on, f"{self._used_by}.on")
+        self._sorting = dict(columns.sorting(child.order_by, f"{self._used_by}.orderBy"))
+        self._sorted_by = list(map(self._shape.index, self._sorting))
+
+    def links_in(self, parent: Columns) -> list[int]:
+        return list(map(parent.all.index, parent.each_named(self._child.on.values(), f"{self._used_by}.on")))
+
+    def of(self, parents: Sequence[Sequence[Any]]) -> Generator[Brood]:
+        """Takes each parent's values for `on`, and answers in that order."""
+        done = 0
+        with closing(self._rows(parents)) as rows:
+            for n, own in groupby(rows, key=lambda row: row[-1]):
+                yield from [NONE] * (n - done)
+                yield self._brood(own)
+                done = n + 1
+        yield from [NONE] * (len(parents) - done)
+
+    def _rows(self, parents: Sequence[Sequence[Any]]) -> Generator[Any]:
+        self._link.connect()
+        for sql in self._statements(parents):
+            with self._link.stream(sql) as cursor:
+                yield from iter(cursor.fetchone, None)
+
+    def _statements(self, parents: Sequence[Sequence[Any]]) -> Iterator[str]:
+        dialect, relation = self._dialect, self._relation
+        plains = ([it if isinstance(it, bytes) else plain(it) for it in values] for values in parents)
+        wanted = ((n, found) for n, each in enumerate(plains) if (found := comparable(dialect, each, self._on)))
+        select = f"{relation.preamble}select {selecting(dialect, relation.columns.all)}, p.n"
+        on = " and ".join(dialect.joins(column, f"p.c{at}") for at, column in enumerate(self._on))
+        order = ", ".join(("p.n", *(f"{dialect.of(column)} {way}" for column, way in self._sorting.items())))
+        for table in given(dialect, wanted, self._on):
+            yield f"{select} from {table} join {relation.sql} as t on {on} order by {order}"
+
+    def _brood(self, rows: Iterable[Any]) -> Brood:
+        """Ties are put in one order, so that an unchanged record is the same in every read."""
+        ranked, size, flaw = [], 1, None
+        for rank, (_, tied) in enumerate(groupby(rows, key=lambda row: [row[at] for at in self._sorted_by])):
+            for row in tied:
+                size, flaw = size + len(body := self._shape.body(row)) + 1, flaw or self._shape.flaw(row)
+                if size <= RECORD_BYTES:
+                    ranked.append((rank, body))
+        return b"[%b]" % b",".join(body for _, body in sorted(ranked)), size, flaw

@@ -1,0 +1,119 @@
+"""Writes one table, and reads each row back to tell what the database has made of it."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from crossdock.connectors.database.alchemy.batches import given, picking, selecting, spelled, stretches
+from crossdock.connectors.database.alchemy.catalog import describe, primary_key
+from crossdock.connectors.database.alchemy.session import Session, open_session
+from crossdock.connectors.database.alchemy.values import RowShape, plain
+from crossdock.connectors.database.fitting import fit
+from crossdock.connectors.database.settings import Rows, SqlProfile
+from crossdock.connectors.database.writing.destination import Destination, Row, Some, decoded, skipped
+from crossdock.connectors.writing import Held
+
+
+@asynccontextmanager
+async def open_destination(profile: SqlProfile, name: str) -> AsyncIterator[Destination]:
+    async with open_session(profile, is_writing=True) as session:
+        yield await session.run(AlchemyTable, session, name)
+
+
+class AlchemyTable:
+    def __init__(self, session: Session, name: str) -> None:
+        self._session, self._link, self._dialect = session, session.link, session.link.dialect
+        relation = describe(self._link, Rows(table=name))
+        assert relation.table
+        self.columns, self._sql, self._shape = relation.columns, relation.sql, RowShape(relation.columns.all)
+        key = primary_key(self._link, relation.table)
+        self.primary_key = self.columns.each_named(key, "its primary key")
+        self._generated = self.columns.each_named(self._dialect.generated(self._link.ask, *relation.table, key), "it")
+        self._deferred = self._dialect.check_writable(self._link.ask, *relation.table)
+        self._broken = 0
+
+    async def begin(self, to_write: bool) -> None:
+        await self._session.run(self._begin, self._dialect.to_write if to_write else self._dialect.to_look)
+
+    async def keep(self) -> None:
+        await self._session.run(lambda: list(map(self._link.ask, self._dialect.keep)))
+
+    async def undo(self) -> None:
+        await self._session.run(self._link.ask, self._dialect.undo)
+
+    async def commit(self) -> None:
+        await self._session.run(self._link.ask, self._dialect.commit)
+
+    async def disconnect(self) -> None:
+        await self._session.tidy(self._link.disconnect)
+
+    async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        return await self._session.run(self._select, rows, id)
+
+    async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
+        return await self._session.run(self._insert, rows, id)
+
+    async def update(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        return await self._session.run(self._update, rows, id)
+
+    def _begin(self, statements: Sequence[str]) -> None:
+        self._link.connect()
+        for sql in statements:
+            self._link.ask(sql)
+        self._broken = self._count_broken()
+
+    def _count_broken(self) -> int:
+        return sum(self._link.ask(sql)[0][0] for sql in self._deferred)
+
+    def _check_deferred(self) -> None:
+        """Such a constraint would refuse the COMMIT, and with it every row."""
+        if self._count_broken() > self._broken:
+            raise self._link.failures.refused("FOREIGN KEY constraint failed")
+
+    def _select(self, rows: Sequence[Row], id: Some, lock: bool = False) -> list[list[Held]]:
+        dialect, hits, indexes = self._dialect, [list[Held]() for _ in rows], list(map(self._shape.index, id))
+        for table in given(dialect, enumerate(row.sought for row in rows), rows[0].by):
+            select, on = (
+                f"select {selecting(dialect, self.columns.all)}, p.n from {table}",
+                picking(dialect, rows[0].by),
+            )
+            sql = dialect.locking(select, self._sql, on) if lock else f"{select} join {self._sql} as t on {on}"
+            with self._link.stream(sql) as cursor:
+                for stored in iter(cursor.fetchone, None):
+                    if len(found := hits[stored[-1]]) < 2:
+                        found.append(Held(self._shape.key(stored, indexes), decoded(self._shape.body(stored))))
+        return hits
+
+    def _insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
+        columns = rows[0].columns
+        literals = [spelled(self._dialect, row.values, columns) for row in rows]
+        if self._generated and not set(self._generated).issubset(columns):
+            new = [row for stretch in stretches(literals) for row in self._insert_telling(columns, stretch)]
+        else:
+            for stretch in stretches(literals):
+                self._link.ask(self._dialect.insert(self._sql, columns, stretch))
+            new = list(filter(None, (row.known_by(self.primary_key) for row in rows)))
+        self._check_deferred()
+        if not new:
+            return [Held(None)] * len(rows)
+        if not all(found := self._select(new, id)):
+            raise skipped(self.columns)
+        return [hits[0] for hits in found]
+
+    def _insert_telling(self, columns: Some, literals: list[str]) -> list[Row]:
+        by = self._generated
+        if len(told := self._dialect.insert_telling(self._link.ask, self._sql, columns, literals, by)) != len(literals):
+            raise skipped(self.columns)
+        return [Row(by, tuple(map(fit, map(plain, values), by))) for values in told]
+
+    def _update(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        """A count of rows would not tell which ones are gone, and in MySQL leaves out those that stay the same."""
+        hits, by, columns = self._select(rows, id, lock=True), rows[0].by, rows[0].columns
+        if not (there := [at for at, found in enumerate(hits) if len(found) == 1]):
+            return hits
+        changes = {self._dialect.quote(column.name): f"p.c{at}" for at, column in enumerate(columns, len(by))}
+        for table in given(self._dialect, ((at, (*rows[at].sought, *rows[at].values)) for at in there), by + columns):
+            self._link.ask(self._dialect.update(self._sql, table, picking(self._dialect, by), changes))
+        self._check_deferred()
+        for at, found in zip(there, self._select([rows[at].afterwards() for at in there], id, lock=True), strict=True):
+            hits[at] = found or [Held(None)]
+        return hits

@@ -1,0 +1,206 @@
+"""The SQL that most databases share, and the places where each has its own.
+
+Values are written as literals and no statement has parameters. So % and : in users' queries stay text, and no
+server's limit on parameters applies.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import URL
+
+from crossdock import exactjson, urls
+from crossdock.connectors.database.columns import DRAFTING_KINDS, Column, Kind, enclosed
+from crossdock.connectors.database.fitting import fit
+from crossdock.connectors.protocols import ColumnKind
+from crossdock.connectors.scale import Kind as ScaleKind
+from crossdock.errors import PermanentError
+
+Verdict = Literal["login", "lost", "passing", "refused"]
+# Runs a statement, and gives its rows.
+Ask = Callable[[str], list[Any]]
+
+TIMES = ("date", "local", "instant")
+SCALES: dict[Kind, ScaleKind] = {
+    "date": "date",
+    "local": "local",
+    "instant": "instant",
+    "integer": "number",
+    "decimal": "number",
+}
+
+
+def verdict_on(code: int, login: Container[int], lost: Container[int], passing: Container[int]) -> Verdict:
+    return "login" if code in login else "lost" if code in lost else "passing" if code in passing else "refused"
+
+
+@dataclass(frozen=True)
+class Term:
+    """An expression to sort and compare by, and one that gives its value with every digit."""
+
+    sql: str
+    exact: str
+    column: Column | None = None
+    """Where its values are written as that column's."""
+
+
+class Dialect(ABC):
+    title: ClassVar[str]
+    driver: ClassVar[str]
+    """As SQLAlchemy names it."""
+    identity: ClassVar[str]
+    """Selects what tells this database from any other."""
+    streams_share_a_connection: ClassVar[bool] = False
+    to_write: ClassVar[tuple[str, ...]]
+    to_look: ClassVar[tuple[str, ...]]
+    keep: ClassVar[tuple[str, ...]] = ("release savepoint batch", "savepoint batch")
+    undo: ClassVar[str] = "rollback to savepoint batch"
+    commit: ClassVar[str] = "commit"
+    join: ClassVar[str] = "join"
+
+    def __init__(self, url: str) -> None:
+        self.url, self.place = url, urls.place(url)
+        speech = URL.create(self.driver).get_dialect()(paramstyle="named")  # type: ignore[call-arg]
+        self.quote: Callable[[str], str] = speech.identifier_preparer.quote_identifier
+
+    @abstractmethod
+    def address(self, is_writing: bool) -> tuple[URL, dict[str, Any]]:
+        """For SQLAlchemy, and for the driver."""
+
+    @abstractmethod
+    def set_up(self, connection: Any, ask: Ask, is_writing: bool) -> None:
+        """Takes the driver's own connection."""
+
+    @abstractmethod
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
+        """What a driver's error means, and the database's reason."""
+
+    def cursor(self, connection: Any) -> Any:
+        """One that streams."""
+        return connection.cursor()
+
+    def interrupt(self, connection: Any) -> None:
+        """From another thread, where the driver allows it."""
+        return
+
+    def abandon(self, cursor: Any) -> None:
+        """Lets go of rows that were not read."""
+        return
+
+    @abstractmethod
+    def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
+        """The local time and UTC, without zones."""
+
+    def stored_name(self, ask: Ask, name: str) -> str:
+        """A table's name as the catalog spells it."""
+        return name
+
+    @abstractmethod
+    def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]: ...
+
+    @abstractmethod
+    def result_columns(self, cursor: Any) -> list[Column]: ...
+
+    def query_columns(self, ask: Ask, select: str) -> list[Column] | None:
+        """Where the server can tell without running it."""
+        return None
+
+    def collated(self, ask: Ask, relation: str, columns: list[Column]) -> list[Column]:
+        """With their collations, where `joins` needs them."""
+        return columns
+
+    def drafting_kind(self, column: Column) -> ColumnKind:
+        return DRAFTING_KINDS.get(column.kind, "other")
+
+    def qualified(self, schema: str | None, name: str) -> str:
+        return ".".join(map(self.quote, (*(schema.split(".") if schema else ()), name)))
+
+    def enclose(self, query: str) -> tuple[str, str]:
+        """What goes before the whole statement, and what follows FROM."""
+        return "", enclosed(query)
+
+    def literal(self, value: Any, column: Column | None = None) -> str:
+        """Takes a value that is fitted to the column."""
+        if value is None:
+            return "null"
+        if isinstance(value, dict | list) or (column and column.kind == "json"):
+            return self.text(exactjson.spell(value).decode())
+        if isinstance(value, bytes):
+            return f"x'{value.hex()}'"
+        return self.text(value) if isinstance(value, str) else format(Decimal(value), "f")
+
+    @abstractmethod
+    def text(self, text: str) -> str: ...
+
+    @abstractmethod
+    def given(self, rows: Sequence[str], names: Sequence[str]) -> str:
+        """A table called p, from rows of literals that are joined by commas."""
+
+    def of(self, column: Column) -> str:
+        return f"t.{self.quote(column.name)}"
+
+    def selected(self, column: Column) -> str:
+        return self.of(column)
+
+    def joins(self, column: Column, value: str) -> str:
+        return f"{self.of(column)} = {value}"
+
+    def equals(self, column: Column, value: str) -> str:
+        """For a value that came from a key or a payload, and so may be text for a number."""
+        return self.joins(column, value)
+
+    @abstractmethod
+    def key_term(self, column: Column, is_unique: bool) -> Term:
+        """It must sort as it compares, and tell apart any two values that are not the same."""
+
+    @abstractmethod
+    def cursor_term(self, column: Column, samples: Callable[[], list[str]]) -> tuple[Term, ScaleKind] | None:
+        """None where the database cannot be trusted to compare this column as times or numbers."""
+
+    def from_floor(self, cursor: Term, sign: str, floor: str) -> str:
+        is_time = cursor.column and cursor.column.kind in TIMES
+        value = fit(floor, cursor.column) if cursor.column and is_time else Decimal(floor)
+        return f"{cursor.sql} {sign} {self.literal(value, cursor.column)} or {cursor.sql} is null"
+
+    def first(self, count: int, rest: str) -> str:
+        return f"select {rest} limit {count}"
+
+    def scanning(self, ask: Ask, select: str) -> str:
+        """The statement that streams a long result."""
+        return select
+
+    def procedures(self, ask: Ask) -> list[str]:
+        """Each with its schema, and also without where it needs none."""
+        raise PermanentError(f'{self.title} has no stored procedures. Use "table" or "query".')
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        return f"call {name}({', '.join(arguments)})"
+
+    def locking(self, select: str, table: str, on: str) -> str:
+        """`select` ends in a table, to which `table` is joined as t, with a lock on the rows that are found."""
+        return f"{select} {self.join} {table} as t on {on}"
+
+    @abstractmethod
+    def update(self, table: str, given: str, on: str, changes: dict[str, str]) -> str: ...
+
+    def insert(self, table: str, columns: Sequence[Column], rows: Sequence[str]) -> str:
+        names = ", ".join(self.quote(each.name) for each in columns)
+        return f"insert into {table} ({names}) values {', '.join(f'({row})' for row in rows)}"
+
+    def generated(self, ask: Ask, schema: str | None, name: str, key: list[str]) -> list[str]:
+        """The columns whose values `insert_telling` can tell, where they identify a row."""
+        return key
+
+    @abstractmethod
+    def insert_telling(
+        self, ask: Ask, table: str, columns: Sequence[Column], rows: Sequence[str], told: Sequence[Column]
+    ) -> list[Any]:
+        """The values that the new rows have in `told`, in the order of the rows."""
+
+    def check_writable(self, ask: Ask, schema: str | None, name: str) -> list[str]:
+        """Gives statements that count the rows that break a deferred constraint."""
+        return []

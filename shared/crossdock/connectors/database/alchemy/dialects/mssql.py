@@ -1,0 +1,173 @@
+"""SQL Server 2012 and later, over pymssql."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import URL, make_url
+
+from crossdock.connectors.database import failures
+from crossdock.connectors.database.alchemy.dialects.base import SCALES, TIMES, Ask, Dialect, Term, Verdict, verdict_on
+from crossdock.connectors.database.columns import TRAILING_SEMICOLON, Column, Kind, enclosed, typed
+from crossdock.connectors.scale import Kind as ScaleKind
+
+KINDS: dict[Kind, tuple[str, ...]] = {
+    "text": ("char", "varchar", "text", "nchar", "nvarchar", "ntext", "xml", "time"),
+    "integer": ("tinyint", "smallint", "int", "bigint"),
+    "decimal": ("decimal", "numeric", "money", "smallmoney"),
+    "single": ("real",),
+    "double": ("float",),
+    "boolean": ("bit",),
+    "date": ("date",),
+    "local": ("datetime", "datetime2", "smalldatetime"),
+    "instant": ("datetimeoffset",),
+    "uuid": ("uniqueidentifier",),
+    "json": ("json",),
+    "bytes": ("binary", "varbinary", "image", "timestamp"),
+}
+ROWVERSION = "timestamp"
+# In the rows of sp_describe_first_result_set.
+NAME, TYPE = 2, 5
+
+LOGIN = (18452, 18456, 18470, 18486, 18487, 18488)
+# A killed session, shutdown, and the client library's own.
+LOST = (0, 596, 6005, *range(20000, 21000))
+# Memory, a full disk or log, deadlock, lock time-out, a snapshot's conflict, and Azure's limits and failovers.
+PASSING = (701, 1105, 9002, 1205, 1222, 3960, 10928, 10929, 40197, 40501, 40613, 49918, 49919, 49920)
+
+TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\[(?:[^\]]|\]\])*\]|([()]|[\w@#$]+)""", re.DOTALL)
+
+
+class SqlServer(Dialect):
+    title, driver = "SQL Server", "mssql+pymssql"
+    identity = "select db_name(), convert(nvarchar(128), serverproperty('ServerName')) as server"
+    to_write = to_look = ("if @@trancount > 0 rollback transaction; begin transaction; save transaction batch",)
+    keep = ("save transaction batch",)
+    undo, commit = "rollback transaction batch", "commit transaction"
+
+    def address(self, is_writing: bool) -> tuple[URL, dict[str, Any]]:
+        seconds = failures.WRITE_SECONDS if is_writing else failures.READ_SECONDS
+        options = {"login_timeout": failures.CONNECT_SECONDS, "timeout": seconds, "appname": "crossdock"}
+        return make_url(self.url).set(drivername=self.driver), options
+
+    def set_up(self, connection: Any, ask: Ask, is_writing: bool) -> None:
+        seconds = failures.LOCK_SECONDS if is_writing else failures.WRITE_SECONDS
+        ask(f"set nocount on; set xact_abort off; set lock_timeout {seconds * 1000}")
+        if not is_writing:  # There is no read-only transaction, but this one is never committed.
+            ask("begin transaction")
+
+    def judge(self, error: BaseException) -> tuple[Verdict, str]:
+        said = error.args[0] if len(error.args) == 1 and isinstance(error.args[0], tuple) else error.args
+        code, text = said if len(said) == 2 and isinstance(said[1], bytes) else (0, str(error).encode())
+        reason = " ".join(
+            re.sub(r"DB-Lib error message \d+, severity \d+:", " ", text.decode(errors="replace")).split()
+        )
+        return verdict_on(code, LOGIN, LOST, PASSING), reason.partition(" General SQL Server error")[0]
+
+    def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
+        [[local, utc]] = ask(f"select {_iso('sysdatetime()')} as here, {_iso('sysutcdatetime()')} as utc")
+        return datetime.fromisoformat(local), datetime.fromisoformat(utc)
+
+    def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
+        return self.query_columns(ask, f"select * from {self.qualified(schema, name)}")
+
+    def query_columns(self, ask: Ask, select: str) -> list[Column]:
+        described = ask(f"exec sp_describe_first_result_set {_quoted(select)}")
+        columns = (typed(row[NAME], row[TYPE] or "", KINDS) for row in described)
+        return [replace(each, decimals=4) if each.type.endswith("money") else each for each in columns]
+
+    def result_columns(self, cursor: Any) -> list[Column]:
+        return [Column(each[0], "", "other") for each in cursor.description]
+
+    def enclose(self, query: str) -> tuple[str, str]:
+        """A derived table cannot start with WITH, and takes ORDER BY only together with TOP or OFFSET."""
+        query = TRAILING_SEMICOLON.sub("", query).lstrip("; \t\r\n")
+        words = dict(reversed(list(_outer_words(query))))
+        start = words.get("select", 0) if words.get("with", len(query)) < words.get("select", 0) else 0
+        is_sorted = "order" in words and not words.keys() & {"top", "offset"}
+        return query[:start], enclosed(query[start:] + ("\noffset 0 rows" if is_sorted else ""))
+
+    def literal(self, value: Any, column: Column | None = None) -> str:
+        """A column of VALUES has one type. A bare NULL would make it int, and numbers would share one scale."""
+        kind = column.kind if column else None
+        if value is None and column:
+            return f"cast(null as {'varbinary(1)' if kind == 'bytes' else 'nvarchar(1)'})"
+        if column and kind in TIMES:
+            return f"cast(cast({self.text(value)} as datetimeoffset) as {column.type})"
+        if isinstance(value, Decimal) and kind in ("decimal", "single", "double"):
+            return self.text(format(value, "f"))
+        return f"0x{value.hex()}" if isinstance(value, bytes) else super().literal(value, column)
+
+    def text(self, text: str) -> str:
+        """NUL would end the statement, and a backslash would swallow a line break after it."""
+        if re.search(r"\0|\\[\r\n]", text):
+            return f"cast(0x{text.encode('utf-16-le').hex()} as nvarchar(max))"
+        return _quoted(text)
+
+    def given(self, rows: Sequence[str], names: Sequence[str]) -> str:
+        return f"(values {', '.join(f'({row})' for row in rows)}) as p ({', '.join(names)})"
+
+    def key_term(self, column: Column, is_unique: bool) -> Term:
+        """Under the older collations, varchar sorts in one order and compares with Unicode text in another."""
+        sql = self.of(column)
+        if column.kind in TIMES:
+            return Term(sql, _iso(sql), column)
+        if column.kind not in ("integer", "decimal"):
+            sql = f"cast({sql} as varbinary(2048))"
+        return Term(sql, sql)
+
+    def cursor_term(self, column: Column, samples: Callable[[], list[str]]) -> tuple[Term, ScaleKind] | None:
+        if column.type == ROWVERSION:
+            return Term(sql := f"cast({self.of(column)} as bigint)", sql), "number"
+        return (self.key_term(column, False), SCALES[column.kind]) if column.kind in SCALES else None
+
+    def first(self, count: int, rest: str) -> str:
+        return f"select top {count} {rest}"
+
+    def procedures(self, ask: Ask) -> list[str]:
+        found = ask("select schema_name(schema_id) as owner, name from sys.objects where type in ('P', 'PC', 'SN')")
+        return [spelling for schema, name in found for spelling in (f"{schema}.{name}", name)]
+
+    def call(self, name: str, arguments: Sequence[str]) -> str:
+        return f"exec {name} {', '.join(arguments)}"
+
+    def locking(self, select: str, table: str, on: str) -> str:
+        return f"{select} join {table} as t with (updlock) on {on}"
+
+    def update(self, table: str, given: str, on: str, changes: dict[str, str]) -> str:
+        setting = ", ".join(f"{name} = {value}" for name, value in changes.items())
+        return f"update t set {setting} from {given} join {table} as t on {on}"
+
+    def insert_telling(
+        self, ask: Ask, table: str, columns: Sequence[Column], rows: Sequence[str], told: Sequence[Column]
+    ) -> list[Any]:
+        """Only MERGE can output which row a key belongs to, and with triggers only INTO a table."""
+        names = [f"c{at}" for at in range(len(columns))]
+        given = self.given([f"{n}, {row}" for n, row in enumerate(rows)], ["n", *names])
+        return ask(f"""
+            declare @made table (n int, {", ".join(f"k{at} {each.type}" for at, each in enumerate(told))});
+            merge into {table} as t using {given} on 1 = 0
+            when not matched then insert ({", ".join(self.quote(each.name) for each in columns)})
+                values ({", ".join(f"p.{name}" for name in names)})
+            output p.n, {", ".join(f"inserted.{self.quote(each.name)}" for each in told)} into @made;
+            select {", ".join(f"k{at}" for at in range(len(told)))} from @made order by n""")
+
+
+def _quoted(text: str) -> str:
+    return "N'" + text.replace("'", "''") + "'"
+
+
+def _iso(time: str) -> str:
+    return f"convert(varchar(40), {time}, 126)"
+
+
+def _outer_words(query: str) -> Iterator[tuple[str, int]]:
+    """Each word outside brackets, quotes and comments, and where it starts."""
+    depth = 0
+    for token in TOKEN.finditer(query):
+        depth += (token[1] == "(") - (token[1] == ")")
+        if token[1] and not depth:
+            yield token[1].lower(), token.start()

@@ -1,0 +1,130 @@
+"""Streams a table, a query or a stored procedure."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.database.alchemy.catalog import Relation, describe, samples, split_name, unique_keys
+from crossdock.connectors.database.alchemy.children import Children
+from crossdock.connectors.database.alchemy.dialects.base import Term
+from crossdock.connectors.database.alchemy.records import Recorder
+from crossdock.connectors.database.alchemy.session import Session, open_session
+from crossdock.connectors.database.alchemy.statements import Selection, position_of
+from crossdock.connectors.database.columns import Columns
+from crossdock.connectors.database.failures import no_such, unfit_cursor
+from crossdock.connectors.database.settings import SqlExtraction, SqlProfile
+from crossdock.connectors.reading import Chunk, Floor, Reader, SourcePaths
+from crossdock.connectors.scale import Kind, Scale, kind_of
+from crossdock.errors import PermanentError
+
+SUPERFLUOUS = re.compile(r"(?<=:\d\d\.\d{3})000Z?$|Z$")
+
+
+@asynccontextmanager
+async def open_reader(
+    profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths, context: Context
+) -> AsyncIterator[Reader]:
+    async with open_session(profile) as session:
+        if extraction.procedure:
+            yield await session.run(ProcedureReader, session, extraction, paths, context)
+        else:
+            yield await session.run(SelectReader, session, extraction, paths, context)
+
+
+class ThreadedReader:
+    def __init__(self, session: Session, extraction: SqlExtraction, paths: SourcePaths, context: Context) -> None:
+        self._session, self._link, self._dialect = session, session.link, session.link.dialect
+        self._extraction, self._paths, self._context = extraction, paths, context
+        self._children = [Children(session.beside, name, it, paths) for name, it in extraction.children.items()]
+
+    async def _streamed(self, chunks: Generator[Chunk]) -> AsyncGenerator[Chunk]:
+        await self._context.pace()
+        await self._session.run(self._link.connect)
+        try:
+            while chunk := await self._session.run(lambda: next(chunks, None)):
+                yield chunk
+        finally:
+            await self._session.tidy(chunks.close)
+
+    def _scale(self, kind: Kind) -> Scale:
+        """Where the column's zone is not known, the earlier clock loses no row."""
+        local, utc = self._dialect.clocks(self._link.ask)
+        now = {"instant": utc, "unknown": min(local, utc)}.get(kind, local)
+        origin = "/".join(map(str, self._link.ask(self._dialect.identity)[0]))
+        return Scale(kind, None if kind == "number" else now.isoformat(), origin)
+
+
+class SelectReader(ThreadedReader):
+    keeps_records = True
+
+    def __init__(self, session: Session, extraction: SqlExtraction, paths: SourcePaths, context: Context) -> None:
+        relation = describe(session.link, extraction)
+        super().__init__(session, extraction, paths, context)
+        self._recorder = Recorder(relation.columns, extraction, paths, self._children)
+        keys = relation.columns.each_named(extraction.key, "extraction.key")
+        self.keys_are_unique = any(set(key) <= set(extraction.key) for key in unique_keys(self._link, relation.table))
+        cursor, self.scale = self._find_cursor(relation, extraction.cursor) if extraction.cursor else (None, None)
+        self.is_ordered = bool(cursor) or not self.scale
+        order = [self._dialect.key_term(each, self.keys_are_unique) for each in keys]
+        self._selection = Selection(self._dialect, relation, keys, cursor, [cursor, *order] if cursor else order)
+        if cursor:
+            self._recorder.cursor_at = len(relation.columns.all)
+
+    def _find_cursor(self, relation: Relation, name: str) -> tuple[Term | None, Scale | None]:
+        column = relation.columns.named(name, "extraction.cursor")
+        if found := self._dialect.cursor_term(column, lambda: samples(self._link, relation, column)):
+            return found[0], self._scale(found[1])
+        if not (texts := samples(self._link, relation, column)):
+            return None, self._scale("unknown")
+        if not (kind := next(filter(None, map(kind_of, texts)), None)):
+            raise unfit_cursor(column)
+        return None, self._scale(kind)
+
+    def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        return self._streamed(self._scanned(self._selection.scan(floor, position), size))
+
+    def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        return self._streamed(self._chunks(self._selection.fetch(keys), size))
+
+    def _scanned(self, select: str, size: int) -> Generator[Chunk]:
+        yield from self._chunks([self._dialect.scanning(self._link.ask, select)], size)
+
+    def _chunks(self, statements: Iterable[str], size: int) -> Generator[Chunk]:
+        for sql in statements:
+            with self._link.stream(sql) as cursor:
+                yield from self._recorder.chunks(iter(cursor.fetchone, None), size, self._position)
+
+    def _position(self, values: Sequence[Any]) -> Any:
+        """MySQL refuses to compare with a date such as 0000-00-00."""
+        is_odd = self._selection.cursor and isinstance(values[0], str) and not kind_of(values[0])
+        return None if is_odd else position_of(values)
+
+
+class ProcedureReader(ThreadedReader):
+    """Its columns are known only once it runs, and its rows come in its own order."""
+
+    is_ordered = keys_are_unique = False
+
+    def __init__(self, session: Session, extraction: SqlExtraction, paths: SourcePaths, context: Context) -> None:
+        self._name, known = extraction.procedure or "", session.link.dialect.procedures(session.link.ask)
+        if self._name.count(".") < 2 and self._name.casefold() not in map(str.casefold, known):
+            raise no_such("procedure", self._name, known)
+        super().__init__(session, extraction, paths, context)
+        self.scale = self._scale("unknown") if extraction.cursor else None
+
+    def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        # A parameter without a zone would refuse the Z of UTC, and SQL Server's datetime six decimals.
+        arguments = self._extraction.arguments_from(SUPERFLUOUS.sub("", floor.value) if floor else None)
+        name = self._dialect.qualified(*split_name(self._name))
+        return self._streamed(self._chunks(self._dialect.call(name, list(map(self._dialect.literal, arguments))), size))
+
+    def _chunks(self, sql: str, size: int) -> Generator[Chunk]:
+        title = f'The procedure "{self._name}"'
+        with self._link.stream(sql) as cursor:
+            if not cursor.description:
+                raise PermanentError(f"{title} gave no result, not even an empty one. Make it end in a SELECT.")
+            columns = Columns(title, self._dialect.result_columns(cursor))
+            recorder = Recorder(columns, self._extraction, self._paths, self._children)
+            yield from recorder.chunks(iter(cursor.fetchone, None), size, lambda _: None)

@@ -1,0 +1,92 @@
+"""The SELECTs that read a table or a query. Each gives the row's columns, and then what it is sorted by."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from crossdock.connectors.database.alchemy.batches import given, picking, selecting, spelled
+from crossdock.connectors.database.alchemy.catalog import Relation
+from crossdock.connectors.database.alchemy.dialects.base import Dialect, Term
+from crossdock.connectors.database.columns import Column
+from crossdock.connectors.database.fitting import fit
+from crossdock.connectors.reading import Floor
+from crossdock.errors import PermanentError
+from crossdock.keys import split_key
+
+PARSERS: dict[str, Any] = {
+    "int": int,
+    "float": float,
+    "Decimal": Decimal,
+    "bytes": bytes.fromhex,
+    "str": lambda digits: bytes.fromhex(digits).decode(),
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    dialect: Dialect
+    relation: Relation
+    keys: Sequence[Column]
+    cursor: Term | None
+    order: Sequence[Term]
+    """The cursor, and then the keys."""
+
+    @property
+    def _select(self) -> str:
+        exact = ", ".join(f"{each.exact} as s{at}" for at, each in enumerate(self.order))
+        return f"{self.relation.preamble}select {selecting(self.dialect, self.relation.columns.all)}, {exact}"
+
+    def scan(self, floor: Floor | None, position: Sequence[Any] | None) -> str:
+        conditions = []
+        if floor and self.cursor:
+            conditions.append(self.dialect.from_floor(self.cursor, ">=" if floor.inclusive else ">", floor.value))
+        if position:
+            conditions.append(self._after([each and PARSERS[each[0]](each[1]) for each in position]))
+        where = " and ".join(f"({each})" for each in conditions) or "1 = 1"
+        return f"{self._select} from {self.relation.sql} as t where {where} order by {self._sorting}"
+
+    @property
+    def _sorting(self) -> str:
+        """SQL Server refuses to sort by one column twice."""
+        return ", ".join(dict.fromkeys(each.sql for each in self.order))
+
+    def _after(self, values: Sequence[Any]) -> str:
+        """Rows that sort after this one. In these databases nulls sort first."""
+        condition = "1 = 0"
+        for term, value in reversed(list(zip(self.order, values, strict=True))):
+            if value is None:
+                condition = f"({term.sql} is not null or ({term.sql} is null and {condition}))"
+            else:
+                literal = self.dialect.literal(value, term.column)
+                condition = f"({term.sql} > {literal} or ({term.sql} = {literal} and {condition}))"
+        return condition
+
+    def fetch(self, keys: Sequence[str]) -> Iterator[str]:
+        parts = (parts for key in keys if (parts := split_key(key, len(self.keys))))
+        wanted = dict.fromkeys(filter(None, (comparable(self.dialect, each, self.keys) for each in parts)))
+        for table in given(self.dialect, enumerate(wanted), self.keys):
+            joined = f"{table} join {self.relation.sql} as t on {picking(self.dialect, self.keys)}"
+            yield f"{self._select} from {joined} order by {self._sorting}"
+
+
+def comparable(dialect: Dialect, values: Sequence[Any], columns: Sequence[Column]) -> tuple[Any, ...] | None:
+    """None where no row can have these values, which is no error."""
+    with suppress(PermanentError):
+        spelled(dialect, fitted := tuple(map(fit, values, columns)), columns)
+        return fitted
+    return None
+
+
+def position_of(values: Sequence[Any]) -> list[Any] | None:
+    """Each value with its type, since 7 and "7" may sort apart. Text is in hex, since it may hold NUL."""
+    if not all(value is None or type(value).__name__ in PARSERS for value in values):
+        return None
+    return [None if value is None else [type(value).__name__, _digits(value)] for value in values]
+
+
+def _digits(value: Any) -> str:
+    if isinstance(value, str):
+        return value.encode().hex()
+    return value.hex() if isinstance(value, bytes) else str(value)

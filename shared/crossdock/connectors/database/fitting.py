@@ -1,0 +1,143 @@
+"""Puts a JSON value into the one form that its column takes, and refuses what the column would change.
+
+Left to themselves, databases round off decimals, drop a time's offset, and read "abc" as 0.
+"""
+
+import re
+import struct
+from collections.abc import Callable
+from datetime import UTC, datetime, time
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from crossdock import exactjson
+from crossdock.connectors.database.columns import Column, Kind
+from crossdock.errors import PermanentError
+
+NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s*")
+HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*")
+TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+ROUND = "Round it with formatDecimal, or change the column's type."
+
+
+class Misfit(Exception):
+    """Continues a sentence that starts with the value."""
+
+
+def fit(value: Any, column: Column) -> Any:
+    if value is None or (fitter := FITTERS.get(column.kind)) is None:
+        return value
+    try:
+        return fitter(value, column)
+    except Misfit as misfit:
+        shown = exactjson.spell(value).decode()
+        shown = shown if len(shown) <= 80 else f"{shown[:80]}…"
+        raise PermanentError(f"{column.name} ({column.type}): {shown} {misfit}") from None
+
+
+def is_same(stored: Any, fitted: Any, column: Column) -> bool:
+    if (
+        isinstance(stored, str)
+        and isinstance(fitted, str)
+        and column.type.startswith(("char(", "nchar(", "character("))
+    ):
+        return stored.rstrip(" ") == fitted.rstrip(" ")
+    try:
+        return bool(fit(stored, column) == fitted)
+    except PermanentError:
+        return False
+
+
+def _text(value: Any, _: Column) -> str:
+    return value if type(value) is str else exactjson.spell(value).decode()
+
+
+def _number(value: Any) -> Decimal:
+    if isinstance(value, int | Decimal) or (isinstance(value, str) and NUMBER.fullmatch(value)):
+        number = Decimal(value)
+        if number.is_finite() and abs(number.adjusted()) < 1000:
+            return number
+    raise Misfit("is not a number. Convert it with a transformer, or correct it at the source.")
+
+
+def _integer(value: Any, _: Column) -> int:
+    if type(value) is int:
+        return value
+    if (number := _number(value)) != int(number):
+        raise Misfit(f"is not a whole number. {ROUND}")
+    return int(number)
+
+
+def _decimal(value: Any, column: Column) -> Decimal:
+    number = _number(value)
+    if column.decimals is not None and pow(10, max(column.decimals, 0)) % number.as_integer_ratio()[1]:
+        raise Misfit(f"has more than the {column.decimals} decimals that the column keeps. {ROUND}")
+    return number
+
+
+def _float(value: Any, column: Column) -> Decimal:
+    number = _decimal(value, column)
+    kept, digits = float(number), len("".join(map(str, number.as_tuple().digits)).rstrip("0"))
+    if column.kind == "single" and abs(kept) < 3e38:
+        [kept] = struct.unpack("f", struct.pack("f", kept))
+    if number not in (Decimal(repr(kept)), Decimal(f"{kept:.{digits}g}")):
+        raise Misfit(f"has more digits than the column's binary float keeps. {ROUND}")
+    return number
+
+
+def _boolean(value: Any, _: Column) -> bool:
+    if (truth := TRUTHS.get(str(value).lower())) is None:
+        raise Misfit("is neither true nor false. Convert it with toBool or lookup.")
+    return truth
+
+
+def _moment(value: Any) -> datetime:
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise Misfit("is not an ISO 8601 date or time. Convert it with parseDate.") from None
+
+
+def _date(value: Any, _: Column) -> str:
+    if (moment := _moment(value)).time() != time():
+        raise Misfit('has a time of day, which the column would drop. Use dateFormat with "yyyy-MM-dd".')
+    return moment.date().isoformat()
+
+
+def _time(value: Any, column: Column) -> str:
+    moment = _moment(value)
+    try:
+        utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    except OverflowError:
+        raise Misfit("lies outside the years 1 to 9999. Correct it at the source.") from None
+    return utc.replace(tzinfo=UTC if column.kind == "instant" else None).isoformat()
+
+
+def _uuid(value: Any, _: Column) -> str:
+    try:
+        return str(UUID(str(value)))
+    except ValueError:
+        raise Misfit("is not a UUID. Correct it at the source.") from None
+
+
+def _bytes(value: Any, column: Column) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    text = _text(value, column)
+    return bytes.fromhex(text[2:]) if HEX.fullmatch(text) else text.encode()
+
+
+FITTERS: dict[Kind, Callable[[Any, Column], Any]] = {
+    "text": _text,
+    "integer": _integer,
+    "decimal": _decimal,
+    "single": _float,
+    "double": _float,
+    "boolean": _boolean,
+    "date": _date,
+    "local": _time,
+    "instant": _time,
+    "uuid": _uuid,
+    "bytes": _bytes,
+}

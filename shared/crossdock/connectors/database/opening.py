@@ -1,0 +1,64 @@
+"""Chooses the code for a profile's database, and loads it only then: checking a configuration needs no driver."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from importlib import import_module
+from typing import Protocol, cast
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.database.settings import SqlExecution, SqlExtraction, SqlProfile, SqlWriteback
+from crossdock.connectors.database.writing.destination import Destination
+from crossdock.connectors.database.writing.scribe import SqlScribe
+from crossdock.connectors.database.writing.sink import SqlSink
+from crossdock.connectors.protocols import Table
+from crossdock.connectors.reading import Reader, Scribe, SourcePaths
+from crossdock.connectors.writing import Delivery, Sink
+
+
+class Backend(Protocol):
+    """What the packages `postgresql` and `alchemy` export."""
+
+    async def probe(self, profile: SqlProfile) -> str: ...
+
+    async def describe_table(self, profile: SqlProfile, name: str) -> Table: ...
+
+    def open_reader(
+        self, profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths, context: Context
+    ) -> AbstractAsyncContextManager[Reader]: ...
+
+    def open_destination(self, profile: SqlProfile, name: str) -> AbstractAsyncContextManager[Destination]: ...
+
+
+def _backend(profile: SqlProfile) -> Backend:
+    package = "postgresql" if profile.system == "postgresql" else "alchemy"
+    return cast(Backend, import_module(f"{__package__}.{package}"))
+
+
+async def probe(profile: SqlProfile, context: Context) -> str:
+    return await _backend(profile).probe(profile)
+
+
+async def describe(profile: SqlProfile, name: str) -> Table:
+    return await _backend(profile).describe_table(profile, name)
+
+
+def open_reader(
+    profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths, context: Context
+) -> AbstractAsyncContextManager[Reader]:
+    return _backend(profile).open_reader(profile, extraction, paths, context)
+
+
+@asynccontextmanager
+async def open_sink(
+    profile: SqlProfile, execution: SqlExecution, delivery: Delivery, context: Context
+) -> AsyncIterator[Sink]:
+    async with _backend(profile).open_destination(profile, execution.table) as table:
+        yield SqlSink(table, execution, delivery.shape, context)
+
+
+@asynccontextmanager
+async def open_scribe(
+    profile: SqlProfile, extraction: SqlExtraction, writeback: SqlWriteback, context: Context
+) -> AsyncIterator[Scribe]:
+    async with _backend(profile).open_destination(profile, writeback.table or extraction.table or "") as table:
+        yield SqlScribe(table, extraction.key, writeback, context)

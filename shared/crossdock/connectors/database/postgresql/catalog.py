@@ -1,0 +1,131 @@
+"""What the database says about a table or a query: its columns, their types and its unique keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+
+from crossdock.connectors.database.columns import Columns, Kind, enclosed, typed
+from crossdock.connectors.database.failures import no_such
+from crossdock.connectors.database.settings import Rows, SqlExtraction
+from crossdock.errors import PermanentError
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+KINDS: dict[Kind, tuple[str, ...]] = {
+    "text": ("text", "character varying", "character", "bpchar", "citext"),
+    "integer": ("smallint", "integer", "bigint"),
+    "decimal": ("numeric",),
+    "single": ("real",),
+    "double": ("double precision",),
+    "boolean": ("boolean",),
+    "date": ("date",),
+    "local": ("timestamp without time zone",),
+    "instant": ("timestamp with time zone",),
+    "uuid": ("uuid",),
+}
+
+TYPE_NAMES = """
+    select format_type(type, -1) from unnest($1::oid[]) with ordinality as given(type, n) order by n"""
+
+VISIBLE_TABLES = """
+    select case when pg_table_is_visible(c.oid) and not $1 then relname::text
+                else nspname || '.' || relname end
+    from pg_class c join pg_namespace n on n.oid = relnamespace
+    where relkind in ('r', 'p', 'v', 'm', 'f') and nspname not in ('pg_catalog', 'information_schema')"""
+
+ROUTINES = """
+    select case when $1 then nspname || '.' || proname else proname::text end, prokind = 'p', pronargs - pronargdefaults
+    from pg_proc p join pg_namespace n on n.oid = pronamespace
+    where nspname not in ('pg_catalog', 'information_schema') and ($1 or pg_function_is_visible(p.oid))"""
+
+HAS_UNIQUE_INDEX = """
+    select exists (
+        select from pg_index i join pg_class c on c.oid = indrelid
+        where indrelid = to_regclass($1) and indisunique and indisvalid
+          and indpred is null and indexprs is null and (relkind = 'p' or not relhassubclass)
+          and not exists (
+              select from pg_attribute
+              where attrelid = indrelid and attnum = any(indkey)
+                and not (attnotnull and attname = any($2::text[]))))"""
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True)
+class Relation:
+    sql: str
+    """What follows FROM."""
+    columns: Columns
+    is_table: bool
+
+
+async def describe(connection: Connection, rows: Rows, owner: str = "") -> Relation:
+    if rows.table:
+        title, sql = f'The table "{rows.table}"', await find_table(connection, rows.table)
+    elif isinstance(rows, SqlExtraction) and rows.procedure:
+        await _check_function(connection, rows.procedure, len(rows.arguments))
+        title, sql = f'The function "{rows.procedure}"', function_call(rows, None)
+    else:
+        title, sql = f"The query{owner}", enclosed(rows.query or "")
+    attributes = (await connection.prepare(f"select * from {sql} as t")).get_attributes()
+    types = await connection.fetch(TYPE_NAMES, [each.type.oid for each in attributes])
+    columns = (typed(each.name, row[0], KINDS) for each, row in zip(attributes, types, strict=True))
+    return Relation(sql, Columns(title, columns), is_table=bool(rows.table))
+
+
+def function_call(extraction: SqlExtraction, floor: str | None) -> str:
+    arguments = ", ".join(map(_untyped, extraction.arguments_from(floor)))
+    return f"(select * from {_qualified(extraction.procedure or '')}({arguments}))"
+
+
+def _untyped(value: Any) -> str:
+    """A literal, unlike a parameter, takes whichever type the function declares."""
+    return "null" if value is None else "E'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+async def _check_function(connection: Connection, name: str, given: int) -> None:
+    routines = await connection.fetch(ROUTINES, "." in name)
+    functions = [routine for routine, is_procedure, _ in routines if not is_procedure]
+    if name in functions:
+        if given < (needed := min(count for routine, _, count in routines if routine == name)):
+            raise PermanentError(
+                f'The function "{name}" gets {given} of the {needed} values that it needs. List them in "arguments", '
+                'where "{cursor}" stands for the cursor.'
+            )
+        return
+    if any(routine == name for routine, *_ in routines):
+        raise PermanentError(f'"{name}" is a procedure, and in PostgreSQL only a function returns rows. Name one.')
+    raise no_such("function", name, functions)
+
+
+async def identify(connection: Connection) -> str:
+    """The same for a database's standbys. Where the server keeps its identifier to itself, the name must do."""
+    name: str = await connection.fetchval("select current_database()")
+    await connection.execute("savepoint identifying")
+    try:
+        return f"{await connection.fetchval('select system_identifier from pg_control_system()')}/{name}"
+    except (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError):
+        await connection.execute("rollback to savepoint identifying")
+        return name
+
+
+async def is_unique(connection: Connection, relation: Relation, columns: Sequence[str]) -> bool:
+    return relation.is_table and bool(await connection.fetchval(HAS_UNIQUE_INDEX, relation.sql, columns))
+
+
+async def find_table(connection: Connection, name: str) -> str:
+    for spelling in (_qualified(name), quote(name)):
+        if await connection.fetchval("select to_regclass($1) is not null", spelling):
+            return spelling
+    raise no_such("table", name, [row[0] for row in await connection.fetch(VISIBLE_TABLES, "." in name)])
+
+
+def _qualified(name: str) -> str:
+    return ".".join(map(quote, name.split(".", 1)))

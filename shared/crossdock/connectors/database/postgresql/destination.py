@@ -1,0 +1,136 @@
+"""Writes one table. A batch travels as one JSON array, which the server parses into the columns' own types."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+
+from crossdock import exactjson
+from crossdock.connectors.database import failures
+from crossdock.connectors.database.postgresql.catalog import Connection, find_table, quote
+from crossdock.connectors.database.postgresql.session import connect, translated
+from crossdock.connectors.database.postgresql.tables import declared_columns, primary_key
+from crossdock.connectors.database.settings import SqlProfile
+from crossdock.connectors.database.writing.destination import Destination, Row, Some, decoded, skipped
+from crossdock.connectors.writing import Held
+from crossdock.keys import join_key
+
+# A deferred constraint would refuse the COMMIT, and with it every row.
+BEGIN = """
+    begin isolation level read committed;
+    set local datestyle to iso;
+    set local intervalstyle to iso_8601;
+    set local lock_timeout to '{}s';
+    set local statement_timeout to '{}s';
+    set local idle_in_transaction_session_timeout to '{}s';
+    set constraints all immediate;
+    savepoint rows"""
+
+
+@asynccontextmanager
+async def open_destination(profile: SqlProfile, name: str) -> AsyncIterator[Destination]:
+    table = PostgresTable(profile.url.get_secret_value())
+    try:
+        await table.look_up(name)
+        yield table
+    finally:
+        await table.disconnect()
+
+
+class PostgresTable:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._connection: Connection | None = None
+
+    async def look_up(self, name: str) -> None:
+        connection = await self._connected()
+        with translated(self._url):
+            self._sql = await find_table(connection, name)
+            self.columns = await declared_columns(connection, name, self._sql)
+            self.primary_key = self.columns.each_named(await primary_key(connection, self._sql), "its primary key")
+
+    async def _connected(self) -> Connection:
+        self._connection = self._connection or await connect(self._url, is_writing=True)
+        return self._connection
+
+    async def _execute(self, sql: str) -> None:
+        with translated(self._url, is_writing=True):
+            await (await self._connected()).execute(sql)
+
+    async def begin(self, to_write: bool) -> None:
+        await self._execute(BEGIN.format(failures.LOCK_SECONDS, failures.WRITE_SECONDS, failures.IDLE_SECONDS))
+
+    async def keep(self) -> None:
+        await self._execute("release rows; savepoint rows")
+
+    async def undo(self) -> None:
+        await self._execute("rollback to rows")
+
+    async def commit(self) -> None:
+        await self._execute("commit")
+
+    async def disconnect(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None
+
+    async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        rows = [Row(row.by, row.sought) for row in rows]
+        sql = f"""
+            select * from (select p.n, {_held(id)}, row_number() over (partition by p.n) as hit
+                           from {_given(rows[0])} join {self._sql} as t on {_picks(rows[0])}) as hits
+            where hit <= 2"""
+        return await self._hits(sql, rows)
+
+    async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
+        columns = rows[0].columns
+        sql = f"""
+            insert into {self._sql} as t ({", ".join(quote(each.name) for each in columns)})
+            select {", ".join(f"p.c{at}" for at in range(len(columns)))} from {_given(rows[0])}
+            returning {_held(id)}"""
+        # Rows are inserted, and returned, one by one in the order of the array.
+        if len(stored := await self._fetch(sql, rows)) != len(rows):
+            raise skipped(self.columns)
+        return list(map(_as_held, stored))
+
+    async def update(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        changes = (f"{quote(each.name)} = p.c{at}" for at, each in enumerate(rows[0].columns, len(rows[0].by)))
+        sql = f"""
+            update {self._sql} as t set {", ".join(changes)} from {_given(rows[0])} where {_picks(rows[0])}
+            returning p.n, {_held(id)}"""
+        return await self._hits(sql, rows)
+
+    async def _hits(self, sql: str, rows: Sequence[Row]) -> list[list[Held]]:
+        hits: list[list[Held]] = [[] for _ in rows]
+        for stored in await self._fetch(sql, rows):
+            hits[stored["n"]].append(_as_held(stored))
+        return hits
+
+    async def _fetch(self, sql: str, rows: Sequence[Row]) -> list[asyncpg.Record]:
+        labels = ["n", *(f"c{at}" for at in range(len(rows[0].by + rows[0].columns)))]
+        objects: list[dict[str, Any]] = [
+            dict(zip(labels, (n, *row.sought, *row.values), strict=True)) for n, row in enumerate(rows)
+        ]
+        with translated(self._url, is_writing=True):
+            return await (await self._connected()).fetch(sql, exactjson.encode(objects).decode())
+
+
+def _given(row: Row) -> str:
+    """Values are parsed as input, not cast: a cast to varchar(n) would cut long text without a word."""
+    types = ", ".join(f"c{at} {each.type}" for at, each in enumerate(row.by + row.columns))
+    return f"json_to_recordset($1::json) as p(n integer, {types})"
+
+
+def _picks(row: Row) -> str:
+    return " and ".join(f"t.{quote(each.name)} = p.c{at}" for at, each in enumerate(row.by))
+
+
+def _held(id: Some) -> str:
+    parts = ", ".join(f"t.{quote(each.name)}::text" for each in id)
+    return f"array[{parts}]::text[] as id, row_to_json(t.*)::text as body"
+
+
+def _as_held(stored: asyncpg.Record) -> Held:
+    parts = stored["id"]
+    return Held(join_key(parts) if parts and None not in parts else None, decoded(stored["body"]))

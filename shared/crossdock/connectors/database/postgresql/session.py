@@ -1,0 +1,81 @@
+"""A connection to a user's database, with the driver's errors put into Crossdock's terms."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import asyncpg
+
+from crossdock import urls
+from crossdock.connectors.database.failures import CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS, Failures
+from crossdock.connectors.database.postgresql.catalog import Connection
+from crossdock.connectors.database.settings import SqlProfile
+from crossdock.errors import CrossdockError
+
+# SQLSTATEs: a connection that broke, a server that ends it, and one that ends an idle transaction.
+LOST = ("08", "57P", "25P03")
+# Rollback, resources, object in use, lock not available, operator intervention, system error.
+PASSING = ("40", "53", "55006", "55P03", "57", "58")
+LOGIN = "28"
+
+BEGIN = """
+    begin isolation level repeatable read read only;
+    set local datestyle to iso;
+    set local intervalstyle to iso_8601;
+    set local cursor_tuple_fraction to 1"""
+
+
+@asynccontextmanager
+async def snapshot(url: str) -> AsyncIterator[Connection]:
+    connection = await connect(url)
+    try:
+        with translated(url):
+            await connection.execute(BEGIN)
+        yield connection
+    finally:
+        connection.terminate()
+
+
+async def connect(url: str, is_writing: bool = False) -> Connection:
+    failures = Failures(urls.place(url), is_writing)
+    try:
+        return await asyncpg.connect(
+            url,
+            timeout=CONNECT_SECONDS,
+            command_timeout=WRITE_SECONDS + CONNECT_SECONDS if is_writing else READ_SECONDS,
+            # A plan that was made for an empty table would go on scanning it while it fills.
+            statement_cache_size=0 if is_writing else 100,
+            server_settings={"application_name": f"crossdock {'target' if is_writing else 'source'}"},
+        )
+    except (asyncpg.PostgresError, ValueError, FileNotFoundError) as error:
+        state = getattr(error, "sqlstate", None) or ""
+        if state.startswith(LOST + PASSING):
+            raise failures.not_connected(str(error)) from error
+        raise (failures.login if state.startswith(LOGIN) else failures.misaddressed)(str(error)) from None
+    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        raise failures.not_connected(str(error)) from error
+
+
+async def probe(profile: SqlProfile) -> str:
+    url = profile.url.get_secret_value()
+    async with snapshot(url) as connection:
+        return f"PostgreSQL {connection.get_server_version().major} answers at {urls.place(url)}."
+
+
+@contextmanager
+def translated(url: str, is_writing: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        raise _classed(Failures(urls.place(url), is_writing), error) from error
+    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        raise Failures(urls.place(url), is_writing).lost(str(error)) from error
+
+
+def _classed(failures: Failures, error: asyncpg.PostgresError) -> CrossdockError:
+    fields = error.as_dict()
+    state, reason = error.sqlstate or "", fields.get("message") or str(error)
+    if state.startswith(LOST):
+        return failures.lost(reason)
+    if state.startswith(PASSING):
+        return failures.passing(reason)
+    return failures.refused(". ".join(filter(None, (reason, fields.get("detail")))), fields.get("hint"))

@@ -1,0 +1,124 @@
+"""The SELECTs that read a source. PostgreSQL itself writes each record as JSON, so that numbers keep
+their digits and every column type has a value. Users' values travel as parameters only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from crossdock.connectors.database.postgresql.catalog import Relation, quote
+from crossdock.connectors.database.settings import Child
+from crossdock.connectors.reading import Floor
+from crossdock.limits import RECORD_BYTES
+
+# A server sends rows by count, not by bytes. A record that comes in pieces keeps any fetch small.
+PIECE = 32 * 1024
+SIZE_AND_PIECE = f"""
+    octet_length(body),
+    substr(body, generate_series(1, case when octet_length(body) > {RECORD_BYTES} then 1 else octet_length(body) end,
+                                 {PIECE}), {PIECE})"""
+
+
+@dataclass(frozen=True)
+class Term:
+    """An expression over a row, and its type."""
+
+    sql: str
+    type: str
+
+
+def term(relation: Relation, name: str, used_by: str) -> Term:
+    return Term(f"t.{quote(name)}", relation.columns.named(name, used_by).type)
+
+
+@dataclass
+class Statement:
+    sql: str = ""
+    arguments: list[object] = field(default_factory=list)
+
+    def value(self, text: str, type: str) -> str:
+        self.arguments.append(text)
+        return f"${len(self.arguments)}::text::{type}"
+
+    def values(self, texts: Sequence[str | None]) -> str:
+        self.arguments.append(texts)
+        return f"${len(self.arguments)}::text[]"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Selects size, piece, cursor and keys, then a tie-breaker where keys may repeat, then the links."""
+
+    relation: Relation
+    cursor: Term | None
+    keys: Sequence[Term]
+    links: Sequence[Term]
+    unique: bool
+
+    @property
+    def order(self) -> list[Term]:
+        tie_breaker = [] if self.unique else [Term("md5(row_to_json(t.*)::text)", "text")]
+        return [*([self.cursor] if self.cursor else []), *self.keys, *tie_breaker]
+
+    def scan(self, floor: Floor | None, position: Sequence[str | None] | None) -> Statement:
+        statement, conditions = Statement(), []
+        if floor and self.cursor:
+            # A whole-number column is compared with the floor as it was typed, fraction and all.
+            type = "numeric" if "." in floor.value and "int" in self.cursor.type else self.cursor.type
+            bound = f"{'>=' if floor.inclusive else '>'} {statement.value(floor.value, type)}"
+            conditions.append(f"({self.cursor.sql} {bound} or {self.cursor.sql} is null)")
+        if position:
+            conditions.append(_after(statement, self.order, position))
+        return self._where(statement, " and ".join(conditions) or "true")
+
+    def fetch(self, keys: Sequence[Sequence[str]], as_text: bool) -> Statement:
+        statement, names = Statement(), [f"k{index}" for index in range(len(self.keys))]
+        arrays = ", ".join(statement.values(part) for part in zip(*keys, strict=True))
+        types = ["text" if as_text else key.type for key in self.keys]
+        columns = ", ".join(key.sql + ("::text" if as_text else "") for key in self.keys)
+        wanted = ", ".join(f"{name}::{type}" for name, type in zip(names, types, strict=True))
+        return self._where(statement, f"({columns}) in (select {wanted} from unnest({arrays}) k({', '.join(names)}))")
+
+    def _where(self, statement: Statement, condition: str) -> Statement:
+        terms = [*self.order, *self.links]
+        inner = ", ".join(f"{each.sql} as c{index}" for index, each in enumerate(terms))
+        texts = ", ".join(f"c{index}::text" for index in range(len(terms)))
+        order = ", ".join(f"s.c{index}" for index in range(len(self.order)))
+        # OFFSET 0 keeps the planner from building the JSON once for each use of it.
+        statement.sql = f"""
+            select {SIZE_AND_PIECE}, {"" if self.cursor else "null::text, "}{texts}
+            from (select convert_to(row_to_json(t.*)::text, 'UTF8') as body, {inner}
+                  from {self.relation.sql} as t where {condition}
+                  order by {", ".join(f"c{index}" for index in range(len(self.order)))} offset 0) as s
+            order by {order}"""
+        return statement
+
+
+def _after(statement: Statement, order: Sequence[Term], position: Sequence[str | None]) -> str:
+    """Rows that sort after this one, where nulls sort last."""
+    condition = "false"
+    for each, text in reversed(list(zip(order, position, strict=True))):
+        if text is None:
+            condition = f"({each.sql} is null and {condition})"
+        else:
+            value = statement.value(text, each.type)
+            condition = f"({each.sql} > {value} or {each.sql} is null or ({each.sql} = {value} and {condition}))"
+    return condition
+
+
+def children_sql(relation: Relation, name: str, child: Child, links: Sequence[Term]) -> str:
+    """Takes one array per link, and gives each parent's rows as a JSON array, in the parents' order."""
+    used_by = f"extraction.children.{name}"
+    arrays = ", ".join(f"${index + 1}::text[]" for index in range(len(links)))
+    names = [f"k{index}" for index in range(len(links))]
+    pairs = zip(child.on, names, links, strict=True)
+    on = " and ".join(f"{term(relation, c, f'{used_by}.on').sql} = p.{n}::{link.type}" for c, n, link in pairs)
+    # The last term gives the same order to every read, so that an unchanged record hashes the same.
+    sorting = relation.columns.sorting(child.order_by, f"{used_by}.orderBy")
+    order = [*(f"t.{quote(column.name)} {direction}" for column, direction in sorting), "row_to_json(t.*)::text"]
+    rows = f"string_agg(row_to_json(t.*)::text, ',' order by {', '.join(order)})"
+    return f"""
+        select {SIZE_AND_PIECE}
+        from (select p.n, convert_to(concat('[', {rows}, ']'), 'UTF8') as body
+              from unnest({arrays}) with ordinality p({", ".join(names)}, n)
+              left join {relation.sql} as t on {on}
+              group by p.n offset 0) as s
+        order by n"""

@@ -1,0 +1,45 @@
+"""What a table declares: its columns' full types, and its key."""
+
+from dataclasses import replace
+
+from crossdock.connectors.database.columns import Column, Columns, typed
+from crossdock.connectors.database.postgresql.catalog import KINDS, Connection, describe
+from crossdock.connectors.database.postgresql.session import snapshot, translated
+from crossdock.connectors.database.settings import Rows, SqlProfile
+from crossdock.connectors.protocols import Table
+
+# The primary key, or else the narrowest unique index over columns that cannot be null.
+KEY_COLUMNS = """
+    select array_agg(attname::text order by n)
+    from pg_index, unnest(indkey::int2[]) with ordinality as part(number, n), pg_attribute
+    where indrelid = to_regclass($1) and indisunique and indisvalid and indpred is null and indexprs is null
+      and attrelid = indrelid and attnum = number and n <= indnkeyatts and (indisprimary or not $2)
+    group by indexrelid, indisprimary having bool_and(attnotnull)
+    order by indisprimary desc, count(*), indexrelid limit 1"""
+
+# Each column's type, and the type behind it where that is a domain.
+COLUMNS = """
+    select attname::text, format_type(atttypid, atttypmod), format_type(nullif(typbasetype, 0), typtypmod)
+    from pg_attribute join pg_type t on t.oid = atttypid
+    where attrelid = to_regclass($1) and attnum > 0 and not attisdropped order by attnum"""
+
+
+async def describe_table(profile: SqlProfile, name: str) -> Table:
+    url = profile.url.get_secret_value()
+    async with snapshot(url) as connection:
+        with translated(url):
+            relation = await describe(connection, Rows(table=name))
+            key = await connection.fetchval(KEY_COLUMNS, relation.sql, False)
+    return Table(relation.columns.for_drafting(), key or [])
+
+
+async def primary_key(connection: Connection, table: str) -> list[str]:
+    return await connection.fetchval(KEY_COLUMNS, table, True) or []
+
+
+async def declared_columns(connection: Connection, name: str, table: str) -> Columns:
+    return Columns(f'The table "{name}"', [_declared(*row) for row in await connection.fetch(COLUMNS, table)])
+
+
+def _declared(name: str, type: str, base: str | None) -> Column:
+    return replace(typed(name, base or type, KINDS), type=type)

@@ -1,0 +1,42 @@
+"""Writes back to the rows of a source."""
+
+from collections.abc import Sequence
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.database.failures import COMMIT_SECONDS
+from crossdock.connectors.database.fitting import fit
+from crossdock.connectors.database.settings import SqlWriteback, column_at
+from crossdock.connectors.database.writing.changes import change, differs, missed, picked
+from crossdock.connectors.database.writing.destination import Destination, Row
+from crossdock.connectors.database.writing.transaction import BATCH_SIZE, Call
+from crossdock.connectors.reading import Note
+from crossdock.errors import CrossdockError
+
+
+class SqlScribe:
+    batch_size = BATCH_SIZE
+    timeout = COMMIT_SECONDS
+
+    def __init__(self, table: Destination, key: Sequence[str], writeback: SqlWriteback, context: Context) -> None:
+        self._table, self._context = table, context
+        self._key = table.columns.each_named(key, "extraction.key")
+        table.columns.each_named(map(column_at, writeback.fields), "writeback.fields")
+
+    async def write(self, notes: Sequence[Note]) -> Sequence[CrossdockError | None]:
+        return await Call(self._table, self._context, self._apply).run(notes, self._row, writes=True)
+
+    def _row(self, note: Note) -> Row:
+        columns = self._table.columns.each_named(note.fields, "writeback.fields")
+        return picked(note.key, self._key)._replace(
+            columns=columns, values=list(map(fit, note.fields.values(), columns))
+        )
+
+    async def _apply(self, rows: list[Row]) -> list[CrossdockError | None]:
+        """Only rows that differ are updated, since a trigger would move the others' cursors for nothing."""
+        found = await self._table.select(rows, self._key)
+        answers = [missed(self._table, row, hits) for row, hits in zip(rows, found, strict=True)]
+        if stale := [at for at, row in enumerate(rows) if not answers[at] and differs(row, found[at][0])]:
+            changed = await change(self._table, [rows[at] for at in stale], self._key)
+            for at, answer in zip(stale, changed, strict=True):
+                answers[at] = answer if isinstance(answer, CrossdockError) else None
+        return answers

@@ -1,0 +1,110 @@
+"""One call is one transaction, in which a refused row costs only itself."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Generic, TypeVar
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.database.failures import COMMIT_SECONDS, LostError, RefusalError
+from crossdock.connectors.database.writing.destination import Destination, Row, Some
+from crossdock.errors import CrossdockError, InDoubtError, PermanentError
+
+Given = TypeVar("Given")
+Answer = TypeVar("Answer")
+
+BATCH_SIZE = 2000
+# Halving would take two statements for each row of a batch that is all bad. This takes about 1.3.
+PARTS = 8
+
+
+class Call(Generic[Answer]):
+    def __init__(
+        self, table: Destination, context: Context, apply: Callable[[list[Row]], Awaitable[Sequence[Answer]]]
+    ) -> None:
+        self._table, self._context, self._apply = table, context, apply
+        self._rows: dict[int, Row] = {}
+        self._answers: dict[int, Answer | CrossdockError] = {}
+
+    async def run(
+        self, given: Sequence[Given], prepare: Callable[[Given], Row], *, writes: bool
+    ) -> list[Answer | CrossdockError]:
+        for index, each in enumerate(given):
+            try:
+                self._rows[index] = prepare(each)
+            except PermanentError as error:
+                self._answers[index] = error
+        if self._rows:
+            await self._transact(writes)
+        return [self._answers[index] for index in range(len(given))]
+
+    async def _transact(self, writes: bool) -> None:
+        try:
+            if not writes:
+                await self._context.pace()
+            await self._begin(writes)
+            await self._apply_all(deque(self._groups(writes)), writes)
+            await (self._commit() if writes else self._table.commit())
+        except BaseException:
+            await self._table.disconnect()
+            raise
+
+    async def _begin(self, writes: bool) -> None:
+        try:
+            await self._table.begin(writes)
+        except LostError:  # The server may have closed the connection since the last call.
+            await self._table.disconnect()
+            await self._table.begin(writes)
+
+    def _groups(self, writes: bool) -> Iterable[list[int]]:
+        """The rows that can share a statement. One statement changes a row only once, so repeats come later."""
+        groups: dict[tuple[int, Some, Some], list[int]] = {}
+        seen: Counter[str] = Counter()
+        for index, row in self._rows.items():
+            sought = repr(row.sought)
+            groups.setdefault((seen[sought], row.by, row.columns), []).append(index)
+            if writes and row.by:
+                seen[sought] += 1
+        return (groups[key] for key in sorted(groups, key=lambda key: key[0]))
+
+    async def _apply_all(self, waiting: deque[list[int]], writes: bool) -> None:
+        applied: list[list[int]] = []
+        while waiting:
+            group = waiting.popleft()
+            try:
+                answers = await self._apply([self._rows[index] for index in group])
+            except RefusalError as refusal:
+                self._narrow(group, refusal, waiting)
+                if not await self._undo(writes):
+                    waiting.extend(applied)
+                    applied.clear()
+                continue
+            self._answers.update(zip(group, answers, strict=True))
+            applied.append(group)
+            if waiting:
+                await self._table.keep()
+
+    def _narrow(self, group: list[int], refusal: RefusalError, waiting: deque[list[int]]) -> None:
+        if len(group) == 1:
+            self._answers[group[0]] = PermanentError(str(refusal))
+            return
+        size = -(-len(group) // PARTS)
+        waiting.extendleft(group[start : start + size] for start in reversed(range(0, len(group), size)))
+
+    async def _undo(self, writes: bool) -> bool:
+        """False where the refusal has taken the earlier rows with it, as a trigger's ROLLBACK does."""
+        try:
+            await self._table.undo()
+        except RefusalError:
+            await self._table.begin(writes)
+            return False
+        return True
+
+    async def _commit(self) -> None:
+        await self._context.pace()
+        try:
+            async with asyncio.timeout(COMMIT_SECONDS):
+                await self._table.commit()
+        except (LostError, TimeoutError) as error:
+            reason = f"The database did not answer a COMMIT, so the rows may have been written. {error}"
+            raise InDoubtError(reason.strip(), COMMIT_SECONDS) from error
