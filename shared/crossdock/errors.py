@@ -47,6 +47,10 @@ class GoneError(PermanentError):
     """The record that was to be updated is no longer there."""
 
 
+class DeclinedError(CrossdockError):
+    """A sink's answer for a record that is rightly not created, such as a cancelled order. It counts as filtered."""
+
+
 class InDoubtError(CrossdockError):
     """A write broke off, and may or may not have taken effect. It may yet do so within this many seconds."""
 

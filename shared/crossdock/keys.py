@@ -9,8 +9,8 @@ from crossdock import exactjson
 
 
 def key_fields(extraction: Mapping[str, Any]) -> list[str]:
-    """Of an extraction block that has been checked."""
-    fields = extraction["key"]
+    """Of an extraction block that has been checked. There are none where a connector's defaults give them."""
+    fields = extraction.get("key", [])
     return fields if isinstance(fields, list) else [fields]
 
 

@@ -8,13 +8,17 @@ import typer
 
 from crossdock.errors import UsageError, suggest
 from crossdock_services.cli.options import Json, Paths
-from crossdock_services.cli.terminal import print_json, warn
+from crossdock_services.cli.terminal import print_document, print_json, warn
 
 PANEL = "Writing mappings"
 LIVE_RECORDS = 10
 TEMPLATES = ("items", "customers", "orders", "table")
 
 commands = typer.Typer()
+
+File = Annotated[Path, typer.Argument(metavar="PATH", help="A configuration file, or a folder of *.json.")]
+MappingName = Annotated[str, typer.Argument(metavar="MAPPING", help="The mapping's name.")]
+AlwaysJson = Annotated[bool, typer.Option("--json", hidden=True)]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -62,10 +66,12 @@ def _template_and_folder(first: str | None, folder: Path | None, wants_draft: bo
 
 @commands.command(rich_help_panel=PANEL)
 def preview(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A configuration file, or a folder of *.json.")],
-    mapping: Annotated[str, typer.Argument(metavar="MAPPING", help="The mapping's name.")],
+    path: File,
+    mapping: MappingName,
     sample: Annotated[Path | None, typer.Option(metavar="FILE", help="A JSON array of source records.")] = None,
-    job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="Read from this job's source.")] = None,
+    job: Annotated[
+        str | None, typer.Option("--job", metavar="JOB", help="Read from this job's source, unless there is a sample.")
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help=f"At most N records. With --job, {LIVE_RECORDS} if not set.")
     ] = None,
@@ -81,16 +87,43 @@ def preview(
     from crossdock_services.cli.traceviews import show_traces
 
     loaded = load([path], os.environ)
-    if sample is not None and job is None:
-        chosen = selection.for_sample(loaded, mapping)
+    if sample is not None:
+        chosen = selection.for_sample(loaded, mapping, job)
         records = [samples.as_source_record(raw, chosen.key) for raw in samples.read_sample(sample)[:limit]]
-    elif job is not None and sample is None:
+    elif job is not None:
         chosen, source = selection.for_job(loaded, mapping, job)
         records = asyncio.run(live.read_live(chosen, source, read_settings().secrets_dir, limit or LIVE_RECORDS))
     else:
         raise UsageError("Say where the records come from, with either --sample FILE or --job JOB.")
     traces = list(trace_all(chosen.plan, chosen.key, records))
     print_json([each.as_json() for each in traces]) if json else show_traces(traces)
+
+
+@commands.command(rich_help_panel=PANEL)
+def defaults(
+    entity_type: Annotated[str, typer.Argument(metavar="TYPE", help="An entity type, such as item.")],
+    source: Annotated[str | None, typer.Option(metavar="CONNECTOR", help="Such as sapb1.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="CONNECTOR", help="Such as shopify.")] = None,
+    json: AlwaysJson = True,
+) -> None:
+    """Print the mapping that connectors ship for an entity type. Your own keys override it one by one."""
+    from crossdock.authoring.shipped import default_mapping
+
+    print_document(default_mapping(entity_type, source, target))
+
+
+@commands.command(rich_help_panel=PANEL)
+def expand(
+    path: File,
+    mapping: MappingName,
+    job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="By default, the first that has it.")] = None,
+    json: AlwaysJson = True,
+) -> None:
+    """Print one of your mappings as it runs: laid over its connectors' defaults."""
+    from crossdock.authoring.selection import as_run
+    from crossdock.config.loading import load
+
+    print_document(as_run(load([path], os.environ), mapping, job).document)
 
 
 @commands.command("test", rich_help_panel=PANEL)
@@ -110,7 +143,7 @@ def examples(paths: Paths, json: Json = False) -> None:
 
 
 @commands.command(rich_help_panel=PANEL)
-def schema(json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+def schema(json: AlwaysJson = True) -> None:
     """Print the JSON Schema of configuration files, which gives editors completion and help."""
     from crossdock.authoring.schema import configuration_schema
 

@@ -98,6 +98,13 @@ def print_json(value: object) -> None:
     _write(pretty(value).encode() + b"\n")
 
 
+def print_document(value: object) -> None:
+    """For JSON that is meant to be copied into a configuration."""
+    from crossdock.authoring.layout import laid_out
+
+    _write(laid_out(value).encode() + b"\n")
+
+
 async def print_json_list(stretches: AsyncIterator[Sequence[object]]) -> None:
     """One element to a line, without holding them all."""
     opening = b"["

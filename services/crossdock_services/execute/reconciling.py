@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from crossdock import exactjson, limits
 from crossdock.connectors.writing import Held, Outgoing, Sink
-from crossdock.errors import CrossdockError, GoneError, PermanentError
+from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError
 from crossdock.mapping.admission import key_part
 from crossdock.runs.deciding import Policy, only_hit
 from crossdock.runs.step import Step
@@ -118,6 +118,10 @@ class Reconciler:
                 errand.adopt()
             else:
                 errand.end(Outcome.CREATED, errand.payload_hash)
+        for errand in errands:
+            if isinstance(errand.error, DeclinedError):
+                errand.error = None
+                errand.end(Outcome.FILTERED, None)
 
     async def _update(self, errands: Sequence[Errand]) -> None:
         for errand, held in await self._answers(self.sink.update, errands):

@@ -1,15 +1,19 @@
 """Takes from some files what one preview or test needs. A fault in the rest of them stops neither."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
 from crossdock.checking import parse
-from crossdock.config.checks import check
+from crossdock.config.checks import check, references
+from crossdock.config.inheriting import BLOCKS, completed
 from crossdock.config.loading import Loaded, Route
 from crossdock.config.models import Entry, Kind, Mapping
-from crossdock.errors import ConfigurationError, Problem, suggest
+from crossdock.connectors.protocols import Connector
+from crossdock.connectors.registry import find_connector
+from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
 from crossdock.mapping.plan import Plan, compile_plan
 
 DELIVERY = (("execution",), ("writeback",), ("missing",))
@@ -29,15 +33,33 @@ class Chosen:
         return [key] if isinstance(key, str) else list(key)
 
 
-def for_sample(loaded: Loaded, name: str) -> Chosen:
+def as_run(loaded: Loaded, name: str, job_name: str | None) -> Entry:
+    """The mapping with the defaults of this job's connectors, or else of those of the first job that has it."""
     entry = _find(loaded, "mapping", name)
+    users = (it for it in loaded.entries.values() if it.kind == "job" and ("mapping", name) in references(it.document))
+    job = _find(loaded, "job", job_name) if job_name else next(users, None)
+    sides = (_connector(loaded, _member(job and job.document, role)) for role in ("source", "target"))
+    return replace(entry, document=completed(entry.document, *sides))
+
+
+def _connector(loaded: Loaded, profile: Any) -> Connector | None:
+    with suppress(KeyError, TypeError, UsageError):  # `validate` reports these.
+        return find_connector(str(loaded.entries["profile", profile].document["connector"]))
+    return None
+
+
+def for_sample(loaded: Loaded, name: str, job_name: str | None = None) -> Chosen:
+    entry = as_run(loaded, name, job_name)
     return _checked(loaded, entry, {*DELIVERY, ("examples",), *_connectors_keys(entry)})
 
 
 def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
     """Also gives the job's source profile. The mapping need not be one of the job's yet."""
-    entry, job = _find(loaded, "mapping", name), _find(loaded, "job", job_name)
+    entry, job = as_run(loaded, name, job_name), _find(loaded, "job", job_name)
     profile = _find(loaded, "profile", _source_of(loaded, job))
+    # It has its defaults, and must not get back those that it has removed.
+    whole = {it: block | {"inherit": False} for it in BLOCKS if isinstance(block := _member(entry.document, it), dict)}
+    entry = replace(entry, document=entry.document | whole) if whole else entry
     reading = replace(job, document={"source": profile.name, "target": "", "mappings": [name]})
     chosen = _checked(loaded, entry, {*DELIVERY, ("examples",)}, profile, reading)
     return chosen, profile
@@ -46,7 +68,7 @@ def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
 def with_examples(loaded: Loaded) -> list[Chosen]:
     """A file that cannot be read is an error here, because it may hold examples."""
     chosen, problems = [], [each for each in loaded.problems if _may_hide_a_mapping(each)]
-    for entry in filter(_has_examples, loaded.entries.values()):
+    for entry in (as_run(loaded, it.name, None) for it in loaded.entries.values() if _has_examples(it)):
         try:
             chosen.append(_checked(loaded, entry, {*DELIVERY, *_connectors_keys(entry)}))
         except ConfigurationError as error:
@@ -107,6 +129,9 @@ def _checked(loaded: Loaded, entry: Entry, unneeded: Collection[Route], *others:
     if problems := check(entries, None, known).problems:
         raise ConfigurationError(problems)
     mapping = parse(Mapping, document)
+    if "key" not in mapping.extraction:
+        flaw = 'needs "key", or else a job in these files whose source has defaults for it. Add one of them.'
+        raise ConfigurationError([Problem(("mappings", entry.name, "extraction"), flaw, entry.file)])
     return Chosen(entry.name, mapping, compile_plan(mapping.entity_type, mapping.normalization, mapping.transformation))
 
 

@@ -5,9 +5,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from crossdock import exactjson
+from crossdock.authoring.layout import laid_out
 from crossdock.authoring.schema import configuration_schema
 from crossdock.config.models import Document
 from crossdock.errors import UsageError
@@ -16,7 +15,6 @@ from crossdock.mapping.plan import Record
 URL_VARIABLE = "ERP_URL"
 # Hidden, so that commands which are given the folder do not take it for configuration.
 SCHEMA_FILE = ".crossdock.schema.json"
-LINE_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ def _write(starter: Starter, written: Written) -> None:
 
 def _create(path: Path, document: object) -> None:
     with path.open("x", encoding="utf-8") as file:
-        file.write(_laid_out(document) + "\n")
+        file.write(laid_out(document) + "\n")
 
 
 def _configuration(starter: Starter, output: Path) -> Document:
@@ -93,16 +91,3 @@ def _literal(value: Any) -> Any:
     if isinstance(value, list):
         return [*map(_literal, value)]
     return value.replace("${", "$${") if isinstance(value, str) else value
-
-
-def _laid_out(value: Any, indent: str = "", label: str = "") -> str:
-    """JSON as a person would write it: what fits on a line stays on one."""
-    line = label + msgspec.json.format(exactjson.encode(value), indent=0).decode()
-    if len(indent + line) < LINE_LENGTH or not value or not isinstance(value, dict | list):
-        return indent + line
-    if isinstance(value, list):
-        members, brackets = [("", each) for each in value], "[]"
-    else:
-        members, brackets = [(f"{_laid_out(key)}: ", each) for key, each in value.items()], "{}"
-    inner = ",\n".join(_laid_out(each, f"{indent}  ", name) for name, each in members)
-    return f"{indent}{label}{brackets[0]}\n{inner}\n{indent}{brackets[1]}"

@@ -19,7 +19,7 @@ M = TypeVar("M", bound=Model)
 
 
 class Blocks:
-    """The rules are compiled once, however many jobs use the mapping."""
+    """Takes a mapping with its connectors' defaults."""
 
     def __init__(self, document: Any) -> None:
         self.problems: list[Problem] = []

@@ -8,9 +8,12 @@ from typing import Any, Literal
 from crossdock.checking import parse
 from crossdock.config.blocks import Blocks
 from crossdock.config.credentials import SECRET_NAME, secret_names
+from crossdock.config.inheriting import completed, entity_type_of, possible_sides
 from crossdock.config.models import Configuration, Entry, Job, Kind
+from crossdock.connectors.defaults import entity_types
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
+from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
 
 
@@ -34,7 +37,7 @@ def check(given: Configuration, stored: Configuration | None, known: Sequence[Pr
         if entry.file or given.keys() & set(references(entry.document)):
             checker.job(entry)
     for entry in given.values():
-        if entry.kind == "mapping" and entry.name not in checker.mappings:
+        if entry.kind == "mapping" and entry.name not in checker.checked:
             checker.mapping(entry, None, None)
     explained = {(each.file, each.path): each for each in known}
     others = (each for each in checker.findings.problems if (each.file, each.path) not in explained)
@@ -58,7 +61,7 @@ def _references(job: Any) -> Iterator[tuple[Kind, str, tuple[str | int, ...]]]:
 class _Checker:
     def __init__(self, entries: Configuration, is_all: bool) -> None:
         self.entries, self.findings, self._is_all = entries, Findings(), is_all
-        self.mappings: dict[str, Blocks] = {}
+        self.checked: set[str] = set()
 
     @staticmethod
     def _located(entry: Entry, problem: Problem, *path: str | int) -> Problem:
@@ -108,16 +111,33 @@ class _Checker:
             elif kind == "profile":
                 connectors[path[0]] = self._in_role(entry, named, "source" if path == ("source",) else "target")
             else:
-                self.mapping(named, connectors.get("source"), connectors.get("target"))
-                self._check_references(entry, named)
+                if self._has_entity_type(entry, named, connectors):
+                    blocks = self.mapping(named, connectors.get("source"), connectors.get("target"))
+                    self._check_references(entry, named, blocks)
 
-    def _check_references(self, job: Entry, mapping: Entry) -> None:
+    def _has_entity_type(self, job: Entry, mapping: Entry, connectors: dict[str | int, Connector | None]) -> bool:
+        self.checked.add(mapping.name)
+        wanted, problems = entity_type_of(mapping.document), []
+        for role, verb in (("source", "read"), ("target", "write")):
+            side = getattr(connectors.get(role), role, None)
+            if side and side.defaults and wanted in ENTITIES and wanted not in side.defaults:
+                name = job.document[role]
+                kind = self.entries["profile", name].document["connector"]
+                message = (
+                    f'"{name}", the {role} of the job "{job.name}", is a {kind} '
+                    f'profile, which cannot {verb} "{wanted}". Choose from: {", ".join(entity_types(side.defaults))}.'
+                )
+                problems.append(Problem(("entityType",), message))
+        self._report(mapping, problems)
+        return not problems
+
+    def _check_references(self, job: Entry, mapping: Entry, blocks: Blocks) -> None:
         """A miss starts a run of the mapping that is named, so some job between the same profiles must have it."""
         pair = [job.document.get(role) for role in ("source", "target")]
         jobs = (it.document for it in self.entries.values() if it.kind == "job" and isinstance(it.document, dict))
         alike = (it for it in jobs if [it.get("source"), it.get("target")] == pair)
         known = {name for each in alike for kind, name in references(each) if kind == "mapping"}
-        for path, name in self.mappings[mapping.name].references.items():
+        for path, name in blocks.references.items():
             if name not in known and self._is_all:
                 message = f'no job from "{pair[0]}" to "{pair[1]}" has a mapping "{name}". {suggest(name, known)}'
                 self._report(mapping, [Problem(path, message)])
@@ -137,8 +157,15 @@ class _Checker:
         self._report(job, [Problem((role,), message)])
         return None
 
-    def mapping(self, entry: Entry, source: Connector | None, target: Connector | None) -> None:
-        if entry.name not in self.mappings:
-            self.mappings[entry.name] = Blocks(entry.document)
-        self.mappings[entry.name].fit(source.source if source else None, target.target if target else None)
-        self._report(entry, self.mappings[entry.name].problems)
+    def mapping(self, entry: Entry, source: Connector | None, target: Connector | None) -> Blocks:
+        """None is for a side that no job in reach names."""
+        fitted = (self._fitted(entry, *sides) for sides in possible_sides(entry.document, source, target))
+        blocks = min(fitted, key=lambda each: len(each.problems))
+        self._report(entry, blocks.problems)
+        return blocks
+
+    @staticmethod
+    def _fitted(entry: Entry, source: Connector | None, target: Connector | None) -> Blocks:
+        blocks = Blocks(completed(entry.document, source, target))
+        blocks.fit(source.source if source else None, target.target if target else None)
+        return blocks

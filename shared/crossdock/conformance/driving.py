@@ -77,8 +77,8 @@ class Driver:
     def scribe(self) -> AbstractAsyncContextManager[Scribe]:
         writer = self.connector.source and self.connector.source.writer
         assert writer, "The connector's source has no writer."
-        fields = dict.fromkeys(ordinary(1)[0].values(self.system, ["name"]), "targetId")
-        writeback = parse(writer.writeback, {**self.system.writeback, "fields": fields})
+        fields = {self.system.noted_field or self.system.fields.get("name", "name"): "targetId"}
+        writeback = parse(writer.writeback, {**(self.system.writeback or {}), "fields": fields})
         assert not writeback.problems(self.extraction())
         return writer.open(self.profile, self.extraction(), writeback, self.context)
 

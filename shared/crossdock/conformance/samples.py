@@ -61,7 +61,7 @@ def stored(system: System) -> list[Sample]:
 def sample_in(system: System, record: SourceRecord) -> Sample:
     if record.error:
         raise AssertionError(f"The sound record {record.key} was read with an error: {record.error}")
-    return Sample.of(system, exactjson.decode(record.body))
+    return Sample.of(system, system.row_in(exactjson.decode(record.body)))
 
 
 def samples_in(system: System, records: Iterable[SourceRecord]) -> list[Sample]:

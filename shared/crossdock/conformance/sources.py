@@ -67,7 +67,9 @@ class SourceScenarios(ConnectorScenarios):
             },
         )
         abilities["ResumeScenarios"] = any(chunk.position is not None for chunk in driver.scan(size=3))
-        check_covered(self, abilities | {"WritebackScenarios": source and source.writer})
+        check_covered(
+            self, abilities | {"WritebackScenarios": source and source.writer and system.writeback is not None}
+        )
 
 
 class ResumeScenarios:

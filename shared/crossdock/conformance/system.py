@@ -25,8 +25,10 @@ class System:
     """Reads the collection, with the time of change as its cursor if it can, in pages of at most 5."""
     execution: Mapping[str, Any] = {}
     """Writes the collection, and recognizes a record by its code if it can."""
-    writeback: Mapping[str, Any] = {}
-    """The block's keys other than `fields`."""
+    writeback: Mapping[str, Any] | None = {}
+    """The block's keys other than `fields`. None where this collection takes no writeback."""
+    noted_field: str | None = None
+    """The path that a writeback sets, and under which `rows` gives that value. If not set, it sets the name."""
 
     fields: Mapping[str, str] = {"code": "code", "name": "name", "price": "price", "changed": "changed"}
     """What the system calls each field, in rows, records and payloads alike."""
@@ -60,6 +62,10 @@ class System:
 
     def remove(self, code: str) -> None:
         raise self._lacks("remove")
+
+    def row_in(self, record: dict[str, Any]) -> Mapping[str, Any]:
+        """The row that a source record shows. Override it where records nest their fields."""
+        return record
 
     def payload(self, values: dict[str, Any]) -> dict[str, Any]:
         """What a mapping would send for these fields. Add here whatever else the system requires."""

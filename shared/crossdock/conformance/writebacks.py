@@ -1,6 +1,7 @@
 """Scenarios for a source that takes values back."""
 
 from dataclasses import replace
+from typing import Any
 
 from crossdock.conformance.basics import check_untouched
 from crossdock.conformance.driving import Driver, Paused, ask
@@ -9,10 +10,11 @@ from crossdock.conformance.sources import keyed_by_code
 from crossdock.conformance.system import System
 from crossdock.connectors.reading import Note
 from crossdock.errors import PermanentError
+from crossdock.mapping import paths
 
 
 class WritebackScenarios:
-    """For a source that has a writer. It is asked to write the name."""
+    """For a source that has a writer."""
 
     def test_a_writeback_sets_its_field_alone_and_does_no_harm_when_repeated(self, system: System) -> None:
         other, *samples = put(system, awkward(system))
@@ -20,6 +22,11 @@ class WritebackScenarios:
         for _ in range(2):
             assert Driver(system).write_back(notes) == [None] * len(notes)
             assert stored(system) == by_code([other, *noted])
+            if field := system.noted_field:
+                held = {Sample.of(system, row).code: row.get(field) or None for row in system.rows()}
+                assert held == {other.code: None} | {
+                    it.code: note.target_id for it, note in zip(noted, notes, strict=True)
+                }
 
     def test_a_note_for_a_record_that_has_left_fails_alone_and_does_not_bring_it_back(self, system: System) -> None:
         (first, removed, last), notes = _noted(system, put(system, ordinary(3)))
@@ -41,5 +48,15 @@ class WritebackScenarios:
 def _noted(system: System, samples: list[Sample]) -> tuple[list[Sample], list[Note]]:
     """The samples as they are to become, and the notes that make them so."""
     records = keyed_by_code(system, Driver(system).read())
+    if field := system.noted_field:
+        return samples, [
+            Note(str(records[it.code].key), f"T{n}", _nested(field, f"T{n}")) for n, it in enumerate(samples)
+        ]
     noted = [replace(each, name=f"T{n}") for n, each in enumerate(samples)]
     return noted, [Note(str(records[it.code].key), it.name, it.values(system, ["name"])) for it in noted]
+
+
+def _nested(path: str, value: Any) -> Any:
+    for step in reversed(paths.split(path)):
+        value = {step: value}
+    return value

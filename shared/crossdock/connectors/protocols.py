@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from crossdock.connectors.context import Context
+from crossdock.connectors.defaults import Defaults
 from crossdock.connectors.filing import AppendTarget
+from crossdock.connectors.hooks import Call, Event
 from crossdock.connectors.reading import Reader, Scribe, SourcePaths
 from crossdock.connectors.settings import Execution, Extraction, Profile, Writeback
 from crossdock.connectors.writing import Delivery, Sink
@@ -42,6 +44,9 @@ class Source:
     writer: Writer | None = None
     describe: Callable[[Any, str], Awaitable[Table]] | None = None
     """Takes the profile and a table's name."""
+    defaults: Defaults | None = None
+    webhook: Callable[[Any, Call], Event] | None = None
+    """Takes the profile. Without it, webhooks have Crossdock's own form."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Target:
     execution: type[Execution]
     open: Callable[[Any, Any, Delivery, Context], AbstractAsyncContextManager[Sink]]
     """Takes the profile, the execution and the delivery. A run opens it once before it reads, as a check."""
+    defaults: Defaults | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class FileTarget:
     execution: type[Execution]
     make: Callable[[Any, Any, Delivery], AppendTarget]
     """Takes the profile, the execution and the delivery."""
+    defaults: Defaults | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from crossdock.connectors.scale import spelled_cursor
 from crossdock.errors import Problem, suggest
@@ -55,6 +55,8 @@ class Profile(Model):
     """The most requests under way at once, across all workers. If not set, each worker sends up to 8."""
     rate_limit: RateLimit | None = None
     """The most requests in a span of time, across all workers."""
+    webhook_secret: Annotated[SecretStr, Field(min_length=8)] | None = None
+    """What this system signs its webhooks with."""
 
     @property
     def spacing(self) -> float:
@@ -88,6 +90,8 @@ class Extraction(Model):
     """The cursor value at which a first run starts."""
     fail_on_empty: bool = False
     """Fails a run that finds nothing."""
+    inherit: bool = True
+    """Whether the source connector's defaults for this block apply."""
 
     @property
     def cursor_basis(self) -> str:
@@ -111,6 +115,13 @@ class Execution(Model):
     """Only creates records, or only updates them. It is judged after matching."""
     otherwise: Literal["skip", "fail"] = "skip"
     """What becomes of a record that `only` rules out. A skipped one counts as filtered."""
+    inherit: bool = True
+    """Whether the target connector's defaults for this block apply."""
+
+    @property
+    def is_exclusive(self) -> bool:
+        """True where a second record that finds the same one at the target would undo the first, and so must fail."""
+        return False
 
     @property
     def sought(self) -> list[str]:

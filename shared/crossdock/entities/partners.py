@@ -34,6 +34,8 @@ class Customer(Entity):
     """Their VAT or tax number."""
     tax_exempt: bool | None = None
     """Whether they are charged no tax."""
+    channel: str | None = None
+    """The kind of shop at which they signed up, such as "shopify". Their code is then that shop's own id."""
 
 
 class PartnerAddress(Address):

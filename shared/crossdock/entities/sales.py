@@ -36,6 +36,8 @@ class Line(Model):
     """How many units are still to be delivered."""
     tax_percent: Decimal | None = None
     """The tax rate in percent."""
+    discount: Decimal | None = None
+    """The part of the document's discount that this line bears. It has been taken off its total."""
 
 
 class SalesDocument(Entity):
@@ -62,7 +64,7 @@ class SalesDocument(Entity):
     due_date: datetime.date | None = None
     """The day of delivery, or the last day of an offer."""
     discount: Decimal | None = None
-    """The amount taken off the whole document."""
+    """The amount taken off the whole document, with the parts that its lines bear."""
     shipping: Decimal | None = None
     """The charge for delivery."""
     tax: Decimal | None = None
@@ -70,7 +72,7 @@ class SalesDocument(Entity):
     total: Decimal | None = None
     """What the buyer pays."""
     tax_included: bool | None = None
-    """Whether the lines' prices include tax."""
+    """Whether the lines' prices and totals, the discount, the shipping and the fees include tax."""
     billing_address: Address | None = None
     """Where the invoice goes."""
     shipping_address: Address | None = None
@@ -93,6 +95,14 @@ class SalesDocument(Entity):
     """The buyer's or the seller's remarks."""
     created_at: datetime.datetime | None = None
     """When it was entered."""
+    shipping_tax: Decimal | None = None
+    """The tax on the shipping."""
+    fees: Decimal | None = None
+    """Other charges, such as payment fees, tips and duties."""
+    fees_tax: Decimal | None = None
+    """The tax on those."""
+    channel: str | None = None
+    """The kind of shop that took it, such as "shopify". Its customerCode is then that shop's own id."""
 
 
 class Order(SalesDocument):

@@ -33,9 +33,18 @@ class BadValue(ValueError):
 
     def __str__(self) -> str:
         field = ".".join(printable(str(step)[:LONGEST_SHOWN]) for step in self.path)
+        return f"{field}: {self._sentence()}" if field else self._sentence()
+
+    def _sentence(self) -> str:
         source = f" (from {self.source})" if self.source else ""
-        sentence = f"{show(self.value)} {self.cause}{source}. {self.fix}"
-        return f"{field}: {sentence}" if field else sentence
+        return f"{show(self.value)} {self.cause}{source}. {self.fix}"
+
+
+class Ruled(BadValue):
+    """A rule has failed the record, and `cause` is its whole message."""
+
+    def _sentence(self) -> str:
+        return self.cause
 
 
 class Doubt(BadValue):

@@ -21,15 +21,16 @@ from crossdock.mapping.sources import from_expression
 from crossdock.mapping.spec import Normalization, Transformation
 
 Record = dict[str, Any]
+References = dict[tuple[str | int, ...], str]
 Block = TypeVar("Block", Normalization, Transformation)
 
 
 class FaultyMapping(ConfigurationError):
     """It has the payload's shape where that can be told, so that what depends on it can be checked too."""
 
-    def __init__(self, problems: list[Problem], payload_shape: dict[str, Shape] | None) -> None:
+    def __init__(self, problems: list[Problem], payload_shape: dict[str, Shape] | None, references: References) -> None:
         super().__init__(problems)
-        self.payload_shape = payload_shape
+        self.payload_shape, self.references = payload_shape, references
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Plan:
     conventions: Conventions
     source_paths: frozenset[tuple[str, ...]]
     """What is read of a source record, without list positions and without paths that only lead to others."""
-    references: dict[tuple[str | int, ...], str]
+    references: References
     """The mapping that each `ref` names, by its place."""
     _filter: Read | None
     _normalize: Read
@@ -97,7 +98,7 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
     assert isinstance(payload.known.shape, dict)
     if site.problems:
         is_known = _has_fields(here) and _has_fields(site.at("normalization")) and (entity or second.fields)
-        raise FaultyMapping(site.problems, payload.known.shape if is_known else None)
+        raise FaultyMapping(site.problems, payload.known.shape if is_known else None, site.references)
     required = [paths.split(path) for path in second.required]
     reads = _longest(source.reads)
     commas = {**(normalization if isinstance(normalization, dict) else {}), "decimalSeparator": ","}

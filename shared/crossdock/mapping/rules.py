@@ -10,7 +10,7 @@ from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
 from crossdock.mapping.objects import compile_object
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope, one_of
 from crossdock.mapping.site import Site
-from crossdock.mapping.sources import expression_name, from_expression, from_path, from_value
+from crossdock.mapping.sources import expression_name, failing, from_expression, from_path, from_value
 from crossdock.mapping.spec import Rule
 from crossdock.mapping.targets import Leaf
 
@@ -66,6 +66,10 @@ def _branch(written: object, scope: Scope, site: Site, kind: Kind, is_required: 
         site.report('a rule is a path, an object or a list of objects. For a fixed value, write {"value": …}.')
         return None, BROKEN
     when = None if parsed.when is None else from_expression(parsed.when, scope, site.at("when")).read
+    if parsed.fail is not None:
+        if when is None or parsed.model_fields_set != {"when", "fail"}:
+            site.report('a rule with "fail" has a "when" and no other key. Give the value in the next rule of a list.')
+        return when, failing(parsed.fail, scope, site.at("fail"))
     source = _source(parsed, scope, site, kind if _builds_in_place(parsed) else None)
     return when, _finished(parsed, source, scope, site, kind, is_required)
 

@@ -1,9 +1,10 @@
-"""Where a rule's value comes from, for the three sources that hold no other rules."""
+"""Where a rule's value comes from, for the sources that hold no other rules."""
 
+import re
 from typing import Any
 
 from crossdock.mapping import paths
-from crossdock.mapping.badvalue import BadValue, show
+from crossdock.mapping.badvalue import BadValue, Ruled, show
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Scope
 from crossdock.mapping.shape import shape_of
 from crossdock.mapping.site import Site
@@ -34,6 +35,20 @@ def from_expression(text: str, scope: Scope, site: Site) -> Compiled:
             raise bad.read_from(expression_name(text)) from None
 
     return Compiled(evaluate, known)
+
+
+def failing(message: str, scope: Scope, site: Site) -> Compiled:
+    first, *rest = re.split(r"\{([^{}]*)\}", message)
+    parts = [(from_expression(it, scope, site).read, text) for it, text in zip(rest[::2], rest[1::2], strict=True)]
+
+    def fail(record: Any, frame: Any) -> Any:
+        raise Ruled(None, first + "".join(_worded(read(record, frame)) + text for read, text in parts))
+
+    return Compiled(fail, Known(vacant=True))
+
+
+def _worded(value: object) -> str:
+    return show(value)[1:-1] if isinstance(value, str) else show(value)
 
 
 def expression_name(text: str) -> str:

@@ -34,6 +34,8 @@ class Rule(Model):
     """An expression that computes the value, such as `quantity * unitPrice`."""
     concat: "list[SkipValidation[str | Rule | list[str | Rule]]] | None" = None
     """Rules whose results make one list. A list adds its elements, and null adds nothing."""
+    fail: Annotated[str, Field(min_length=1)] | None = None
+    """Fails the record with this message, in which braces hold expressions. It needs `when`."""
     where: str | None = None
     """An expression that an element of the list must pass. It can use `parent` and `index`."""
     fields: "dict[str, SkipValidation[str | Rule | list[str | Rule] | None]] | None" = None

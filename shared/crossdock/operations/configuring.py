@@ -65,7 +65,7 @@ async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
     """What a change to a mapping that has run means for the records that it has already met."""
     if entry.kind != "mapping" or not await ledger.knows_mapping(db, stored.id):
         return []
-    old, new, warnings = stored.document["extraction"], entry.document["extraction"], {}
+    old, new, warnings = stored.document.get("extraction") or {}, entry.document.get("extraction") or {}, {}
     if key_fields(old) != key_fields(new):
         warnings["extraction", "key"] = (
             "the ledger knows the records by their old keys, so each will be sent again, as a new one, when it is "
@@ -75,7 +75,7 @@ async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
         warnings["extraction", "query"] = (
             "the cursor stays. If the query now returns older rows too, use `crossdock cursor reset`."
         )
-    old, new = stored.document.get("execution", {}), entry.document.get("execution", {})
+    old, new = stored.document.get("execution") or {}, entry.document.get("execution") or {}
     for key in ("table", "id", "createdId"):
         if (before := old.get(key)) and before != new.get(key):
             warnings["execution", key] = (

@@ -4,6 +4,7 @@ from crossdock.checking import parse
 from crossdock.connectors.registry import find_connector
 from crossdock.connectors.scale import kind_of, spelled_cursor
 from crossdock.errors import UsageError
+from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings
 from crossdock.store import configuration, cursors, locks
@@ -62,7 +63,5 @@ async def _basis(db: Db, job: Stored, mapping: str) -> str:
     """Empty for a mapping without a cursor."""
     source = find_connector((await configuration.find(db, "profile", job.document["source"])).document["connector"])
     assert source.source
-    extraction = parse(
-        source.source.extraction, (await configuration.find(db, "mapping", mapping)).document["extraction"]
-    )
+    extraction = parse(source.source.extraction, (await mapping_in(db, job.document, mapping)).document["extraction"])
     return extraction.cursor_basis if extraction.cursor else ""

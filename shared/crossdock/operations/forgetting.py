@@ -1,6 +1,7 @@
 """Makes the ledger forget deliveries."""
 
 from crossdock.errors import UsageError
+from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings, spelled_keys
 from crossdock.store import amendments, configuration, locks, runs
@@ -28,7 +29,7 @@ async def forget_lane(db: Db, lane: int, keys: list[str] | None = None) -> int:
 async def _chosen(db: Db, job: str, mapping: str | None, keys: list[str] | None) -> list[tuple[int, list[str] | None]]:
     stored, lanes = await configuration.find(db, "job", job), []
     for name in chosen_mappings(stored, None if mapping is None else [mapping]):
-        document = (await configuration.find(db, "mapping", name)).document
+        document = (await mapping_in(db, stored.document, name)).document
         if lane := await configuration.existing_lane(db, stored.document, name):
             lanes.append((lane, spelled_keys(document, keys) if keys else None))
     return lanes

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from crossdock.config.models import is_name
 from crossdock.errors import UsageError
 from crossdock.runs import reports
+from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import Report, RunReport
 from crossdock.runs.site import Site
 from crossdock.runs.starting import spelled_keys
@@ -75,7 +76,7 @@ async def record(site: Site, job: str, key: str) -> list[RecordReport]:
         document = (await configuration.find(db, "job", job)).document
         for name in document["mappings"]:
             lane = await configuration.lane(db, document, name)
-            for spelled in spelled_keys((await configuration.find(db, "mapping", name)).document, [key]):
+            for spelled in spelled_keys((await mapping_in(db, document, name)).document, [key]):
                 if row := await ledger.entry(db, lane, spelled):
                     outcome, at = Outcome(row["outcome"]).word, reports.timestamp(row["at"])
                     found.append(RecordReport(name, spelled, row["target_id"], outcome, row["run_id"], at))

@@ -19,6 +19,7 @@ from crossdock.mapping.references import resolving
 from crossdock.operations import forecasts
 from crossdock.operations.forecasts import Forecast
 from crossdock.runs import departures, keyed, references, starting, systems
+from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
 from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
@@ -61,7 +62,7 @@ async def rehearse(site: Site, trigger: Trigger) -> DryRun:
 
 
 async def _step(db: Db, job: Stored, name: str, trigger: Trigger) -> Step:
-    mapping = await configuration.find(db, "mapping", name)
+    mapping = await mapping_in(db, job.document, name)
     keys = starting.spelled_keys(mapping.document, trigger.keys) if trigger.keys else None
     scopes = [Scope(trigger.mode, keys, trigger.limit)]
     if trigger.mode == "replay":

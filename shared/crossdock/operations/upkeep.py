@@ -8,7 +8,7 @@ from typing import Any
 from crossdock.config.credentials import replace_credentials
 from crossdock.config.models import KINDS, NAME_RULE, Document, Kind, is_name
 from crossdock.errors import UsageError
-from crossdock.mapping.plan import compile_plan
+from crossdock.mapping.plan import FaultyMapping, compile_plan
 from crossdock.runs import systems
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -67,8 +67,11 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
 
 async def _rename_references(db: Db, mapping: Stored, old: str, new: str) -> None:
     blocks: Any = mapping.document
-    plan = compile_plan(blocks["entityType"], blocks.get("normalization"), blocks.get("transformation"))
-    places = [path for path, name in plan.references.items() if name == old]
+    try:
+        found = compile_plan(blocks["entityType"], blocks.get("normalization"), blocks.get("transformation")).references
+    except FaultyMapping as fault:  # It is whole only with its connectors' defaults.
+        found = fault.references
+    places = [path for path, name in found.items() if name == old]
     for *parents, key in places:
         reduce(getitem, parents, blocks)[key] = new
     if places:

@@ -8,6 +8,7 @@ from crossdock.checking import parse
 from crossdock.config.models import Document
 from crossdock.errors import UsageError, suggest
 from crossdock.keys import key_fields, respell_key
+from crossdock.runs.mappings import mapping_in
 from crossdock.runs.step import Scope
 from crossdock.store import configuration, letterbox, locks, runs, steps
 from crossdock.store.configuration import Stored
@@ -41,7 +42,7 @@ async def start(db: Db, run: runs.Run) -> None:
         await runs.finish(db, run.id, "failed", str(error))
         return
     for name in names:
-        mapping = await configuration.find(db, "mapping", name)
+        mapping = await mapping_in(db, job.document, name)
         if scopes := await _scopes(db, run, trigger, mapping):
             await steps.add(db, run.id, await configuration.lane(db, job.document, name), mapping.document, scopes)
 

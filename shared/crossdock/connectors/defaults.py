@@ -1,0 +1,40 @@
+"""The default blocks that a connector ships as JSON files, one for each entity type."""
+
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from typing import Any, Literal
+
+from crossdock import exactjson
+
+Defaults = Mapping[str, Mapping[str, Any]]
+"""For each entity type in lower case, blocks of a mapping. A side that has defaults takes no other entity type.
+
+A source gives `extraction` and `normalization`, and a target `transformation` and `execution`. A target's may also
+name a `variant`: a source that has an entry `TYPE.VARIANT` then lays that over its entry `TYPE`.
+"""
+
+
+class Shipped(Defaults):
+    """The files defaults/SIDE/TYPE.json of a package. Each is read when it is asked for."""
+
+    def __init__(self, package: str, side: Literal["source", "target"]) -> None:
+        self._folder = files(package) / "defaults" / side
+
+    def __getitem__(self, name: str) -> Mapping[str, Any]:
+        if name not in self:
+            raise KeyError(name)
+        blocks: Mapping[str, Any] = exactjson.decode((self._folder / f"{name}.json").read_bytes())
+        return blocks
+
+    def __contains__(self, name: object) -> bool:
+        return any(name == each for each in self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(each.name.removesuffix(".json") for each in self._folder.iterdir()))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+
+def entity_types(defaults: Defaults) -> list[str]:
+    return [name for name in defaults if "." not in name]

@@ -1,0 +1,1 @@
+"""The sapb1 connector."""
