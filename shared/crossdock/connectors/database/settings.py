@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from crossdock import urls
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Profile, Text, Writeback
@@ -24,22 +24,24 @@ SYSTEMS = {
 CURSOR = "{cursor}"
 
 
+def _readable(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    if not text.startswith(tuple(SYSTEMS)):
+        raise ValueError("must start with postgresql://, mysql://, mariadb://, mssql:// or sqlite:///")
+    if not text.startswith("sqlite") and not urls.is_well_formed(text):
+        raise ValueError(urls.MALFORMED)
+    return url
+
+
+DatabaseUrl = Annotated[SecretStr, AfterValidator(_readable)]
+
+
 class SqlProfile(Profile):
     address_keys: ClassVar[tuple[str, ...]] = ("url",)
 
-    url: SecretStr
+    url: DatabaseUrl
     """The database, as postgresql://user:password@host:port/name, or with mysql://, mariadb:// or mssql://.
     A SQLite file is sqlite:/// and then its path, as in sqlite:////srv/shop.db."""
-
-    @field_validator("url")
-    @classmethod
-    def _readable(cls, url: SecretStr) -> SecretStr:
-        text = url.get_secret_value()
-        if not text.startswith(tuple(SYSTEMS)):
-            raise ValueError("must start with postgresql://, mysql://, mariadb://, mssql:// or sqlite:///")
-        if not text.startswith("sqlite") and not urls.is_well_formed(text):
-            raise ValueError(urls.MALFORMED)
-        return url
 
     @property
     def system(self) -> str:
