@@ -1,0 +1,53 @@
+"""A sapb1 profile: a company's Service Layer, its database, or both."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from crossdock.connectors.database.settings import DatabaseUrl, SqlProfile
+from crossdock.connectors.http.settings import BaseAddress, WebProfile
+from crossdock.connectors.settings import Text
+
+
+class SapProfile(WebProfile):
+    address_keys = ("baseUrl", "companyDb")
+
+    base_url: BaseAddress | None = None
+    """The Service Layer, such as https://sap.example.com:50000. It means /b1s/v2 unless it ends in /b1s/v1."""
+    company_db: Text | None = None
+    """The name of the company's database, such as SBODEMOUS."""
+    username: Text | None = None
+    """The SAP user's code."""
+    password: Annotated[SecretStr, Field(min_length=1)] | None = None
+    """That user's password."""
+    url: DatabaseUrl | None = None
+    """The company's database, as mssql://user:password@host:1433/name. If set, records are read from it.
+    Nothing is ever written there."""
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        login = {"baseUrl": self.base_url, "companyDb": self.company_db, "username": self.username}
+        lacking = [f'"{key}"' for key, value in (login | {"password": self.password}).items() if value is None]
+        if len(lacking) == 4 and not self.url:
+            raise ValueError(f'needs {", ".join(lacking)} for the Service Layer, or "url" to read from the database.')
+        if 0 < len(lacking) < 4:
+            raise ValueError(f"needs {' and '.join(lacking)} too, to log in to the Service Layer.")
+        return self
+
+    @property
+    def base(self) -> str:
+        assert self.base_url
+        address = self.base_url.rstrip("/")
+        return address if re.search(r"/b1s/v\d+$", address) else f"{address.removesuffix('/b1s')}/b1s/v2"
+
+    @property
+    def database(self) -> SqlProfile | None:
+        return SqlProfile.model_validate({"connector": "sql", "url": self.url}) if self.url else None
+
+    def warnings(self) -> Iterable[str]:
+        return self.database.warnings() if self.database else []
+
+    def lacks(self, role: Literal["source", "target"]) -> str | None:
+        return "baseUrl" if role == "target" and not self.base_url else None

@@ -1,0 +1,47 @@
+"""Classes the Service Layer's errors, which say more by their code than by their status."""
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.documents import json_in
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.errors import CrossdockError, InDoubtError, TransientError
+
+NO_RECORD = "-2028"
+DEADLOCK, CHANGED_MEANWHILE = "-2038", "-2039"
+
+
+class SapError(RejectedError):
+    """The Service Layer has turned a request down. The code is empty where something in front of it did."""
+
+    def __init__(self, reason: str, status: int, code: str) -> None:
+        super().__init__(reason, status)
+        self.code = code
+
+    @property
+    def is_no_record(self) -> bool:
+        """A 404 may also mean a wrong address."""
+        return self.code == NO_RECORD
+
+
+def code_in(reply: Reply) -> str:
+    """It is a number in v1, and may be text in v2."""
+    code = rawjson.value_at(json_in(reply), ["error", "code"])
+    return str(code) if isinstance(code, str | int) else ""
+
+
+def message_in(reply: Reply) -> str:
+    """It is an object in v1, and may be text in v2."""
+    message = rawjson.value_at(json_in(reply), ["error", "message"])
+    text = message.get("value") if isinstance(message, dict) else message
+    return text if isinstance(text, str) else ""
+
+
+def classed(usual: CrossdockError, request: Request, reply: Reply, timeout: float) -> CrossdockError:
+    """`usual` is what the status alone makes of it."""
+    code = code_in(reply)
+    if code in (DEADLOCK, CHANGED_MEANWHILE):
+        return TransientError(str(usual))
+    if request.writes and reply.status in (500, 502):
+        # A 502 is the load balancer giving up on a node, which may be booking still.
+        return InDoubtError(str(usual), timeout if reply.status == 502 else 0)
+    return SapError(str(usual), usual.status, code) if isinstance(usual, RejectedError) else usual

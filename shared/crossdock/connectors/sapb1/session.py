@@ -1,0 +1,144 @@
+"""The Service Layer of one company, with a login that all workers share."""
+
+import re
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.context import Context
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.addresses import is_within, resolved
+from crossdock.connectors.http.client import Client, Proof
+from crossdock.connectors.http.documents import Document, json_in
+from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
+from crossdock.connectors.http.messages import Reply, Request, place
+from crossdock.connectors.sapb1 import odata, refusals
+from crossdock.connectors.sapb1.profile import SapProfile
+from crossdock.errors import CrossdockError, LoginError, TransientError
+
+PAGE_SIZE = 200
+_COOKIE = re.compile(r"\b(B1SESSION|ROUTEID)=([!#-+\--:<-~]+)")
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True, repr=False)
+class Page:
+    rows: list[bytes]
+    """Each as the JSON that was sent."""
+    next: str | None
+    """The next page's whole URL."""
+
+
+class ServiceLayer(Client):
+    """Paths start with a slash, and lie below /b1s/v2. What SAP turns down is raised as SapError."""
+
+    def __init__(self, profile: SapProfile, context: Context) -> None:
+        super().__init__(profile, context)
+        password = profile.password.get_secret_value() if profile.password else ""
+        self.mask.add(password)
+        self._credentials = {"CompanyDB": profile.company_db, "UserName": profile.username, "Password": password}
+        account = fingerprint(self.base_url, profile.company_db, profile.username)
+        self.identity = SharedLogin(self, account, fingerprint(password), self._log_in)
+
+    async def one(self, resource: str, key: str | int, select: Iterable[str] = ()) -> Record | None:
+        try:
+            answer = await Document.get(self, Request("GET", odata.query(odata.entity(resource, key), select=select)))
+        except refusals.SapError as error:
+            if error.is_not_found:
+                return None
+            raise
+        answer.check_for_errors()
+        return _record(answer.text, answer)
+
+    async def all(self, path: str) -> list[Record]:
+        """For a query that has few hits."""
+        async with aclosing(self.pages(path)) as pages:
+            return [rawjson.value_at(row) or {} async for page in pages for row in page.rows]
+
+    async def pages(self, path: str, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
+        last = Page([], path)
+        while last.next:
+            answer = await Document.get(self, Request("GET", last.next, headers=_prefer(size)))
+            page = Page(_rows(answer), self._link_in(answer))
+            if page.next == last.next or (page.rows and page.rows == last.rows):
+                raise answer.error("repeats the page before it. Check any proxy in front of the Service Layer.")
+            yield (last := page)
+
+    def _link_in(self, answer: Document) -> str | None:
+        link = rawjson.value_at(answer.text, ["@odata.nextLink"]) or rawjson.value_at(answer.text, ["odata.nextLink"])
+        if not link:
+            return None
+        if not (url := resolved(str(link), answer.reply.url)) or not is_within(url, self.base_url):
+            where = self.mask.quote(place(url or ""))
+            raise answer.error(f'has its next page on another host, at {where}. Set "baseUrl" to that, if it is SAP.')
+        return url
+
+    async def try_login(self) -> str:
+        """With a session of its own, since the shared one may be older than the password. Gives SAP's version."""
+        reply = await self._login_reply()
+        with suppress(CrossdockError):
+            await self.exchange(Request("POST", "/Logout"), Proof(self._grant(reply).headers))
+        return self.mask.quote(str(rawjson.value_at(json_in(reply), ["Version"]) or ""))
+
+    async def _log_in(self, _: dict[str, Any]) -> Grant:
+        return self._grant(await self._login_reply())
+
+    async def _login_reply(self) -> Reply:
+        request = Request("POST", "/Login", exactjson.encode(self._credentials))
+        reply = await self.exchange(request)
+        if reply.status < 300 and _cookies(reply):
+            return reply
+        if reply.status < 300:
+            if reply.flaw:
+                raise TransientError(f"The reply to {self.title(request, reply)} {reply.flaw}")
+            raise LoginError(
+                f'{self.title(request, reply)} gave no session. Check that "baseUrl" is the Service Layer.'
+            )
+        if isinstance(error := self.failure(request, reply), TransientError):
+            raise error
+        keys = (
+            '"companyDb", "username" and "password"' if refusals.code_in(reply) or reply.status == 401 else '"baseUrl"'
+        )
+        raise LoginError(f"{self.told(request, reply)} Check the profile's {keys}.")
+
+    @staticmethod
+    def _grant(reply: Reply) -> Grant:
+        """It has no end of its own: SAP's time-out counts idle minutes."""
+        cookies = _cookies(reply)
+        return Grant({"cookie": "; ".join(map("=".join, cookies.items()))}, [cookies["B1SESSION"]])
+
+    def failure(self, request: Request, reply: Reply) -> CrossdockError:
+        return refusals.classed(super().failure(request, reply), request, reply, self.timeout)
+
+    def told(self, request: Request, reply: Reply) -> str:
+        if not (message := self.mask.quote(refusals.message_in(reply))):
+            return super().told(request, reply)
+        code = self.mask.quote(refusals.code_in(reply))
+        return f"{self.title(request, reply)} answered {reply.status}: {message.rstrip('.')} (SAP's code {code})."
+
+
+def _prefer(size: int) -> dict[str, str]:
+    return {"prefer": f"odata.maxpagesize={size}"}
+
+
+def _cookies(reply: Reply) -> dict[str, str]:
+    """Empty without a session."""
+    told = rawjson.value_at(json_in(reply), ["SessionId"])
+    cookies = dict(_COOKIE.findall(f"B1SESSION={told or ''}; {reply.headers.get('set-cookie', '')}"))
+    return cookies if "B1SESSION" in cookies else {}
+
+
+def _rows(answer: Document) -> list[bytes]:
+    if answer.reply.status != 204 and not (answer.at(["value"]) or b"").startswith((b"[", rawjson.NULL)):
+        answer.check_for_errors()
+        raise answer.error('has no list in "value". Check that "baseUrl" is the Service Layer.')
+    return answer.list_at(["value"], "baseUrl")
+
+
+def _record(text: bytes, answer: Document) -> Record:
+    if not isinstance(record := rawjson.value_at(text), dict):
+        raise answer.not_json()
+    return record

@@ -1,0 +1,183 @@
+"""The company behind the SAP stand-in: its records, and what SAP checks and works out when they are written."""
+
+import itertools
+from copy import deepcopy
+from datetime import datetime
+from decimal import ROUND_HALF_UP, Decimal
+
+from standins.sapb1_fields import DOCUMENT, SETS, Refusal, filled
+
+NO_RECORD = (-2028, "No matching records found (ODBC -2028)", 404)
+OBJECT_CODES = {"Orders": "oOrders", "Quotations": "oQuotations"}
+USUAL = {
+    "Items": {"Valid": "tYES", "Frozen": "tNO", "SalesItem": "tYES", "InventoryItem": "tYES"},
+    "BusinessPartners": {"CardType": "cCustomer", "Valid": "tYES", "Frozen": "tNO"},
+}
+
+
+def cents(amount):
+    return Decimal(amount).quantize(Decimal("0.01"), ROUND_HALF_UP)
+
+
+class Books:
+    def __init__(self):
+        self.rows = {name: {} for name in SETS}
+        self.now = None
+        """The server's local time, where a test fixes it."""
+        self.currency, self.rates = "EUR", {"USD": Decimal("0.8")}
+        self.usual_tax, self.expenses = None, {1: None, 2: None}
+        """The tax code of what names none, and each additional expense with its own."""
+        self.is_case_sensitive = False
+        """SQL Server's usual collation is not, and HANA is."""
+        self._entries, self._partners = itertools.count(1), itertools.count(10001)
+
+    def fold(self, value):
+        return value.lower() if isinstance(value, str) and not self.is_case_sensitive else value
+
+    def get(self, resource, key):
+        return self.rows[resource].get(self.fold(key))
+
+    def records(self, resource):
+        return list(self.rows[resource].values())
+
+    def add(self, resource, **fields):
+        """Stores a record as it is given, unchecked."""
+        kind = SETS[resource]
+        usual = USUAL.get(resource, {}) | self._stamps(kind, "Update") | self._stamps(kind, "Create")
+        if kind is DOCUMENT:
+            entry = fields.get("DocEntry") or next(self._entries)
+            usual |= {"DocEntry": entry, "DocNum": entry + 1000, "DocumentStatus": "bost_Open", "Cancelled": "tNO"}
+        record = filled(kind, usual | deepcopy(fields))
+        self.rows[resource][self.fold(record[kind.key])] = record
+        self._number_rows(record)
+        return record
+
+    def change(self, resource, key, **fields):
+        """Sets fields, whole lists too, and stamps the record unless they hold a stamp."""
+        record, kind = self.get(resource, key), SETS[resource]
+        record |= filled(kind, record | self._stamps(kind, "Update") | deepcopy(fields))
+        self._number_rows(record)
+        return record
+
+    def remove(self, resource, key):
+        return self.rows[resource].pop(self.fold(key))
+
+    def cancel(self, resource, key):
+        self.change(resource, key, Cancelled="tYES", DocumentStatus="bost_Close")
+
+    def add_tax(self, code, rate):
+        """As a VAT group and as a sales tax code."""
+        lines = [{"Effectivefrom": "2020-01-01", "Rate": Decimal(rate)}]
+        self.add("VatGroups", Code=code, Name=code, Category="bovcOutputTax", Inactive="tNO", VatGroups_Lines=lines)
+        self.add("SalesTaxCodes", Code=code, Name=code, Rate=Decimal(rate), Inactive="tNO")
+
+    def _stamps(self, kind, verb):
+        day, time = (self.now or datetime.now()).isoformat(timespec="seconds").split("T")
+        return {f"{verb}Date": day, f"{verb}Time": time} if f"{verb}Date" in kind.fields else {}
+
+    @staticmethod
+    def _number_rows(record):
+        for name, number in (("BPAddresses", "RowNum"), ("DocumentLines", "LineNum")):
+            for index, row in enumerate(record.get(name) or []):
+                row[number] = index if row[number] is None else row[number]
+
+    def create(self, resource, body):
+        if resource in OBJECT_CODES:
+            return self.add(resource, **self.worked_out(resource, body))
+        key = SETS[resource].key
+        if resource == "BusinessPartners" and body.get("Series"):
+            body = body | {key: f"C{next(self._partners)}"}
+        if not body.get(key):
+            raise Refusal(-5002, f"Code undefined [{key}]")
+        if self.get(resource, body[key]):
+            raise Refusal(-10, f"1320000140 - Code '{body[key]}' already assigned; enter a unique code")
+        self._check_addresses(body.get("BPAddresses") or [])
+        return self.add(resource, **body)
+
+    def patch(self, resource, key, body, replaces):
+        """A list's row that has a known number is changed, and any other is added."""
+        record, changes = self.get(resource, key), dict(body)
+        for name, part in SETS[resource].parts.items():
+            if name in body and part.is_list and not replaces:
+                rows = {row[part.key]: row for row in record[name]}
+                new = [row for row in body[name] if row.get(part.key) not in rows]
+                rows |= {row[part.key]: rows[row[part.key]] | row for row in body[name] if row not in new}
+                changes[name] = [*rows.values(), *new]
+        self._check_addresses(changes.get("BPAddresses") or [])
+        changes.pop(SETS[resource].key, None)
+        self.change(resource, key, **changes)
+
+    def _check_addresses(self, rows):
+        names = [(self.fold(row.get("AddressName")), row.get("AddressType")) for row in rows]
+        if any(not name for name, _ in names):
+            raise Refusal(-5002, "Address name is missing [CRD1.Address]")
+        if len(set(names)) < len(names):
+            raise Refusal(-2035, "This entry already exists in the following tables (ODBC -2035)")
+
+    def worked_out(self, resource, body):
+        """The document with its totals. LineTotal and DocTotal are in the local currency."""
+        if not (partner := self.get("BusinessPartners", body.get("CardCode"))) or partner["CardType"] == "cSupplier":
+            raise Refusal(-5002, f"Invalid BP code [OCRD.CardCode] '{body.get('CardCode')}'")
+        if not body.get("DocumentLines") or (resource == "Orders" and not body.get("DocDueDate")):
+            raise Refusal(-5002, "Enter due date and at least one row [ORDR.DocDueDate]")
+        currency = body.get("DocCurrency") or self.currency
+        if currency != self.currency and (currency not in self.rates or partner["Currency"] not in ("##", currency)):
+            raise Refusal(-10, f"Update the exchange rate, or the business partner's currency '{currency}'")
+        rate = Decimal(1) if currency == self.currency else self.rates[currency]
+        lines = [self._line(each, rate) for each in body["DocumentLines"]]
+        expenses = [self._expense(each, rate) for each in body.get("DocumentAdditionalExpenses") or []]
+        kept = 1 - Decimal(body.get("DiscountPercent") or 0) / 100
+        goods = sum(net for _, net, _ in lines)
+        tax = sum(cents(tax * kept) for *_, tax in lines) + sum(cents(tax) for *_, tax in expenses)
+        total = cents(goods * kept) + sum(net for _, net, _ in expenses) + tax
+        usual = {"CardName": partner["CardName"], "DocDate": self._stamps(DOCUMENT, "Update")["UpdateDate"]}
+        return (usual | body) | {
+            "CardCode": partner["CardCode"],
+            "DocObjectCode": OBJECT_CODES[resource],
+            "DocCurrency": currency,
+            "DocRate": rate,
+            "DocumentLines": [row for row, *_ in lines],
+            "DocumentAdditionalExpenses": [row for row, *_ in expenses],
+            **_both("TotalDiscount", "TotalDiscountFC", goods - cents(goods * kept), rate),
+            **_both("VatSum", "VatSumFc", tax, rate),
+            **_both("DocTotal", "DocTotalFc", total, rate),
+        }
+
+    def _line(self, line, rate):
+        if not (item := self.get("Items", line.get("ItemCode"))):
+            raise Refusal(*NO_RECORD)
+        if Decimal(line.get("Quantity", 1)) <= 0:
+            raise Refusal(-5002, "Quantity must be greater than zero [RDR1.Quantity]")
+        listed = next((each["Price"] for each in item["ItemPrices"]), 0)
+        price = Decimal(line.get("UnitPrice", listed)) * (1 - Decimal(line.get("DiscountPercent") or 0) / 100)
+        net = line.get("RowTotalFC") or Decimal(line.get("LineTotal") or 0) / rate or price * line.get("Quantity", 1)
+        code = line.get("VatGroup") or line.get("TaxCode") or item["SalesVATGroup"] or self.usual_tax
+        percent, net = self._percent(code), cents(net)
+        worked_out = {"ItemCode": item["ItemCode"], "Price": price, "VatGroup": code, "TaxPercentagePerRow": percent}
+        worked_out |= _both("LineTotal", "RowTotalFC", net, rate) | {"TaxTotal": cents(net * percent / 100 * rate)}
+        return {"ItemDescription": item["ItemName"]} | line | worked_out, net, net * percent / 100
+
+    def _expense(self, expense, rate):
+        if expense.get("ExpenseCode") not in self.expenses:
+            raise Refusal(-5002, "Invalid freight code [RDR3.ExpnsCode]")
+        code = expense.get("VatGroup") or expense.get("TaxCode") or self.expenses[expense["ExpenseCode"]]
+        net, percent = cents(expense["LineTotal"]), self._percent(code or self.usual_tax)
+        tax = net * percent / 100
+        sums = _both("LineTotal", "LineTotalFC", net, rate) | _both("TaxSum", "TaxSumFC", cents(tax), rate)
+        return expense | sums, net, tax
+
+    def _percent(self, code):
+        if code and not self.get("VatGroups", code):
+            raise Refusal(-5002, f"Invalid tax code '{code}'")
+        return self.get("VatGroups", code)["VatGroups_Lines"][-1]["Rate"] if code else Decimal(0)
+
+    def approve(self):
+        """Books each draft that waits, as its approver and its author would."""
+        for draft in [each for each in self.records("Drafts") if each["DocumentStatus"] == "bost_Open"]:
+            resource = next(name for name, code in OBJECT_CODES.items() if code == draft["DocObjectCode"])
+            self.add(resource, **{name: it for name, it in draft.items() if name not in ("DocEntry", "DocNum")})
+            draft |= {"DocumentStatus": "bost_Close", "AuthorizationStatus": "dasGenerated"}
+
+
+def _both(local, foreign, amount, rate):
+    return {local: cents(amount * rate), foreign: amount if rate != 1 else Decimal(0)}
