@@ -16,14 +16,14 @@ from crossdock.broker import topology
 from crossdock.broker.consumer import Consumer, pause
 from crossdock.broker.handling import Handling
 from crossdock.broker.messages import Leftover
-from crossdock.errors import AwayError, CrossdockError, UnreachableError
+from crossdock.errors import AwayError, CrossdockError
 from crossdock.logs import configure_logging, log
-from crossdock.operations.setup import make_ready
 from crossdock.runs.site import Site, open_site
 from crossdock.runs.sweeping import expect_later
 from crossdock.settings import read_settings
 from crossdock.stages import Stage
 from crossdock.store.workers import connection_name
+from crossdock_services.chores import Chore, repeat, wait_for_servers
 from crossdock_services.local.home import find_endpoints
 
 HEARTBEAT_SECONDS = 2
@@ -36,7 +36,7 @@ class Worker:
     at_once: int
     """Messages in hand per queue. Each may hold one of the process's database connections."""
     other_queues: Sequence[str] = ()
-    chore: Callable[[Site], Awaitable[None]] | None = None
+    chore: Chore | None = None
 
     def main(self, health_file: Path | None) -> None:
         async def connected() -> None:
@@ -56,7 +56,7 @@ class Worker:
     async def _run(self, site: Site, health_file: Path | None) -> None:
         for each in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
-        await self._wait_for_servers(site)
+        await wait_for_servers(site)
         handlers = {kind: partial(handler, site) for kind, handler in self.handlers.items()}
         handling = Handling(site.broker, handlers, partial(expect_later, site))
         queues = [topology.stage_queue(self.stage), *self.other_queues]
@@ -64,27 +64,9 @@ class Worker:
         # A batch is thousands of short-lived objects in no cycle. The default would scan them again and again.
         gc.freeze()
         gc.set_threshold(50_000)
-        await asyncio.gather(consumer.run(), _heartbeat(site, consumer, health_file), self._do_chores(site))
+        chores = [repeat(site, self.chore, site.settings.overdue_seconds / 6)] if self.chore else []
+        await asyncio.gather(consumer.run(), _heartbeat(site, consumer, health_file), *chores)
         log.info("stopped")
-
-    async def _wait_for_servers(self, site: Site) -> None:
-        while not site.stopping.is_set():
-            try:
-                return await make_ready(site)
-            except UnreachableError as error:
-                log.warning("waiting for a server", error=str(error))
-                await pause(site.stopping, 1)
-        return None
-
-    async def _do_chores(self, site: Site) -> None:
-        while self.chore and not site.stopping.is_set():
-            try:
-                await self.chore(site)
-            except AwayError as error:
-                log.warning("waiting for a server", error=str(error))
-            except Exception:
-                log.exception("unexpected error")
-            await pause(site.stopping, site.settings.overdue_seconds / 6)
 
 
 async def _heartbeat(site: Site, consumer: Consumer, file: Path | None) -> None:

@@ -77,6 +77,14 @@ class UsageError(PermanentError):
     exit_status = 2
 
 
+class NotFoundError(UsageError):
+    pass
+
+
+class ConflictError(UsageError):
+    """It could be done, were things in another state."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One mistake in a configuration, and the JSON path that leads to it."""

@@ -1,6 +1,7 @@
 """A key is text. A composite key is a JSON array of texts, always spelled one way."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -32,3 +33,11 @@ def split_key(key: str, width: int) -> list[str] | None:
 def respell_key(key: str, width: int) -> str | None:
     parts = split_key(key, width)
     return join_key(parts) if parts else None
+
+
+def spellings(typed: str) -> list[str]:
+    """For a key whose width is not known."""
+    with suppress(msgspec.DecodeError, UnicodeError):
+        if parts := msgspec.json.decode(typed, type=list[str | int]):
+            return [typed, join_key([str(part) for part in parts])]
+    return [typed]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from crossdock.errors import CrossdockError
-from crossdock_services.cli import authoring, configuring, cursors, deadletters, ledger, running, stack
+from crossdock_services.cli import access, authoring, configuring, cursors, deadletters, ledger, running, stack
 from crossdock_services.cli.terminal import complain, show
 
 app = typer.Typer(
@@ -17,12 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (stack.commands, authoring.commands, configuring.commands, running.commands):
+for commands in (stack.commands, authoring.commands, configuring.commands, running.commands, access.commands):
     app.add_typer(commands)
 GROUPS = {"runs": running.history, "dlq": deadletters.commands, "cursor": cursors.commands, "ledger": ledger.commands}
 for name, group in GROUPS.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
 app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
+for name, group in {"user": access.users, "key": access.keys}.items():
+    app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=access.PANEL)
 
 
 def _version(asked: bool) -> None:

@@ -8,7 +8,7 @@ from crossdock.logs import silence
 from crossdock.operations.setup import migrate_store
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings, read_settings
-from crossdock_services.local.home import find_endpoints
+from crossdock_services.local.home import console_url, find_endpoints
 
 T = TypeVar("T")
 
@@ -22,3 +22,11 @@ def connected(work: Callable[[Site], Awaitable[T]], settings: Settings | None = 
 
     silence()
     return asyncio.run(session(settings or read_settings()))
+
+
+def sign_in_link(settings: Settings, name: str | None = None) -> tuple[str, str]:
+    """The user's name, and the link."""
+    from crossdock.operations.signing import make_link
+
+    user, token = connected(lambda site: make_link(site, name), settings)
+    return user, f"{console_url(settings)}/sign-in/link?token={token}"

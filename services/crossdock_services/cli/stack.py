@@ -79,3 +79,16 @@ def worker(
 ) -> None:
     """Run one worker in the foreground. Any number can run at once, on any machine."""
     import_module(f"crossdock_services.{stage}").worker.main(health_file)
+
+
+@commands.command(rich_help_panel=PANEL)
+def serve(
+    host: Annotated[str | None, typer.Option(help="The address to listen on. By default, loopback only.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8320.")] = None,
+) -> None:
+    """Run the console, the HTTP API, webhooks and schedules in the foreground. Any number can run at once."""
+    from crossdock.settings import read_settings
+    from crossdock_services.console import serving
+
+    given = {"console_host": host, "console_port": port}
+    serving.serve(read_settings().model_copy(update={name: it for name, it in given.items() if it is not None}))

@@ -85,6 +85,13 @@ class Home:
     def save_server(self, name: ServerName, record: ServerRecord) -> None:
         write_private(self.path / name / "server.json", json.dumps(asdict(record)))
 
+    def console_port(self) -> int | None:
+        port: int | None = _read(self.path / "console.json")
+        return port
+
+    def save_console_port(self, port: int) -> None:
+        write_private(self.path / "console.json", json.dumps(port))
+
     def stack(self) -> StackRecord | None:
         fields = _read(self.stack_file) if self.is_supervised() else None
         return StackRecord(**fields) if fields else None
@@ -140,7 +147,15 @@ def saved_endpoints(settings: Settings) -> Endpoints | None:
     database_url = database.url("postgresql", DATABASE_PATH) if database else _revealed(settings.database_url)
     amqp_url = broker.url("amqp", "%2F") if broker else _revealed(settings.amqp_url)
     management_url = f"http://{LOOPBACK}:{broker.ports['management']}" if broker else None
+    management_url = settings.management_url or management_url
     return Endpoints(database_url, amqp_url, management_url) if database_url and amqp_url else None
+
+
+def console_url(settings: Settings) -> str:
+    """Where a browser finds the console that `up` starts in this home, or else a `serve` with these settings."""
+    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.console_host, settings.console_host)
+    port = Home(settings.home).console_port() or settings.console_port
+    return (settings.console_url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
 
 
 def write_private(path: Path, text: str) -> None:

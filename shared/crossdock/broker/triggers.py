@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from crossdock import exactjson
 from crossdock.config.models import is_name
 from crossdock.connectors.settings import Text
+from crossdock.errors import Category
 from crossdock.keys import join_key
 from crossdock.models import Model
 from crossdock.stages import Stage
@@ -32,6 +33,8 @@ class Trigger(Model):
     dead_letters: Annotated[list[LetterId], Field(min_length=1)] | None = None
     stage: Stage | None = None
     match: Text | None = None
+    category: Category | None = None
+    cause: Annotated[str, Field(pattern="^[0-9a-f]{16}$")] | None = None
     raw: dict[str, Any] | None = None
 
     @model_validator(mode="before")
@@ -50,6 +53,8 @@ class Trigger(Model):
     def _fits_the_mode(self) -> Self:
         if self.mode != "replay" and (self.dead_letters or self.stage or self.match):
             raise ValueError('deadLetters, stage and match choose dead letters. Add "mode": "replay".')
+        if self.mode != "replay" and (self.category or self.cause):
+            raise ValueError('category and cause choose dead letters. Add "mode": "replay".')
         if self.raw is not None and len(self.dead_letters or ()) != 1:
             raise ValueError("raw replaces the source record of one dead letter. Name exactly one, by its id.")
         return self

@@ -7,7 +7,7 @@ from crossdock.errors import UsageError
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings
-from crossdock.store import configuration, cursors, locks
+from crossdock.store import audit, configuration, cursors, locks
 from crossdock.store.configuration import Stored
 from crossdock.store.cursors import Cursor
 from crossdock.store.database import Db, clock
@@ -29,6 +29,7 @@ async def set_cursor(site: Site, job: str, mapping: str, value: str) -> None:
         value = _checked(value, await _saved(db, stored, mapping))
         lane = await configuration.lane(db, stored.document, mapping)
         await cursors.save(db, stored.id, lane, Cursor(basis, value, await clock(db), earlier=value))
+        await audit.note(db, "set cursor", job, f"{mapping} to {value}")
 
 
 async def reset_cursors(site: Site, job: str, mapping: str | None) -> None:
@@ -36,6 +37,7 @@ async def reset_cursors(site: Site, job: str, mapping: str | None) -> None:
         stored = await _locked(db, job)
         for name in chosen_mappings(stored, None if mapping is None else [mapping]):
             await cursors.reset(db, stored.id, await configuration.lane(db, stored.document, name))
+        await audit.note(db, "reset cursor", job, mapping or "every mapping")
 
 
 def _checked(value: str, saved: Cursor | None) -> str:

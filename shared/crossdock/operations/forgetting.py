@@ -1,10 +1,10 @@
 """Makes the ledger forget deliveries."""
 
-from crossdock.errors import UsageError
+from crossdock.errors import ConflictError
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings, spelled_keys
-from crossdock.store import amendments, configuration, locks, runs
+from crossdock.store import amendments, audit, configuration, locks, runs
 from crossdock.store.database import Db
 
 
@@ -16,13 +16,17 @@ async def count(site: Site, job: str, mapping: str | None, keys: list[str] | Non
 async def forget(site: Site, job: str, mapping: str | None, keys: list[str] | None) -> int:
     async with site.store.transaction() as db:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
-        return sum([await forget_lane(db, *each) for each in await _chosen(db, job, mapping, keys)])
+        forgotten = sum([await forget_lane(db, *each) for each in await _chosen(db, job, mapping, keys)])
+        await audit.note(
+            db, "forget", job, audit.worded({"count": forgotten, "mapping": mapping or "any", "keys": keys or "any"})
+        )
+    return forgotten
 
 
 async def forget_lane(db: Db, lane: int, keys: list[str] | None = None) -> int:
     """The caller holds the configuration's lock, under which no run starts."""
     if run := await runs.unfinished_using(db, "lane", lane):
-        raise UsageError(f"A run is delivering these records. Wait for it, or use `crossdock runs cancel {run}`.")
+        raise ConflictError(f"A run is delivering these records. Wait for it, or use `crossdock runs cancel {run}`.")
     return await amendments.forget(db, lane, keys)
 
 

@@ -2,14 +2,17 @@
 
 from collections.abc import AsyncIterator
 
+import asyncpg
+
 from crossdock.config.models import is_name
-from crossdock.errors import UsageError
+from crossdock.errors import NotFoundError, UsageError
+from crossdock.keys import spellings
 from crossdock.runs import reports
 from crossdock.runs.mappings import mapping_in
-from crossdock.runs.reports import Report, RunReport
+from crossdock.runs.reports import Report, RunReport, Stretch
 from crossdock.runs.site import Site
 from crossdock.runs.starting import spelled_keys
-from crossdock.store import configuration, ledger, pages, runs, steps
+from crossdock.store import audit, configuration, ledger, pages, runs, steps
 from crossdock.store.database import Db
 from crossdock.store.ledger import Outcome
 
@@ -31,6 +34,24 @@ class RecordReport(Report, frozen=True):
     at: str | None
 
 
+class Sighting(RecordReport, frozen=True):
+    source: str
+    target: str
+    jobs: list[str]
+    """Those that run this mapping between these profiles."""
+    dead_letter: int | None
+    """The id of its open one."""
+
+
+class AuditEntry(Report, frozen=True):
+    id: int
+    at: str | None
+    actor: str
+    action: str
+    subject: str
+    details: str
+
+
 async def find_run(db: Db, id: str) -> runs.Run:
     """By its id, or by a start of it that no other run has."""
     if is_name(id):
@@ -40,7 +61,7 @@ async def find_run(db: Db, id: str) -> runs.Run:
             raise UsageError(f'Several runs have ids that start with "{id}". Give more of it.')
         if ids:
             return await find_run(db, ids[0])
-    raise UsageError(f'There is no run "{id}". See `crossdock runs list`.')
+    raise NotFoundError(f'There is no run "{id}". See `crossdock runs list`.')
 
 
 async def show_run(site: Site, id: str) -> RunReport:
@@ -58,6 +79,24 @@ async def list_runs(site: Site, job: str | None, limit: int | None) -> AsyncIter
         ):
             yield await reports.of_runs(db, found)
             before, listed = found[-1].number, listed + len(found)
+
+
+async def runs_page(
+    site: Site, job: str | None, status: str | None, start: int | None, most: int
+) -> Stretch[RunReport]:
+    """Newest first, and without their failures."""
+    async with site.store.connection() as db:
+        job_id = (await configuration.find(db, "job", job)).id if job is not None else None
+        found = await runs.before(db, job_id, start, most + 1, status)
+        items = await reports.of_runs(db, found[:most], failures=False)
+    return Stretch(items, found[most - 1].number if found[most:] else None)
+
+
+async def audit_page(site: Site, match: str | None, start: int | None, most: int) -> Stretch[AuditEntry]:
+    async with site.store.connection() as db:
+        rows = await audit.before(db, start, match, most + 1)
+    items = [AuditEntry(**{**row, "at": reports.timestamp(row["at"])}) for row in rows[:most]]
+    return Stretch(items, items[-1].id if rows[most:] else None)
 
 
 async def run_records(site: Site, id: str) -> AsyncIterator[list[RecordOutcome]]:
@@ -81,3 +120,18 @@ async def record(site: Site, job: str, key: str) -> list[RecordReport]:
                     outcome, at = Outcome(row["outcome"]).word, reports.timestamp(row["at"])
                     found.append(RecordReport(name, spelled, row["target_id"], outcome, row["run_id"], at))
     return found
+
+
+async def find_records(site: Site, text: str) -> list[Sighting]:
+    """Those of any job that have this key at the source, or this id at the target."""
+    async with site.store.connection() as db:
+        rows, jobs = await ledger.find(db, spellings(text.strip())), await configuration.each(db, "job")
+
+    def sighting(row: asyncpg.Record) -> Sighting:
+        lane = row["source"], row["target"]
+        between = (it for it in jobs if (it.document["source"], it.document["target"]) == lane)
+        users = [it.name for it in between if row["mapping"] in it.document["mappings"]]
+        outcome = Outcome(row["outcome"]).word, row["run_id"], reports.timestamp(row["at"])
+        return Sighting(row["mapping"], row["key"], row["target_id"], *outcome, *lane, users, row["letter"])
+
+    return list(map(sighting, rows))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from crossdock.broker import topology
 from crossdock.broker.triggers import Trigger
-from crossdock.errors import UsageError
+from crossdock.errors import ConflictError, NotFoundError, UsageError
 from crossdock.operations.history import find_run
 from crossdock.runs import advancing, reports, starting
 from crossdock.runs.reports import RunReport
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES, Stage
-from crossdock.store import configuration, letterbox, locks, pages, runs, steps
+from crossdock.store import audit, configuration, letterbox, locks, pages, runs, steps
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
@@ -40,7 +40,7 @@ async def _check_replayable(db: Db, stored: Stored, id: int) -> None:
     job = stored.name
     found = await letterbox.search(db, Search(status=None, ids=[id]), 0, 1)
     if not found or found[0]["job"] != job:
-        raise UsageError(f'The job "{job}" has no dead letter {id}. See `crossdock dlq list {job}`.')
+        raise NotFoundError(f'The job "{job}" has no dead letter {id}. See `crossdock dlq list {job}`.')
     if found[0]["kind"] == "message":
         raise UsageError(f"Dead letter {id} is a message that could not be understood. Send it again, corrected.")
     if (mapping := found[0]["mapping"]) not in stored.document["mappings"]:
@@ -48,7 +48,7 @@ async def _check_replayable(db: Db, stored: Stored, id: int) -> None:
             f'Dead letter {id} is of "{mapping}", which the job no longer has. Put it back, or discard it.'
         )
     if found[0]["status"] in ("resolved", "discarded"):
-        raise UsageError(f"Dead letter {id} is {found[0]['status']}. Run its record with `crossdock run --key`.")
+        raise ConflictError(f"Dead letter {id} is {found[0]['status']}. Run its record with `crossdock run --key`.")
 
 
 async def idle_stages(site: Site) -> list[Stage]:
@@ -60,8 +60,12 @@ async def idle_stages(site: Site) -> list[Stage]:
 
 async def start(site: Site, trigger: Trigger) -> None:
     await site.broker.declare()
-    async with site.store.connection() as db:
-        await starting.queue(db, trigger)
+    async with site.store.transaction() as db:
+        if await starting.queue(db, trigger, audit.actor()):
+            asked = {
+                name: "edited" if name == "raw" else it for name, it in trigger.document().items() if name != "job"
+            }
+            await audit.note(db, "replay" if trigger.mode == "replay" else "run", trigger.job, audit.worded(asked))
     await site.broker.trigger(trigger)
 
 
@@ -96,5 +100,7 @@ async def cancel(site: Site, correlation_id: str) -> str:
             await locks.until_commit(db, locks.Lock.JOB, run.job_id)
             await runs.ask_to_cancel(db, run.id)
             await steps.abandon_all(db, run.id)
+            if not run.finished_at:
+                await audit.note(db, "cancel", run.job_name, f"correlationId {run.id}")
         await advancing.advance(site, db, run.id)
     return run.id

@@ -8,7 +8,7 @@ from crossdock.logs import log
 from crossdock.runs import reports, sending, settling, starting
 from crossdock.runs.site import Site
 from crossdock.runs.step import Progress, Step
-from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, staged, steps
+from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, staged, steps, tallies
 from crossdock.store.database import Db
 from crossdock.store.steps import StepState
 
@@ -50,6 +50,7 @@ async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
     errors = "\n".join(f"{each.name}: {each.error}" for each in states if each.error)
     status = "cancelled" if run.cancelled else reports.verdict(reports.total(states), errors)
     await runs.finish(db, run.id, status, errors or None)
+    await tallies.add_run(db, run.id)
     await letterbox.give_back(db, run.id)
     return None
 

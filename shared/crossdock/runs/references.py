@@ -76,7 +76,7 @@ async def deliver_missed(site: Site, db: Db, step: Step, ids: Ids) -> None:
         if job := await configuration.job_beside(db, step.lane_id, mapping, step.job_id):
             run = _run_id(step.run_id, mapping, keys)
             trigger = Trigger.model_validate({"job": job, "correlationId": run, "mappings": [mapping], "keys": keys})
-            await starting.queue(db, trigger)
+            await starting.queue(db, trigger, "reference")
             await site.broker.trigger(trigger)
 
 

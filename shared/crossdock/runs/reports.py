@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import asyncpg
 import msgspec
 
+from crossdock.runs.step import Progress
 from crossdock.store import letterbox, steps
 from crossdock.store.database import Db
 from crossdock.store.ledger import SUCCESSES
@@ -14,9 +15,19 @@ from crossdock.store.letterbox import Search
 from crossdock.store.runs import Run
 from crossdock.store.steps import COUNTS, LISTED_FAILURES, StepState
 
+T = TypeVar("T")
+
 
 class Report(msgspec.Struct, frozen=True, rename="camel"):
     pass
+
+
+class Stretch(Report, Generic[T], frozen=True):
+    """One page of a list."""
+
+    items: list[T]
+    next: int | None
+    """Where the next page starts. None on the last."""
 
 
 class LetterReport(Report, frozen=True):
@@ -32,9 +43,11 @@ class LetterReport(Report, frozen=True):
     retries: int
     status: str | None
     created_at: str | None
+    cause: str | None = None
+    """The same for letters whose errors differ only in their values."""
 
 
-class WholeLetter(LetterReport, frozen=True):
+class WholeLetter(LetterReport, frozen=True, kw_only=True):
     raw: msgspec.Raw
     canonical: msgspec.Raw
     payload: msgspec.Raw
@@ -47,6 +60,8 @@ class MappingReport(Report, frozen=True):
     counts: dict[str, int]
     files: list[str]
     error: str | None
+    cursor_before: str | None = None
+    cursor_after: str | None = None
 
 
 class RunReport(Report, frozen=True):
@@ -61,6 +76,8 @@ class RunReport(Report, frozen=True):
     counts: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
     mappings: list[MappingReport] = []
     failures: list[LetterReport] = []
+    created_at: str | None = None
+    started_by: str | None = None
 
     @property
     def is_finished(self) -> bool:
@@ -95,16 +112,27 @@ def _letter_fields(row: asyncpg.Record) -> dict[str, Any]:
     return fields | {"correlation_id": row["run_id"], "created_at": timestamp(row["created_at"])}
 
 
-async def of_runs(db: Db, runs: Sequence[Run]) -> list[RunReport]:
+async def of_runs(db: Db, runs: Sequence[Run], *, failures: bool = True) -> list[RunReport]:
     states: dict[str, list[StepState]] = {run.id: [] for run in runs}
     for state in await steps.of_runs(db, list(states)):
         states[state.run_id].append(state)
-    return [await _of_run(db, run, states[run.id]) for run in runs]
+    return [_of_run(run, states[run.id], await _failures(db, states[run.id]) if failures else []) for run in runs]
 
 
-async def _of_run(db: Db, run: Run, states: Sequence[StepState]) -> RunReport:
+async def _failures(db: Db, states: Sequence[StepState]) -> list[asyncpg.Record]:
     ids = [id for state in states for id in state.letters]
-    failures = await letterbox.search(db, Search(status=None, ids=ids), 0, LISTED_FAILURES) if ids else []
+    return await letterbox.search(db, Search(status=None, ids=ids), 0, LISTED_FAILURES) if ids else []
+
+
+def _of_step(state: StepState) -> MappingReport:
+    progress = Progress.of(state)
+    before = progress.outset and progress.outset.saved.cursor
+    after = progress.next_cursor if state.status in ("success", "partial") and not state.error else None
+    cursors = (each.value if each else None for each in (before, after or before))
+    return MappingReport(state.name, state.entity_type, state.status, state.counts, state.files, state.error, *cursors)
+
+
+def _of_run(run: Run, states: Sequence[StepState], failures: Sequence[asyncpg.Record]) -> RunReport:
     took = run.finished_at - run.started_at if run.finished_at and run.started_at else None
     return RunReport(
         correlation_id=run.id,
@@ -116,6 +144,8 @@ async def _of_run(db: Db, run: Run, states: Sequence[StepState]) -> RunReport:
         seconds=None if took is None else round(took.total_seconds(), 3),
         error=run.error,
         counts=total(states),
-        mappings=[MappingReport(s.name, s.entity_type, s.status, s.counts, s.files, s.error) for s in states],
+        mappings=[_of_step(state) for state in states],
         failures=[of_letter(row) for row in failures],
+        created_at=timestamp(run.created_at),
+        started_by=run.started_by,
     )

@@ -16,11 +16,11 @@ from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
 
 
-async def queue(db: Db, trigger: Trigger) -> None:
-    """Does nothing for the id of a run in the history."""
+async def queue(db: Db, trigger: Trigger, by: str | None = None) -> bool:
+    """False, and it does nothing, for the id of a run in the history."""
     job = await configuration.find(db, "job", trigger.job)
     chosen_mappings(job, trigger.mappings)
-    await runs.add(db, trigger.correlation_id, job.id, trigger.document(), trigger.moves_cursors)
+    return await runs.add(db, trigger.correlation_id, job.id, trigger.document(), trigger.moves_cursors, by)
 
 
 def chosen_mappings(job: Stored, wanted: list[str] | None) -> list[str]:
@@ -57,7 +57,9 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
     keys = spelled_keys(mapping.document, trigger.keys) if trigger.keys else None
     if trigger.mode != "replay":
         return [Scope(trigger.mode, keys, trigger.limit)]
-    search = Search(run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys)
+    search = Search(
+        run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys, trigger.category, trigger.cause
+    )
     has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
     named = bool(trigger.dead_letters)
     own = [Scope("replay", chosen=named or bool(trigger.match), named=named)] if has_records else []

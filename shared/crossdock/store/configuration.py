@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from crossdock.config.models import KINDS, Configuration, Document, Entry, Kind, is_name
-from crossdock.errors import UsageError, suggest
+from crossdock.errors import NotFoundError, UsageError, suggest
 from crossdock.store.database import Db
 
 LANE_BY_NAMES = """
@@ -24,13 +24,13 @@ async def find(db: Db, kind: Kind, name: str) -> Stored:
     if not is_name(name) or not (row := await db.fetchrow(f"{_select(kind)} and name = $1", name)):
         known = [stored.name for stored in await each(db, kind)]
         hint = suggest(name, known) if known else "Store one with `crossdock apply`."
-        raise UsageError(f'There is no {kind} "{name[:200]}". {hint}')
+        raise NotFoundError(f'There is no {kind} "{name[:200]}". {hint}')
     return Stored(**row)
 
 
 async def by_id(db: Db, kind: Kind, id: int) -> Stored:
     if not (row := await db.fetchrow(f"{_select(kind)} and id = $1", id)):
-        raise UsageError(f"The {kind} has been deleted.")
+        raise NotFoundError(f"The {kind} has been deleted.")
     return Stored(**row)
 
 

@@ -1,7 +1,7 @@
 """Connections to Crossdock's own database, whose absence is always an AwayError."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -77,6 +77,13 @@ def array(values: Sequence[str | int | None]) -> str:
         texts = (None if each is None else str(each).replace("\\", "\\\\").replace('"', '\\"') for each in values)
         return "{" + ",".join("null" if text is None else f'"{text}"' for text in texts) + "}"
     return "{" + json[1:-1] + "}"
+
+
+def conditions(tests: Mapping[str, object], first: int = 1) -> tuple[str, list[object]]:
+    """A WHERE of those tests whose value is not None, each with its $ numbered, and their values."""
+    given = {test: value for test, value in tests.items() if value is not None}
+    numbered = (f"({test.replace('$', f'${number}')})" for number, test in enumerate(given, first))
+    return " and ".join(numbered) or "true", list(given.values())
 
 
 async def clock(db: Db) -> datetime:

@@ -95,6 +95,21 @@ async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:
     return await db.fetchrow(sql, lane, key)
 
 
+async def find(db: Db, texts: Sequence[str]) -> list[asyncpg.Record]:
+    """The latest entries, of any lane, that have one of these as their key or their target id."""
+    return await db.fetch(
+        f"""select entry.*, s.name as source, t.name as target, m.name as mapping,
+                   (select id from dead_letters d
+                    where d.lane_id = lanes.id and d.key = entry.key and closed_at is null) as letter
+            from lanes join profiles s on s.id = source_id join profiles t on t.id = target_id
+            join mappings m on m.id = mapping_id, lateral (
+                select * from ledger where lane_id = lanes.id and key = any($1) union
+                (select * from ledger where lane_id = lanes.id and target_id = any($1) limit 100)) as entry
+            where outcome <> {Outcome.DROPPED} order by at desc limit 100""",
+        texts,
+    )
+
+
 async def sharing_ids(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
     """Those whose target id also belongs to a key that is not among them, and has not been removed."""
     rows = await db.fetch(

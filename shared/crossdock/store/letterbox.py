@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 
 import asyncpg
 
-from crossdock.store.database import Db
+from crossdock.store.database import Db, conditions
 
 
 @dataclass(frozen=True)
@@ -16,17 +16,30 @@ class Search:
     stage: str | None = None
     match: str | None = None
     keys: Sequence[str] | None = None
+    category: str | None = None
+    cause: str | None = None
+    mapping: str | None = None
+
+    def where(self, first: int = 1) -> tuple[str, list[object]]:
+        """Over dead_letters as d, with its parameters numbered from `first`."""
+        return conditions(dict(zip(TESTS, astuple(self), strict=True)), first)
 
 
-MATCHES = """
-    ($1::int is null or d.job_id = $1) and ($2::text is null or d.status = $2)
-    and ($3::bigint[] is null or d.id = any($3)) and ($4::text is null or d.stage = $4)
-    and ($5::text is null or strpos(lower(d.error), lower($5)) > 0 or d.key = $5)
-    and ($6::text[] is null or d.key = any($6))"""
+TESTS = (
+    "d.job_id = $",
+    "d.status = $",
+    "d.id = any($)",
+    "d.stage = $",
+    "strpos(lower(d.error), lower($)) > 0 or d.key = $",
+    "d.key = any($)",
+    "d.category = $",
+    "d.cause = $",
+    "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",
+)
 
 FIELDS = """
     d.id, d.kind, jobs.name as job, mappings.name as mapping, entity_type, key, run_id, stage, category, error,
-    retries, status, created_at"""
+    retries, status, created_at, cause"""
 
 JOINED = """
     dead_letters d left join jobs on jobs.id = job_id
@@ -36,12 +49,34 @@ OF_MAPPING = "lane_id in (select id from lanes where mapping_id = $2) and replay
 
 
 async def search(db: Db, search: Search, after: int, most: int) -> list[asyncpg.Record]:
-    sql = f"select {FIELDS} from {JOINED} where {MATCHES} and d.id > $7 order by d.id limit $8"
-    return await db.fetch(sql, *astuple(search), after, most)
+    where, values = search.where(3)
+    sql = f"select {FIELDS} from {JOINED} where {where} and d.id > $1 order by d.id limit $2"
+    return await db.fetch(sql, after, most, *values)
 
 
 async def count(db: Db, search: Search) -> int:
-    return int(await db.fetchval(f"select count(*) from dead_letters d where {MATCHES}", *astuple(search)))
+    where, values = search.where()
+    return int(await db.fetchval(f"select count(*) from dead_letters d where {where}", *values))
+
+
+async def groups(db: Db, search: Search, skipped: int, most: int) -> list[asyncpg.Record]:
+    """The newest letter of each cause in each job and mapping, and how many there are. The largest come first."""
+    where, values = search.where(3)
+    return await db.fetch(
+        f"""with alike as (
+                select max(id) as newest, min(id) as oldest, count(*) as count from dead_letters d where {where}
+                group by cause, job_id, lane_id order by count desc, newest desc offset $1 limit $2)
+            select {FIELDS}, count, (select created_at from dead_letters where id = oldest) as first_at
+            from alike, {JOINED} where d.id = newest order by count desc, newest desc""",
+        skipped,
+        most,
+        *values,
+    )
+
+
+async def pending_by_job(db: Db) -> dict[int | None, int]:
+    sql = "select job_id, count(*) from dead_letters where status = 'pending' group by 1"
+    return {row[0]: row[1] for row in await db.fetch(sql)}
 
 
 async def whole(db: Db, id: int) -> asyncpg.Record | None:
@@ -50,15 +85,16 @@ async def whole(db: Db, id: int) -> asyncpg.Record | None:
 
 async def discard(db: Db, search: Search) -> int:
     """Giving up a delivery that is in doubt is the user's word that it arrived."""
+    where, values = search.where()
     sql = f"""
         with gone as (
-            update dead_letters d set status = 'discarded', closed_at = now() where {MATCHES}
+            update dead_letters d set status = 'discarded', closed_at = now() where {where}
             returning lane_id, key, is_doubt
         ), arrived as (
             update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
             where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null and is_doubt)
         select count(*) from gone"""
-    return int(await db.fetchval(sql, *astuple(search)))
+    return int(await db.fetchval(sql, *values))
 
 
 async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
@@ -70,18 +106,19 @@ async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
 
 async def take(db: Db, search: Search, mapping: int, run: str, most: int | None) -> tuple[bool, list[str]]:
     """Reserves letters for a replay. Tells whether any is a record's, and gives each failed read's scope."""
+    where, values = search.where(4)
     rows = await db.fetch(
         f"""with taken as (
-                update dead_letters set status = 'replaying', replay_id = $8 where id in (
+                update dead_letters set status = 'replaying', replay_id = $2 where id in (
                     select id from dead_letters d
-                    where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)
-                    order by id limit $9 for no key update)
+                    where {where} and lane_id in (select id from lanes where mapping_id = $1)
+                    order by id limit $3 for no key update)
                 returning case when kind = 'read' then raw end as scope)
             select distinct scope from taken""",
-        *astuple(search),
         mapping,
         run,
         most,
+        *values,
     )
     scopes = [row[0] for row in rows]
     return None in scopes, [scope for scope in scopes if scope]
@@ -89,11 +126,12 @@ async def take(db: Db, search: Search, mapping: int, run: str, most: int | None)
 
 async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[str]]:
     """The keys, and the scopes of failed reads, that a replay would take."""
+    where, values = search.where(2)
     rows = await db.fetch(
         f"""select key, case when kind = 'read' then raw end from dead_letters d
-            where {MATCHES} and lane_id in (select id from lanes where mapping_id = $7)""",
-        *astuple(search),
+            where {where} and lane_id in (select id from lanes where mapping_id = $1)""",
         mapping,
+        *values,
     )
     return [key for key, _ in rows if key], [scope for _, scope in rows if scope]
 

@@ -24,6 +24,7 @@ class Lock(IntEnum):
     CLAIM = 0x4344000A
     SLOT = 0x4344000B
     LOGIN = 0x4344000C
+    ACCOUNTS = 0x4344000D
 
 
 def _number(subject: object) -> int:

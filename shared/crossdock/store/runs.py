@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from crossdock.config.models import Document, Kind
-from crossdock.store.database import Db
+from crossdock.store.database import Db, conditions
 
 SELECT = "select runs.*, jobs.name as job_name from runs join jobs on jobs.id = job_id"
 
@@ -28,12 +28,15 @@ class Run:
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    started_by: str | None
 
 
-async def add(db: Db, id: str, job: int, request: Document, exclusive: bool) -> None:
-    """Does nothing where the history has this id."""
-    sql = "insert into runs (id, job_id, request, exclusive) values ($1, $2, $3, $4) on conflict (id) do nothing"
-    await db.execute(sql, id, job, request, exclusive)
+async def add(db: Db, id: str, job: int, request: Document, exclusive: bool, by: str | None) -> bool:
+    """False, and it does nothing, where the history has this id."""
+    sql = """
+        insert into runs (id, job_id, request, exclusive, started_by) values ($1, $2, $3, $4, $5)
+        on conflict (id) do nothing returning true"""
+    return bool(await db.fetchval(sql, id, job, request, exclusive, by))
 
 
 async def save_replies(db: Db, id: str, replies: Sequence[object]) -> None:
@@ -49,15 +52,32 @@ async def ids_starting(db: Db, prefix: str) -> list[str]:
     return [row[0] for row in await db.fetch("select id from runs where starts_with(id, $1) limit 2", prefix)]
 
 
-async def before(db: Db, job: int | None, number: int | None, most: int) -> list[Run]:
+async def before(db: Db, job: int | None, number: int | None, most: int, status: str | None = None) -> list[Run]:
+    where, values = conditions({"job_id = $": job, "number < $": number, "status = $": status})
+    return [
+        Run(**row) for row in await db.fetch(f"{SELECT} where {where} order by number desc limit {most:d}", *values)
+    ]
+
+
+async def last_of_each_job(db: Db) -> list[Run]:
+    """Of those that read for changes and ran to their end."""
     rows = await db.fetch(
-        f"""{SELECT} where ($1::int is null or job_id = $1) and ($2::bigint is null or number < $2)
-            order by number desc limit $3""",
-        job,
-        number,
-        most,
+        """select runs.*, jobs.name as job_name from jobs, lateral (
+               select * from runs where job_id = jobs.id and exclusive and finished_at is not null and not cancelled
+               order by number desc limit 1) as runs"""
     )
     return [Run(**row) for row in rows]
+
+
+async def unfinished_by_job(db: Db) -> dict[int, list[str]]:
+    sql = (
+        "select job_id, array_agg(id order by number) from runs where not announced and finished_at is null group by 1"
+    )
+    return {row[0]: row[1] for row in await db.fetch(sql)}
+
+
+async def successes_by_job(db: Db) -> dict[str, datetime | None]:
+    return {row[0]: row[1] for row in await db.fetch("select name, succeeded_at from jobs")}
 
 
 async def whose_turn(db: Db, job: int) -> str | None:
@@ -86,7 +106,11 @@ async def start(db: Db, id: str, job: Document) -> None:
 
 
 async def finish(db: Db, id: str, status: str, error: str | None) -> None:
-    sql = "update runs set status = $2, error = $3, finished_at = clock_timestamp() where id = $1"
+    sql = """
+        with run as (
+            update runs set status = $2, error = $3, finished_at = clock_timestamp() where id = $1 returning *)
+        update jobs set succeeded_at = finished_at from run
+        where jobs.id = job_id and status = 'success' and exclusive"""
     await db.execute(sql, id, status, error)
 
 

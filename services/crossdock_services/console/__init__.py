@@ -1,0 +1,1 @@
+"""`crossdock serve`: the HTTP API, the pages, webhooks and the scheduler."""

@@ -1,0 +1,29 @@
+"""Puts the routes, the guards and the handling of errors together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from crossdock.errors import CrossdockError
+from crossdock.runs.site import Site
+from crossdock_services.console import api, pages, probes
+from crossdock_services.console.guards import Guarded
+from crossdock_services.console.refusals import Refusal
+
+
+def make_app(site: Site) -> ASGIApp:
+    app = FastAPI(title="Crossdock", version=version("crossdock"), docs_url=None, redoc_url=None)
+    app.state.site = site
+    for router in (api.router, probes.router, pages.router):
+        app.include_router(router)
+    for kind in (CrossdockError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guarded, refuse=_refuse)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    return Refusal.of(error).as_json()

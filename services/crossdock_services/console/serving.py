@@ -1,0 +1,82 @@
+"""The process behind `crossdock serve`."""
+
+import asyncio
+import signal
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+import uvloop
+
+from crossdock.errors import CrossdockError
+from crossdock.logs import configure_logging, log
+from crossdock.runs.site import Site, open_site
+from crossdock.settings import Settings
+from crossdock_services.chores import Chore, repeat, wait_for_servers
+from crossdock_services.console.app import make_app
+from crossdock_services.local.home import find_endpoints
+
+GRACE_SECONDS = 5
+
+# Each with the seconds between its turns.
+CHORES: dict[Chore, float] = {}
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The chores must hear of a signal too."""
+        yield
+
+
+def serve(settings: Settings) -> None:
+    async def connected() -> None:
+        endpoints = find_endpoints(settings)
+        async with open_site(settings, endpoints.database_url, endpoints.amqp_url, "crossdock serve") as site:
+            await _run(site)
+
+    configure_logging("serve")
+    try:
+        uvloop.run(connected())
+    except CrossdockError as error:
+        log.error("cannot serve", error=str(error))
+        sys.exit(error.exit_status)
+
+
+async def _run(site: Site) -> None:
+    for each in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
+    await wait_for_servers(site)
+    # No access log: an address may hold a sign-in link.
+    config = uvicorn.Config(
+        make_app(site),
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=GRACE_SECONDS,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+    )
+    with _listening(site.settings.console_host, site.settings.console_port) as listener:
+        log.info("serving", host=site.settings.console_host, port=listener.getsockname()[1])
+        server = _Server(config)
+        chores = (repeat(site, chore, seconds) for chore, seconds in CHORES.items())
+        await asyncio.gather(server.serve([listener]), _stop(site, server), *chores)
+    log.info("stopped")
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise CrossdockError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
+        ) from None
+
+
+async def _stop(site: Site, server: uvicorn.Server) -> None:
+    await site.stopping.wait()
+    server.should_exit = True

@@ -1,0 +1,109 @@
+"""How things stand: each job's health, records over time, and the five stages."""
+
+from datetime import UTC, timedelta
+from typing import Literal
+
+from crossdock.broker import topology
+from crossdock.config.models import Document
+from crossdock.operations import status
+from crossdock.runs import reports
+from crossdock.runs.reports import Report, RunReport
+from crossdock.runs.site import Site
+from crossdock.stages import STAGES, Stage
+from crossdock.store import configuration, letterbox, runs, tallies, workers
+from crossdock.store.database import clock
+
+Health = Literal["healthy", "attention", "failing", "new"]
+Span = Literal["day", "week", "month"]
+
+# How many bars a span has, and the hours in each.
+BARS = {"day": (24, 1), "week": (28, 6), "month": (30, 24)}
+
+
+class JobState(Report, frozen=True):
+    name: str
+    source: str
+    target: str
+    mappings: list[str]
+    health: Health
+    """Failing if its last run failed. Otherwise it needs attention while it has pending dead letters."""
+    last_run: RunReport | None
+    """The latest finished one that read for changes. It lists no failures."""
+    unfinished: list[str]
+    """The ids of runs that are under way or wait."""
+    succeeded_at: str | None
+    pending_dead_letters: int
+
+
+class Bar(Report, frozen=True):
+    start: str | None
+    counts: dict[str, int]
+
+
+class StageState(Report, frozen=True):
+    stage: Stage
+    waiting: int
+    """Messages in its queue."""
+    workers: int
+    rate: float
+    """Records a second."""
+
+
+class Pipeline(Report, frozen=True):
+    stages: list[StageState]
+    retrying: int
+    """Messages that sit out a delay."""
+
+
+async def job_states(site: Site) -> list[JobState]:
+    async with site.store.connection() as db:
+        jobs, pending = await configuration.each(db, "job"), await letterbox.pending_by_job(db)
+        last = {it.job: it for it in await reports.of_runs(db, await runs.last_of_each_job(db), failures=False)}
+        unfinished, succeeded = await runs.unfinished_by_job(db), await runs.successes_by_job(db)
+    return [
+        JobState(
+            job.name,
+            *_parts(job.document),
+            _health(last.get(job.name), pending.get(job.id, 0)),
+            last.get(job.name),
+            unfinished.get(job.id, []),
+            reports.timestamp(succeeded.get(job.name)),
+            pending.get(job.id, 0),
+        )
+        for job in jobs
+    ]
+
+
+def _parts(job: Document) -> tuple[str, str, list[str]]:
+    return job["source"], job["target"], job["mappings"]
+
+
+def _health(last: RunReport | None, pending: int) -> Health:
+    if last and last.status == "failed":
+        return "failing"
+    return "attention" if pending else "healthy" if last else "new"
+
+
+async def records_over_time(site: Site, span: Span, job: str | None = None) -> list[Bar]:
+    """Of finished runs, by when they finished. The last bar is the present one."""
+    count, hours = BARS[span]
+    async with site.store.connection() as db:
+        now, width = (await clock(db)).astimezone(UTC), timedelta(hours=hours)
+        start = now.replace(hour=now.hour - now.hour % hours, minute=0, second=0, microsecond=0) - width * (count - 1)
+        id = None if job is None else (await configuration.find(db, "job", job)).id
+        found = {row["start"]: row for row in await tallies.since(db, start, width, id)}
+    starts = (start + width * number for number in range(count))
+    return [
+        Bar(reports.timestamp(at), {it: found[at][it] if at in found else 0 for it in tallies.WORDS}) for at in starts
+    ]
+
+
+async def pipeline(site: Site) -> Pipeline:
+    depths = {queue.name: queue.messages for queue in await status.queues(site)}
+    async with site.store.connection() as db:
+        alive, rates = [each.stage for each in await workers.connected(db)], await tallies.rates(db)
+    stages = [
+        StageState(it, depths.get(topology.stage_queue(it), 0), alive.count(it), round(rates.get(it, 0), 1))
+        for it in STAGES
+    ]
+    return Pipeline(stages, sum(count for name, count in depths.items() if ".retry." in name))

@@ -1,0 +1,51 @@
+"""The table audit: who changed, ran, replayed or discarded what."""
+
+import getpass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+
+import asyncpg
+
+from crossdock import limits
+from crossdock.store.database import Db
+
+_actor: ContextVar[str | None] = ContextVar("actor", default=None)
+
+
+@contextmanager
+def acting_as(name: str) -> Iterator[None]:
+    token = _actor.set(name)
+    try:
+        yield
+    finally:
+        _actor.reset(token)
+
+
+def actor() -> str:
+    """Where nobody has been named, it is whoever runs this command."""
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return _actor.get() or f"command line ({getpass.getuser()})"
+    return "command line"
+
+
+async def note(db: Db, action: str, subject: str, details: str = "") -> None:
+    """Call it in the transaction that does the deed. `details` must hold no credential."""
+    texts = map(limits.trim_reason, (actor(), action, subject, details))
+    await db.execute("insert into audit (actor, action, subject, details) values ($1, $2, $3, $4)", *texts)
+
+
+def worded(facts: Mapping[str, object]) -> str:
+    spelled = {name: ", ".join(map(str, it)) if isinstance(it, list) else it for name, it in facts.items()}
+    return "; ".join(f"{name} {value}" for name, value in spelled.items())
+
+
+async def before(db: Db, id: int | None, match: str | None, most: int) -> list[asyncpg.Record]:
+    return await db.fetch(
+        """select * from audit where ($1::bigint is null or id < $1)
+           and ($2::text is null or strpos(lower(concat_ws(' ', actor, action, subject, details)), lower($2)) > 0)
+           order by id desc limit $3""",
+        id,
+        match,
+        most,
+    )
