@@ -66,6 +66,8 @@ class Walk:
     pager: Pager
     records_in: Callable[[Document], list[SourceRecord]]
     rechecks: bool = False
+    advice: str = CHECK_PAGING
+    """What to do about a list that would never end."""
     _trail: Trail = field(default_factory=Trail)
     _before: set[str] = field(default_factory=set)
     _lately: set[str] = field(default_factory=set)
@@ -117,11 +119,11 @@ class Walk:
         if following is None:
             return
         if trail.spots.has_met(_digest([str(following)])):
-            raise page.error(f"leads to a page that was read before, so the list would never end. {CHECK_PAGING}")
+            raise page.error(f"leads to a page that was read before, so the list would never end. {self.advice}")
         if names and trail.contents.has_met(_digest(sorted(names))):
-            raise page.error(f"repeats an earlier page, so the API ignores which page is asked for. {CHECK_PAGING}")
+            raise page.error(f"repeats an earlier page, so the API ignores which page is asked for. {self.advice}")
         if trail.empty_pages >= MOST_EMPTY_PAGES:
-            raise page.error(f"is the last of {MOST_EMPTY_PAGES:,} empty pages in a row. {CHECK_PAGING}")
+            raise page.error(f"is the last of {MOST_EMPTY_PAGES:,} empty pages in a row. {self.advice}")
 
     def _plan_look_back(self, names: list[str]) -> None:
         trail = self._trail
