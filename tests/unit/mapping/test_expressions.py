@@ -69,6 +69,7 @@ def test_arithmetic_is_exact(expression, json):
         ),
         ("lines | sum(attribute='total') | toString", "0.3"),
         ("lines | map(attribute='sku') | unique | sort | map('upper') | join('+')", "A+B"),
+        ("lines | sum(attribute='total', times='total') | toString", "0.05"),
         ("lines | map(attribute='total', default=5) | max", 5),
         ("lines | selectattr('total', 'gt', 0.1) | join(attribute='sku')", "a"),
         (

@@ -98,7 +98,8 @@ def _function(function: Callable[..., Any], call: Call) -> Applied:
     except TypeError as error:
         takes = ", ".join(list(signature(function).parameters)[2:]) or "no arguments"
         return call.refuse(f"{call.name}: {error}. It takes {takes}.")
-    reads = {name: (constant(_attribute(term, call)[0]) if name == "attribute" else term).read for name, term in bound}
+    fields = ("attribute", "times")
+    reads = {name: (constant(_attribute(term, call)[0]) if name in fields else term).read for name, term in bound}
     conventions = call.scope.conventions
 
     def apply(value: Any, record: Any, frame: Any) -> Any:

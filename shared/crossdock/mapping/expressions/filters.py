@@ -63,11 +63,14 @@ def _reverse(conventions: Conventions, value: Any) -> Any:
     return value[::-1] if isinstance(value, list | str) else value
 
 
-def _sum(conventions: Conventions, value: Any, attribute: Getter = itself, start: Any = 0) -> Any:
-    """Adds up a list, or one field of its elements. Nulls are passed over."""
+def _sum(
+    conventions: Conventions, value: Any, attribute: Getter = itself, start: Any = 0, times: Getter | None = None
+) -> Any:
+    """Adds up a list, or one field of its elements, each multiplied by its field `times`. Nulls are passed over."""
     total = start
     for element in elements(value):
-        if (amount := number(attribute(element), conventions)) is not None:
+        amount = number(attribute(element), conventions)
+        if (amount := calculate("*", amount, times(element), conventions) if times else amount) is not None:
             total = calculate("+", total, amount, conventions)
     return total
 
