@@ -1,7 +1,7 @@
 """Sends requests to one API: paced, logged in, redirected with care, and with every failure classed."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -25,6 +25,8 @@ class Proof:
 
     headers: Mapping[str, str] = field(default_factory=dict)
     issued: float = 0
+    sign: Callable[[str, str], str] | None = None
+    """For a proof that goes in the query: takes the method and the URL, and gives the URL to send."""
 
 
 class Identity(Protocol):
@@ -76,11 +78,13 @@ class Client:
     async def exchange(self, request: Request, proof: Proof | None = None) -> Reply:
         """Without the identity, and whatever the status: for logging in."""
         url = self.base_url + request.target if request.target[:1] in ("/", "?", "") else request.target
+        sign = proof.sign if proof and is_within(url, self.base_url) else None
         for _ in range(MOST_REDIRECTS + 1):
             headers = self._headers_for(request, url, proof)
             await self.context.pace()
-            reply = await self._wire.carry(request, url, headers)
-            if not (onward := self._onward(request, reply)):
+            reply = await self._wire.carry(request, sign(request.method, url) if sign else url, headers)
+            onward = self._onward(request, reply)
+            if not onward or (sign and not is_within(onward, self.base_url)):  # A redirect may repeat the query.
                 break
             url = onward
         return reply
