@@ -94,7 +94,7 @@ class Deliveries:
         return Result(errand.position, Outcome.OPEN, errand.payload_hash)
 
     async def do(self, errands: Sequence[Errand]) -> None:
-        await Reconciler(self.sink, self.policy, self.caller, self.is_departed).reconcile(errands)
+        await Reconciler(self.sink, self.policy, self.caller, self.is_departed, self.step.lane_id).reconcile(errands)
 
     async def conclude(self, db: Db, page: Page, errands: Sequence[Errand]) -> list[int]:
         step, unfinished = self.step, [each for each in errands if not each.result]

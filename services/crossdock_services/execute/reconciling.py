@@ -11,11 +11,18 @@ from crossdock.errors import CrossdockError, DeclinedError, GoneError, Permanent
 from crossdock.mapping.admission import key_part
 from crossdock.runs.deciding import Policy, only_hit
 from crossdock.runs.step import Step
+from crossdock.store import ledger
 from crossdock.store.ledger import Outcome, Result, content_hash
 from crossdock_services.execute.calls import Caller
 from crossdock_services.execute.triage import Due
 
 T = TypeVar("T")
+
+TAKEN = (
+    "The record {key} is delivered to the same place at the target, and each would overwrite the other. Add them "
+    "up at the source, or leave one out with normalization.filter. If that record is no longer wanted, run "
+    "`crossdock ledger forget` for its key."
+)
 
 
 @dataclass
@@ -76,6 +83,7 @@ class Reconciler:
     policy: Policy
     caller: Caller
     is_departed: bool
+    lane: int
 
     async def reconcile(self, errands: Sequence[Errand]) -> None:
         if self.sink.can_find:
@@ -96,6 +104,15 @@ class Reconciler:
                 continue
             errand.exists = errand.was_found = hit is not None
             errand.learn(hit or Held(None))
+        if self.policy.execution.is_exclusive:
+            await self._refuse_taken({id: each for each in errands if (id := each.outgoing.target_id)})
+
+    async def _refuse_taken(self, found: dict[str, Errand]) -> None:
+        async with self.caller.gate.connection() as db:
+            holders = await ledger.holders(db, self.lane, list(found)) if found else {}
+        for id, key in holders.items():
+            if key != found[id].outgoing.key:
+                found[id].error = PermanentError(TAKEN.format(key=key))
 
     def _judge(self, errand: Errand) -> None:
         if self.is_departed:
