@@ -1,6 +1,6 @@
 # sh deploy/make-env.sh      writes passwords and an encryption key to .env, once
 # docker compose up --detach --wait --scale execute=3
-# docker compose run --rm cli status
+# docker compose run --rm cli user link      prints a link that signs you in to the console
 name: crossdock
 
 x-crossdock: &crossdock
@@ -13,6 +13,8 @@ x-crossdock: &crossdock
     CROSSDOCK_DATABASE_URL: postgresql://crossdock:${CROSSDOCK_POSTGRES_PASSWORD:?run sh deploy/make-env.sh first}@postgres:5432/crossdock
     CROSSDOCK_AMQP_URL: amqp://crossdock:${CROSSDOCK_RABBITMQ_PASSWORD:?run sh deploy/make-env.sh first}@rabbitmq:5672/%2F
     CROSSDOCK_ENCRYPTION_KEY: ${CROSSDOCK_ENCRYPTION_KEY:?run sh deploy/make-env.sh first}
+    CROSSDOCK_CONSOLE_URL: ${CROSSDOCK_CONSOLE_URL:-http://127.0.0.1:${CROSSDOCK_CONSOLE_PORT:-8320}}
+    CROSSDOCK_MANAGEMENT_URL: http://127.0.0.1:${CROSSDOCK_MANAGEMENT_PORT:-15672}
   depends_on:
     postgres: {condition: service_healthy}
     rabbitmq: {condition: service_healthy}
@@ -81,25 +83,38 @@ services:
 
   ingest:
     <<: *worker
-    command: [worker, ingest, --health-file, /tmp/consuming]
+    command: [worker, ingest, --health-file, /tmp/consuming, --host, 0.0.0.0, --port, "9320"]
     volumes: *output # it checks the folder when a run starts
 
   normalize:
     <<: *worker
-    command: [worker, normalize, --health-file, /tmp/consuming]
+    command: [worker, normalize, --health-file, /tmp/consuming, --host, 0.0.0.0, --port, "9320"]
 
   transform:
     <<: *worker
-    command: [worker, transform, --health-file, /tmp/consuming]
+    command: [worker, transform, --health-file, /tmp/consuming, --host, 0.0.0.0, --port, "9320"]
 
   execute:
     <<: *worker
-    command: [worker, execute, --health-file, /tmp/consuming]
+    command: [worker, execute, --health-file, /tmp/consuming, --host, 0.0.0.0, --port, "9320"]
     volumes: *output
 
   finalize:
     <<: *worker
-    command: [worker, finalize, --health-file, /tmp/consuming]
+    command: [worker, finalize, --health-file, /tmp/consuming, --host, 0.0.0.0, --port, "9320"]
+
+  console:
+    <<: [*crossdock, *service]
+    command: [serve, --host, 0.0.0.0, --port, "8320"]
+    ports:
+      - 127.0.0.1:${CROSSDOCK_CONSOLE_PORT:-8320}:8320
+    volumes: *output # it tests profiles, and looks whether files have been picked up
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as it; it.urlopen('http://127.0.0.1:8320/healthz')"]
+      interval: 5s
+      timeout: 5s
+      retries: 3
+      start_period: 60s
 
   cli:
     <<: *crossdock

@@ -7,7 +7,7 @@ COPY shared shared
 COPY services services
 # As constraints, the lock file pins what Crossdock needs and brings in none of the development tools.
 RUN python -m venv /opt/crossdock \
-    && /opt/crossdock/bin/pip install --no-cache-dir --constraint requirements.lock '.[mysql,mssql]'
+    && /opt/crossdock/bin/pip install --no-cache-dir --constraint requirements.lock '.[mysql,mssql,traces]'
 
 FROM python:3.11-slim
 

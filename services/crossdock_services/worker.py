@@ -1,10 +1,11 @@
-"""One worker process: a stage's handlers, joined to the consume loop, with signals and a health file."""
+"""One worker process: a stage's handlers, joined to the consume loop, with signals and vitals."""
 
 import asyncio
 import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Any
 
 import uvloop
 
+from crossdock import traces
 from crossdock.broker import topology
-from crossdock.broker.consumer import Consumer, pause
+from crossdock.broker.consumer import Consumer
 from crossdock.broker.handling import Handling
 from crossdock.broker.messages import Leftover
-from crossdock.errors import AwayError, CrossdockError
+from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging, log
 from crossdock.runs.site import Site, open_site
 from crossdock.runs.sweeping import expect_later
@@ -25,8 +27,7 @@ from crossdock.stages import Stage
 from crossdock.store.workers import connection_name
 from crossdock_services.chores import Chore, repeat, wait_for_servers
 from crossdock_services.local.home import find_endpoints
-
-HEARTBEAT_SECONDS = 2
+from crossdock_services.vitals import Vitals
 
 
 @dataclass(frozen=True)
@@ -38,26 +39,28 @@ class Worker:
     other_queues: Sequence[str] = ()
     chore: Chore | None = None
 
-    def main(self, health_file: Path | None) -> None:
+    def main(self, health_file: Path | None, host: str, port: int | None) -> None:
         async def connected() -> None:
             settings = read_settings()
             endpoints = find_endpoints(settings)
             name = connection_name(self.stage)
             async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name) as site:
-                await self._run(site, health_file)
+                await self._run(site, vitals)
 
         configure_logging(self.stage)
+        vitals = Vitals(self.stage, health_file)
         try:
-            uvloop.run(connected())
+            with nullcontext() if port is None else vitals.served(host, port), traces.recording(self.stage):
+                uvloop.run(connected())
         except CrossdockError as error:
             log.error("cannot work", error=str(error))
             sys.exit(error.exit_status)
 
-    async def _run(self, site: Site, health_file: Path | None) -> None:
+    async def _run(self, site: Site, vitals: Vitals) -> None:
         for each in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
         await wait_for_servers(site)
-        handlers = {kind: partial(handler, site) for kind, handler in self.handlers.items()}
+        handlers = {kind: vitals.watching(partial(handler, site)) for kind, handler in self.handlers.items()}
         handling = Handling(site.broker, handlers, partial(expect_later, site))
         queues = [topology.stage_queue(self.stage), *self.other_queues]
         consumer = Consumer(self.stage, queues, self.at_once, handling, site.stopping)
@@ -65,30 +68,5 @@ class Worker:
         gc.freeze()
         gc.set_threshold(50_000)
         chores = [repeat(site, self.chore, site.settings.overdue_seconds / 6)] if self.chore else []
-        await asyncio.gather(consumer.run(), _heartbeat(site, consumer, health_file), *chores)
+        await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)
         log.info("stopped")
-
-
-async def _heartbeat(site: Site, consumer: Consumer, file: Path | None) -> None:
-    """It also keeps one connection to the store open, by which `status` knows of the worker."""
-    while not site.stopping.is_set():
-        was_consuming = consumer.is_consuming
-        _mark(file, was_consuming and await _store_answers(site))
-        await pause(site.stopping, HEARTBEAT_SECONDS if was_consuming else 0.05)
-    _mark(file, False)
-
-
-async def _store_answers(site: Site) -> bool:
-    try:
-        async with site.store.connection() as db:
-            return bool(await db.fetchval("select true"))
-    except AwayError:
-        return False
-
-
-def _mark(file: Path | None, healthy: bool) -> None:
-    try:
-        if file:
-            file.touch() if healthy else file.unlink(missing_ok=True)
-    except OSError as error:
-        raise CrossdockError(f"The health file {file} cannot be written: {error.strerror}.") from None

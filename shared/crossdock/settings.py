@@ -23,7 +23,7 @@ class Settings(BaseSettings):
     overdue_seconds: float = Field(default=60, gt=0)
     history_days: float = Field(default=30, gt=0)
     console_host: str = "127.0.0.1"
-    console_port: int = Field(default=8320, ge=0, le=65535)
+    console_port: int | None = Field(default=None, ge=0, le=65535)
     console_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+/?$")
     management_url: str | None = Field(default=None, pattern=r"^https?://[^@\s]+$")
 

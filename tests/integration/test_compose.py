@@ -17,6 +17,7 @@ import pytest
 from crossdock.stages import STAGES
 from crossdock_services.local.postgresql import PostgreSQL
 from crossdock_services.local.programs import Program, install
+from support.servers import free_port
 from support.systems import eventually, goods, skus
 
 ROOT = Path(__file__).parents[2]
@@ -54,13 +55,14 @@ class Container:
 
     def __init__(self, service, servers, folder):
         folder.mkdir()
-        self.service, self.health_file = service, folder / "consuming"
+        self.service, self.health_file, self.port = service, folder / "consuming", str(free_port())
         urls = {"CROSSDOCK_DATABASE_URL": servers.database_url, "CROSSDOCK_AMQP_URL": servers.amqp_url}
         self.env = {**service["environment"], **urls, "PATH": PATH, "HOME": str(folder)}
         self.entrypoint = json.loads(last_instruction("ENTRYPOINT"))
 
     def start(self):
-        words = [word.replace("/tmp/consuming", str(self.health_file)) for word in self.service["command"]]
+        here = {"/tmp/consuming": str(self.health_file), "0.0.0.0": "127.0.0.1", "8320": self.port, "9320": self.port}
+        words = [here.get(word, word) for word in self.service["command"]]
         return subprocess.Popen([*self.entrypoint, *words], env=self.env)
 
     def run(self, *words):
@@ -68,6 +70,8 @@ class Container:
         return subprocess.run(command, env=self.env, stdout=subprocess.PIPE, check=True).stdout
 
     def is_healthy(self):
+        if self.service["command"][0] == "serve":
+            return is_healthy(self.service, 8320, self.port)
         return is_healthy(self.service, "/tmp/consuming", self.health_file)
 
 
@@ -110,7 +114,7 @@ def test_each_stage_is_a_service_that_can_be_scaled(services):
 
 def test_workers_and_commands_share_one_key_and_the_logins_of_the_servers(services):
     shared = services["cli"]["environment"]
-    assert all(services[stage]["environment"] == shared for stage in STAGES)
+    assert all(services[stage]["environment"] == shared for stage in (*STAGES, "console"))
     database, broker = urlsplit(shared["CROSSDOCK_DATABASE_URL"]), urlsplit(shared["CROSSDOCK_AMQP_URL"])
     assert services[database.hostname]["environment"] == {
         "POSTGRES_USER": database.username,
@@ -150,7 +154,7 @@ def test_a_worker_that_has_stopped_touching_its_file_is_unhealthy(services, tmp_
 
 
 def test_the_services_move_records_and_stop_cleanly(services, own, erp, drop, tmp_path):
-    names = [*STAGES, "execute", "cli"]
+    names = [*STAGES, "execute", "console", "cli"]
     *workers, cli = (Container(services[name], own.servers, tmp_path / str(n)) for n, name in enumerate(names))
     erp.stock(50)
     job = {"source": "erp", "target": "drop", "mappings": ["goods"]}

@@ -26,7 +26,7 @@ from support.systems import Database, eventually
 
 COMMAND = Path(sys.executable).with_name("crossdock")
 STOP_SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-NO_WORKERS = [word for stage in STAGES for word in ("--scale", f"{stage}=0")]
+NO_WORKERS = [word for stage in (*STAGES, "serve") for word in ("--scale", f"{stage}=0")]
 ONE_WORKER = NO_WORKERS[2:]
 BUSY_FOR_A_MINUTE = "do $$ begin while clock_timestamp() < now() + interval '1 minute' loop end loop; end $$"
 SOMEONE_ELSES_VARIABLES = {

@@ -14,7 +14,7 @@ from shutil import which
 from urllib.parse import urlsplit
 
 from crossdock.settings import Settings
-from crossdock.stages import STAGES
+from crossdock.stages import SERVE, STAGES
 from crossdock_services.local import stack
 from crossdock_services.local.home import find_endpoints
 from crossdock_services.local.ports import choose_ports
@@ -72,7 +72,7 @@ def _docker_answers():
 @contextmanager
 def private_servers(home):
     settings = Settings(home=home, database_url=None, amqp_url=None)
-    stack.up(settings, dict.fromkeys(STAGES, 0), say=print, tied=True)
+    stack.up(settings, dict.fromkeys((*STAGES, SERVE), 0), say=print, tied=True)
     try:
         endpoints = find_endpoints(settings)
         yield Servers(endpoints.database_url, endpoints.amqp_url, endpoints.management_url)

@@ -9,7 +9,7 @@ from crossdock.settings import read_settings
 from crossdock.store.workers import Worker
 from crossdock_services.cli.session import connected
 from crossdock_services.cli.terminal import facts, say, show, table
-from crossdock_services.local.home import NotRunning, saved_endpoints
+from crossdock_services.local.home import NotRunning, console_url, saved_endpoints
 
 
 class Overview(Report, frozen=True):
@@ -37,7 +37,7 @@ def gather(show_secrets: bool) -> Overview:
         spell(endpoints.database_url),
         spell(endpoints.amqp_url),
         endpoints.management_url,
-        None,
+        console_url(read_settings()),
         workers,
         queues,
     )
@@ -48,7 +48,8 @@ def show_overview(overview: Overview) -> None:
         return
     sign_in = "  (sign in as in the broker's URL, which `crossdock status --show-secrets` prints)"
     management = overview.management_url and overview.management_url + sign_in
-    show(facts([("database", overview.database_url), ("broker", overview.amqp_url), ("management", management)]))
+    servers = [("database", overview.database_url), ("broker", overview.amqp_url), ("management", management)]
+    show(facts([("console", overview.console_url), *servers]))
     rows = [
         (queue.name, queue.messages, queue.consumers, " ".join(_pids(overview, queue.name)))
         for queue in overview.queues

@@ -16,7 +16,8 @@ from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
 from crossdock_services.chores import Chore, repeat, wait_for_servers
 from crossdock_services.console.app import make_app
-from crossdock_services.local.home import find_endpoints
+from crossdock_services.listening import cannot_listen, family_of
+from crossdock_services.local.home import CONSOLE_PORT, find_endpoints
 
 GRACE_SECONDS = 5
 
@@ -68,13 +69,12 @@ async def _run(site: Site) -> None:
     log.info("stopped")
 
 
-def _listening(host: str, port: int) -> socket.socket:
+def _listening(host: str, port: int | None) -> socket.socket:
+    port = CONSOLE_PORT if port is None else port
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=family_of(host))
     except OSError as error:
-        raise CrossdockError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
-        ) from None
+        raise cannot_listen(host, port, error) from None
 
 
 async def _stop(site: Site, server: uvicorn.Server) -> None:

@@ -9,7 +9,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from crossdock import limits
+from crossdock import limits, meters
 from crossdock.broker.messages import Read
 from crossdock.connectors.reading import Chunk, Reader
 from crossdock.connectors.settings import Extraction
@@ -180,6 +180,7 @@ class Slice:
         ended = self.progress.scope == len(self.step.scopes)
         if not await steps.save_progress(self.db, self.step.id, self.progress, read, ended, self.site.overdue):
             raise ReadWasEnded
+        meters.passed["ingest"] += read
 
     async def _should_hand_over(self, chunk: Chunk) -> bool:
         """The next slice waits as long for its first row as this one did, so a slow query earns a longer turn."""

@@ -11,8 +11,10 @@ from pydantic import SecretStr
 
 from crossdock.errors import CrossdockError
 from crossdock.settings import Settings
+from crossdock_services.listening import url_of
 
 LOOPBACK = "127.0.0.1"
+CONSOLE_PORT = 8320
 USER = "crossdock"
 DATABASE = "crossdock"
 DATABASE_PATH = f"{DATABASE}?sslmode=disable"  # or else a user's PGSSLMODE would apply
@@ -153,9 +155,13 @@ def saved_endpoints(settings: Settings) -> Endpoints | None:
 
 def console_url(settings: Settings) -> str:
     """Where a browser finds the console that `up` starts in this home, or else a `serve` with these settings."""
-    host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(settings.console_host, settings.console_host)
-    port = Home(settings.home).console_port() or settings.console_port
-    return (settings.console_url or f"http://{f'[{host}]' if ':' in host else host}:{port}").rstrip("/")
+    port = settings.console_port or Home(settings.home).console_port() or CONSOLE_PORT
+    return (settings.console_url or url_of(own_address(settings.console_host), port)).rstrip("/")
+
+
+def own_address(host: str) -> str:
+    """Where this machine reaches what listens on this address."""
+    return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
 
 
 def write_private(path: Path, text: str) -> None:

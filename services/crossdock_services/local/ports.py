@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from crossdock.errors import CrossdockError
+from crossdock_services.listening import family_of
 from crossdock_services.local.home import LOOPBACK
 
 # Below the range that systems give to outgoing connections, one of which would soon sit on a kept port.
@@ -24,10 +25,10 @@ def choose_ports(
     return ports
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
+def is_listening(port: int, host: str = LOOPBACK) -> bool:
+    with socket.socket(family_of(host)) as probe:
         probe.settimeout(1)
-        return probe.connect_ex((LOOPBACK, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def _free_port(reserved: Collection[int]) -> int:

@@ -3,8 +3,10 @@
 import secrets
 from collections.abc import Callable
 
-from crossdock_services.local.home import Home, ServerName, ServerRecord
-from crossdock_services.local.ports import choose_ports
+from crossdock.errors import CrossdockError
+from crossdock.settings import Settings
+from crossdock_services.local.home import Home, ServerName, ServerRecord, own_address
+from crossdock_services.local.ports import choose_ports, is_listening
 from crossdock_services.local.postgresql import PostgreSQL
 from crossdock_services.local.programs import Program
 from crossdock_services.local.rabbitmq import RabbitMQ
@@ -27,6 +29,18 @@ def set_up_server(home: Home, name: ServerName, say: Callable[[str], None]) -> S
     if record != kept:
         home.save_server(name, record)
     return KINDS[name](home.path / name, program.prefix, record)
+
+
+def console_port(settings: Settings, say: Callable[[str], None]) -> int:
+    """The one that is set, or else one that the home keeps."""
+    home = Home(settings.home)
+    if not (port := settings.console_port):
+        kept = home.console_port()
+        port = choose_ports(["console"], {"console": kept} if kept else {}, _kept_ports(home), say)["console"]
+    elif is_listening(port, own_address(settings.console_host)):
+        raise CrossdockError(f"Port {port} is used by another program. Set CROSSDOCK_CONSOLE_PORT to a free one.")
+    home.save_console_port(port)
+    return port
 
 
 def _kept_ports(home: Home) -> set[int]:

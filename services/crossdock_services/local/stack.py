@@ -20,8 +20,16 @@ from crossdock_services.local.workers import full_scale, workers_of
 Say = Callable[[str], None]
 
 
-def up(settings: Settings, scale: Mapping[str, int], *, detach: bool = False, say: Say, tied: bool = False) -> None:
-    """Runs private servers and workers until a signal or `down`.
+def up(
+    settings: Settings,
+    scale: Mapping[str, int],
+    *,
+    detach: bool = False,
+    say: Say,
+    tied: bool = False,
+    when_ready: Callable[[], None] = lambda: None,
+) -> None:
+    """Runs private servers, workers and the console until a signal or `down`.
 
     With `detach` it returns once every worker is consuming. So does `tied`, whose stack also stops
     when the calling process ends.
@@ -38,7 +46,7 @@ def up(settings: Settings, scale: Mapping[str, int], *, detach: bool = False, sa
             say("Stopped the processes that an earlier start left behind.")
         launch = Launch(settings, counts, lock, follow=foreground)
     if foreground:
-        _stay(home, launch, say)
+        _stay(home, launch, say, when_ready)
     else:
         _leave_when_ready(home, launch, say, tied)
 
@@ -57,10 +65,11 @@ def down(settings: Settings) -> bool:
         return _sweep(home) or supervised
 
 
-def _stay(home: Home, launch: Launch, say: Say) -> None:
+def _stay(home: Home, launch: Launch, say: Say, when_ready: Callable[[], None]) -> None:
     with launch.stopping_on_signals():
         try:
             if launch.attend(say):
+                when_ready()
                 say("Crossdock is running. Press Ctrl-C to stop it.")
                 launch.attend(say)
         finally:
@@ -101,7 +110,7 @@ def _take_or_join(home: Home, lock: IO[str]) -> StackRecord | None:
 
 def _tell_running(settings: Settings, scale: Mapping[str, int], running: StackRecord, say: Say) -> None:
     say(f"Crossdock is already running in {settings.home}.")
-    if any(running.scale[stage] != count for stage, count in scale.items()):
+    if any(running.scale.get(stage) != count for stage, count in scale.items()):
         options = " ".join(f"--scale {stage}={count}" for stage, count in scale.items())
         say(f"It keeps its scale. To change it, run `crossdock down`, then `crossdock up --detach {options}`.")
     if running.servers != private_servers(settings):

@@ -12,12 +12,14 @@ from functools import partial
 from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging
 from crossdock.settings import Settings, read_settings
+from crossdock.stages import SERVE
 from crossdock_services.local.children import Children
-from crossdock_services.local.home import Home, StackRecord, find_endpoints, private_servers
+from crossdock_services.local.home import Home, StackRecord, find_endpoints, own_address, private_servers
 from crossdock_services.local.logfile import LogFile
-from crossdock_services.local.servers import set_up_server
+from crossdock_services.local.ports import is_listening
+from crossdock_services.local.servers import console_port, set_up_server
 from crossdock_services.local.tether import SupervisorEnd
-from crossdock_services.local.workers import workers_of
+from crossdock_services.local.workers import console_command, workers_of
 
 Work = Coroutine[None, None, object]
 
@@ -63,6 +65,9 @@ class Supervisor:
         if workers:
             self._say(f"Starting {len(workers)} worker{'s' * (len(workers) > 1)}…")
         starts = [self._children.start(worker.command, worker.is_consuming) for worker in workers]
+        if self._scale[SERVE]:
+            host, port = own_address(self._settings.console_host), console_port(self._settings, self._say)
+            starts.append(self._children.start(console_command(port), partial(is_listening, port, host)))
         await _until(asyncio.FIRST_EXCEPTION, starts)
 
     async def _stop(self) -> None:

@@ -1,11 +1,11 @@
-"""The worker processes that a scale asks for."""
+"""The processes that a scale asks for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from crossdock.errors import UsageError, suggest
-from crossdock.stages import STAGES
+from crossdock.stages import SERVE, STAGES
 from crossdock_services.local.children import Command
 from crossdock_services.local.home import Home
 from crossdock_services.local.processes import PYTHON, Ending, Rank
@@ -20,7 +20,7 @@ class Worker:
     def command(self) -> Command:
         return Command(
             self.health_file.stem,
-            [*PYTHON, "crossdock_services.cli", "worker", self.stage, "--health-file", self.health_file],
+            [*PYTHON, "crossdock_services.cli", "worker", self.stage, "--port=0", "--health-file", self.health_file],
             Ending(Rank.WORKER),
             tidy=lambda: self.health_file.unlink(missing_ok=True),
         )
@@ -33,15 +33,20 @@ def workers_of(home: Home, scale: Mapping[str, int]) -> list[Worker]:
     return [
         Worker(stage, home.run / f"{stage}-{number}.health")
         for stage, count in scale.items()
+        if stage != SERVE
         for number in range(1, count + 1)
     ]
+
+
+def console_command(port: int) -> Command:
+    return Command(SERVE, [*PYTHON, "crossdock_services.cli", SERVE, f"--port={port}"], Ending(Rank.WORKER))
 
 
 def full_scale(scale: Mapping[str, int]) -> dict[str, int]:
     """A count for every stage: one where none is given."""
     for stage, count in scale.items():
-        if stage not in STAGES:
+        if stage not in (*STAGES, SERVE):
             raise UsageError(f'There is no stage "{stage}". {suggest(stage, STAGES)}')
         if count < 0:
             raise UsageError(f"{stage} cannot have {count} workers. Give 0 or more.")
-    return {stage: scale.get(stage, 1) for stage in STAGES}
+    return {stage: scale.get(stage, 1) for stage in (*STAGES, SERVE)}

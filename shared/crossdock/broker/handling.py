@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 from structlog.contextvars import bind_contextvars
 
+from crossdock import meters
 from crossdock.broker import topology
 from crossdock.broker.envelopes import Envelope
 from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, Retries, Reveal, RunMessage, Triggered
@@ -79,6 +80,7 @@ class Handling:
             spent, message = message.outages, replace(message, outages=message.outages + 1)
         if not retry.allows(failure.category, spent):
             return await self._park(envelope, message, failure)
+        meters.retries[getattr(message, "job", "")] += len(message.records) if isinstance(message, Batch) else 1
         log.warning("retrying", retry=envelope.retries + 1, error=failure.error)
         return await self._again(message, envelope.retries + 1, retry.delay(spent))
 
@@ -94,6 +96,7 @@ class Handling:
         if leftover.unreached:
             await self._again(afresh.only(set(leftover.unreached)), spent, 0)
         if again:
+            meters.retries[batch.job] += len(again)
             log.warning("retrying", retry=spent + 1, records=len(again), error=next(iter(again.values())).error)
             await self._again(afresh.only(again), spent + 1, batch.retry.delay(spent))
         if exhausted := [each for each in leftover.failures if each.position not in again]:

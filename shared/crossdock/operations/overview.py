@@ -101,7 +101,7 @@ async def records_over_time(site: Site, span: Span, job: str | None = None) -> l
 async def pipeline(site: Site) -> Pipeline:
     depths = {queue.name: queue.messages for queue in await status.queues(site)}
     async with site.store.connection() as db:
-        alive, rates = [each.stage for each in await workers.connected(db)], await tallies.rates(db)
+        alive, rates = [each.stage for each in await workers.connected(db)], await workers.rates(db)
     stages = [
         StageState(it, depths.get(topology.stage_queue(it), 0), alive.count(it), round(rates.get(it, 0), 1))
         for it in STAGES

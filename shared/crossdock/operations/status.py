@@ -1,13 +1,40 @@
 """Which workers are alive, and what waits for them."""
 
+from dataclasses import dataclass
+
 from crossdock.broker import topology
 from crossdock.broker.publisher import Depth
 from crossdock.checking import parse
 from crossdock.config.models import Job
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
-from crossdock.store import configuration, workers
+from crossdock.store import configuration, letterbox, runs, tallies, workers
 from crossdock.store.workers import Worker
+
+
+@dataclass(frozen=True)
+class Figures:
+    """For monitoring. Each is by the job's name, which is empty for dead letters of no job."""
+
+    stages: list[str]
+    """One for each worker."""
+    pending: dict[str, int]
+    unfinished: dict[str, int]
+    since_success: dict[str, float]
+    records: dict[tuple[str, str], int]
+
+
+async def figures(site: Site) -> Figures:
+    async with site.store.connection() as db:
+        jobs, pending = await configuration.each(db, "job"), await letterbox.pending_by_job(db)
+        unfinished = await runs.unfinished_by_job(db)
+        return Figures(
+            [each.stage for each in await workers.connected(db)],
+            {"": pending.get(None, 0)} | {job.name: pending.get(job.id, 0) for job in jobs},
+            {job.name: len(unfinished.get(job.id, ())) for job in jobs},
+            await runs.seconds_since_success(db),
+            await tallies.totals(db),
+        )
 
 
 async def live_workers(site: Site) -> list[Worker]:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from crossdock import exactjson
+from crossdock import exactjson, meters, traces
 from crossdock.broker.messages import Reply
 from crossdock.logs import log
 from crossdock.runs import reports, sending, settling, starting
@@ -63,6 +63,7 @@ async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
     status, progress = "cancelled" if cancelled else reports.verdict(state.counts, state.error), Progress.of(state)
     await steps.set_status(db, step.id, status)
     await seen.forget(db, step.id)
+    meters.passed["finalize"] += state.counts["read"]
     if cancelled or state.error:
         return
     if step.scopes[0].mode == "replay":
@@ -106,6 +107,7 @@ async def _announce(site: Site, db: Db, run_id: str) -> bool:
             for reply in msgspec.convert(run.replies, list[Reply]):
                 await site.broker.reply(reply, exactjson.encode(report))
             await runs.mark_announced(db, run.id)
+            traces.whole_run(run.id, run.job_name, run.status, run.created_at, run.finished_at, report.counts)
             log.info("run finished", job=run.job_name, correlationId=run.id, status=run.status, **report.counts)
     return True
 

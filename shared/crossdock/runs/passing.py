@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from crossdock import exactjson, limits
+from crossdock import exactjson, limits, meters
 from crossdock.broker.messages import Batch, Failure, Leftover
 from crossdock.errors import CrossdockError, PermanentError
 from crossdock.logs import log
@@ -37,6 +37,7 @@ async def pass_on(
                 if page := await pages.lock(db, step.id, batch.page):
                     await settle(db, step, page, filtered)
             await site.broker.nudge(step.run_id, step.job_name)
+    meters.passed[batch.stage] += len(positions) + len(filtered)
     log.info(
         "batch done",
         page=batch.page,

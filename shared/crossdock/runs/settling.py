@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from crossdock import exactjson, limits
+from crossdock import exactjson, limits, meters
 from crossdock.broker.messages import FailedRecords, Failure
 from crossdock.errors import CrossdockError
 from crossdock.keys import key_fields
@@ -17,7 +17,7 @@ from crossdock.runs.references import Ids
 from crossdock.runs.step import Step
 from crossdock.store import ledger, letters, pages, steps
 from crossdock.store.database import Db
-from crossdock.store.ledger import Outcome, Result
+from crossdock.store.ledger import COUNTED, Outcome, Result
 from crossdock.store.letters import Letter, Origin
 from crossdock.store.pages import Page
 
@@ -87,6 +87,7 @@ async def _close(
     counts["read"] -= counts[Outcome.DROPPED.word]
     await pages.save_outcomes(db, page)
     await steps.add_counts(db, step.id, counts, file, filed)
+    meters.outcomes.update({(step.job_name, it.word): counts[it.word] for it in COUNTED if counts[it.word]})
 
 
 async def _references(db: Db, step: Step, raws: Iterable[bytes]) -> Ids:

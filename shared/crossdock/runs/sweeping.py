@@ -10,7 +10,7 @@ from crossdock.runs import doubts
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
-from crossdock.store import claims, letters, locks, pages, runs, steps, tallies
+from crossdock.store import claims, letters, locks, pages, runs, steps, tallies, workers
 from crossdock.store.database import Db
 
 # Work that is late because the queues are long is not lost. It is sent again only this much later.
@@ -47,6 +47,7 @@ async def sweep(site: Site) -> None:
         await runs.prune(db, history)
         await letters.prune(db, history)
         await tallies.prune(db, max(history, timedelta(days=31)))
+        await workers.prune(db)
 
 
 async def _recover(site: Site, db: Db) -> None:

@@ -110,6 +110,14 @@ async def find(db: Db, texts: Sequence[str]) -> list[asyncpg.Record]:
     )
 
 
+async def holders(db: Db, lane: int, target_ids: Sequence[str]) -> dict[str, str]:
+    """For each of these ids, a key that has been delivered to it and has not left the source."""
+    sql = (
+        f"select target_id, key from ledger where lane_id = $1 and target_id = any($2) and outcome <> {Outcome.REMOVED}"
+    )
+    return {row[0]: row[1] for row in await db.fetch(sql, lane, target_ids)}
+
+
 async def sharing_ids(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
     """Those whose target id also belongs to a key that is not among them, and has not been removed."""
     rows = await db.fetch(

@@ -76,6 +76,11 @@ async def unfinished_by_job(db: Db) -> dict[int, list[str]]:
     return {row[0]: row[1] for row in await db.fetch(sql)}
 
 
+async def seconds_since_success(db: Db) -> dict[str, float]:
+    sql = "select name, extract(epoch from now() - coalesce(succeeded_at, created_at))::float from jobs"
+    return {row[0]: row[1] for row in await db.fetch(sql)}
+
+
 async def successes_by_job(db: Db) -> dict[str, datetime | None]:
     return {row[0]: row[1] for row in await db.fetch("select name, succeeded_at from jobs")}
 

@@ -1,4 +1,4 @@
-"""The tables tallies and worker_rates: records by the hour, and by the second."""
+"""The table tallies: the records of finished runs, by job and hour."""
 
 from datetime import datetime, timedelta
 
@@ -9,15 +9,14 @@ from crossdock.store.ledger import COUNTED
 
 WORDS = [outcome.word for outcome in COUNTED]
 SUMS = ", ".join(f"sum({word})::bigint as {word}" for word in WORDS)
-RATE_LIFE = timedelta(seconds=10)
+ADDING = f"on conflict (hour, job_id) do update set {', '.join(f'{it} = old.{it} + excluded.{it}' for it in WORDS)}"
 
 
 async def add_run(db: Db, run: str) -> None:
     await db.execute(
         f"""insert into tallies as old
             select date_trunc('hour', now(), 'UTC'), job_id, {SUMS} from runs join steps on run_id = runs.id
-            where runs.id = $1 and read > 0 group by job_id
-            on conflict (hour, job_id) do update set {", ".join(f"{it} = old.{it} + excluded.{it}" for it in WORDS)}""",
+            where runs.id = $1 and read > 0 group by job_id {ADDING}""",
         run,
     )
 
@@ -32,18 +31,16 @@ async def since(db: Db, start: datetime, width: timedelta, job: int | None) -> l
     )
 
 
+async def totals(db: Db) -> dict[tuple[str, str], int]:
+    """By job and outcome, since the job was made."""
+    rows = await db.fetch(f"select name, {SUMS} from jobs left join tallies on job_id = jobs.id group by name")
+    return {(row["name"], word): row[word] or 0 for row in rows for word in WORDS}
+
+
 async def prune(db: Db, age: timedelta) -> None:
-    await db.execute("delete from tallies where hour < now() - $1::interval", age)
-    await db.execute("delete from worker_rates where at < now() - $1::interval", RATE_LIFE)
-
-
-async def save_rate(db: Db, worker: str, stage: str, rate: float) -> None:
-    sql = """
-        insert into worker_rates values ($1, $2, $3, now())
-        on conflict (worker) do update set rate = excluded.rate, at = excluded.at"""
-    await db.execute(sql, worker, stage, rate)
-
-
-async def rates(db: Db) -> dict[str, float]:
-    sql = "select stage, sum(rate) from worker_rates where at > now() - $1::interval group by stage"
-    return {row[0]: row[1] for row in await db.fetch(sql, RATE_LIFE)}
+    """Old hours go into one row for each job, so that its totals never fall."""
+    await db.execute(
+        f"""with gone as (delete from tallies where hour > 'epoch' and hour < now() - $1::interval returning *)
+            insert into tallies as old select timestamptz 'epoch', job_id, {SUMS} from gone group by job_id {ADDING}""",
+        age,
+    )

@@ -13,6 +13,8 @@ class Worker:
     stage: str
     pid: int
     host: str
+    url: str | None = None
+    """Where it offers /healthz and /metrics."""
 
 
 def connection_name(stage: Stage) -> str:
@@ -21,9 +23,26 @@ def connection_name(stage: Stage) -> str:
 
 async def connected(db: Db) -> list[Worker]:
     rows = await db.fetch(
-        """select distinct regexp_match(application_name, $1) from pg_stat_activity
+        """select distinct regexp_match(application_name, $1), url
+           from pg_stat_activity left join heartbeats on worker = application_name
            where datname = current_database() and application_name ~ $1""",
         rf"^crossdock ({'|'.join(STAGES)}) (\d+) (.*)$",
     )
-    found = [Worker(stage, int(pid), host) for ((stage, pid, host),) in rows]
+    found = [Worker(stage, int(pid), host, url) for (stage, pid, host), url in rows]
     return [worker for stage in STAGES for worker in found if worker.stage == stage]
+
+
+async def beat(db: Db, stage: Stage, rate: float, url: str | None) -> None:
+    sql = """
+        insert into heartbeats values (current_setting('application_name'), $1, $2, $3, now())
+        on conflict (worker) do update set rate = excluded.rate, url = excluded.url, at = excluded.at"""
+    await db.execute(sql, stage, rate, url)
+
+
+async def rates(db: Db) -> dict[str, float]:
+    sql = "select stage, sum(rate) from heartbeats where at > now() - interval '10 seconds' group by stage"
+    return {row[0]: row[1] for row in await db.fetch(sql)}
+
+
+async def prune(db: Db) -> None:
+    await db.execute("delete from heartbeats where at < now() - interval '1 hour'")

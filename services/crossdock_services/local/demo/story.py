@@ -16,6 +16,7 @@ from rich.text import Text
 from crossdock.errors import CrossdockError
 from crossdock.settings import read_settings
 from crossdock_services.cli.main import main
+from crossdock_services.cli.session import sign_in_link
 from crossdock_services.cli.terminal import plain, say, show
 from crossdock_services.local import stack
 from crossdock_services.local.home import Endpoints, find_endpoints
@@ -32,7 +33,7 @@ def tell(keep: bool) -> None:
     os.environ["CROSSDOCK_HOME"] = str(folder / "home")
     settings, kept = read_settings(), False
     try:
-        _chapter("Starting PostgreSQL, RabbitMQ and the five workers")
+        _chapter("Starting PostgreSQL, RabbitMQ, the five workers and the console")
         stack.up(settings, {}, say=say, detach=keep, tied=not keep)
         endpoints = find_endpoints(settings)
         _story(folder, endpoints)
@@ -41,10 +42,10 @@ def tell(keep: bool) -> None:
         if not kept:
             stack.down(settings)
     if kept:
-        return _invite(folder, endpoints)
+        return _invite(folder, endpoints, sign_in_link(settings)[1])
     shutil.rmtree(settings.home)
     show("", f"All is stopped again. The configuration and the files are in {folder}.")
-    return show("To look around in a running Crossdock, use `crossdock demo --keep`.")
+    return show("To look around in the console, use `crossdock demo --keep`.")
 
 
 def _story(folder: Path, endpoints: Endpoints) -> None:
@@ -85,10 +86,13 @@ def _story(folder: Path, endpoints: Endpoints) -> None:
             show(plain(f"  … {len(lines) - 3} more lines", "dim"))
 
 
-def _invite(folder: Path, endpoints: Endpoints) -> None:
+def _invite(folder: Path, endpoints: Endpoints, link: str) -> None:
     login, command = urlsplit(endpoints.amqp_url), shlex.quote(sys.argv[0])
     _chapter("The demo is still running")
     show(
+        "This link signs you in to the console, once:",
+        f"  {link}",
+        "",
         f"RabbitMQ's management page is at {endpoints.management_url}",
         f"Sign in as {login.username}, with the password in the broker's URL that `status` prints below.",
         f'There, publishing {{"job": "{JOB}"}} to the exchange crossdock with the key ingest starts a run.',
@@ -96,6 +100,7 @@ def _invite(folder: Path, endpoints: Endpoints) -> None:
         f"  export CROSSDOCK_HOME={shlex.quote(str(folder / 'home'))}",
         f"  {command} status --show-secrets",
         f"  {command} runs list",
+        f"  {command} user link",
         f"  {command} down",
     )
 

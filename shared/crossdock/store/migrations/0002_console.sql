@@ -41,8 +41,8 @@ create table audit (
 
 alter table runs add started_by text;
 
--- These outlast the history of runs.
-alter table jobs add succeeded_at timestamptz;
+-- This outlasts the history of runs.
+alter table jobs add succeeded_at timestamptz, add created_at timestamptz not null default now();
 update jobs set succeeded_at = (
     select max(finished_at) from runs where job_id = jobs.id and status = 'success' and exclusive);
 
@@ -63,10 +63,11 @@ select date_trunc('hour', finished_at, 'UTC'), job_id,
        sum(created), sum(updated), sum(unchanged), sum(removed), sum(filtered), sum(failed)
 from runs join steps on run_id = runs.id where finished_at is not null group by 1, 2;
 
-create unlogged table worker_rates (
-    worker text primary key,
+create unlogged table heartbeats (
+    worker text primary key,     -- as it names its connections
     stage text not null,
     rate real not null,          -- records a second
+    url text,
     at timestamptz not null
 );
 

@@ -1,0 +1,148 @@
+"""How a worker is doing: its heartbeat, its health file, and its /healthz and /metrics."""
+
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, Histogram, MetricsHandler, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from crossdock import meters, traces
+from crossdock.broker.consumer import Consumer, pause
+from crossdock.broker.messages import Batch, Triggered
+from crossdock.errors import AwayError, CrossdockError
+from crossdock.runs.site import Site
+from crossdock.stages import Stage
+from crossdock.store import workers
+from crossdock_services.listening import cannot_listen, family_of, url_of
+
+T = TypeVar("T")
+
+HEARTBEAT_SECONDS, STALE_SECONDS, BEATS_PER_RATE = 2, 15, 4
+BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600)
+
+
+class Vitals:
+    def __init__(self, stage: Stage, health_file: Path | None) -> None:
+        self._stage, self._file = stage, health_file
+        self._healthy_until, self._url = 0.0, ""
+        self._samples = deque([(time.monotonic(), 0)], BEATS_PER_RATE)
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        about = "Time spent on one message."
+        times = Histogram("crossdock_stage_seconds", about, ["stage"], buckets=BUCKETS, registry=self.registry)
+        self._times = times.labels(stage)
+
+    @property
+    def is_healthy(self) -> bool:
+        return time.monotonic() < self._healthy_until
+
+    def watching(self, handler: Callable[[Any], Awaitable[T]]) -> Callable[[Any], Awaitable[T]]:
+        async def watched(message: Any) -> T:
+            about = message.trigger if isinstance(message, Triggered) else message
+            facts: traces.Attributes = {
+                "message": type(message).__name__,
+                "records": len(message.records) if isinstance(message, Batch) else 0,
+            }
+            with self._times.time(), traces.span(self._stage, getattr(about, "correlation_id", None), facts):
+                return await handler(message)
+
+        return watched
+
+    def collect(self) -> Iterator[Metric]:
+        outcomes = CounterMetricFamily(
+            "crossdock_records", "Records settled here.", labels=["crossdock_job", "outcome"]
+        )
+        for labels, count in list(meters.outcomes.items()):
+            outcomes.add_metric(labels, count)
+        retries = CounterMetricFamily(
+            "crossdock_retries", "Records and reads tried again.", labels=["stage", "crossdock_job"]
+        )
+        for job, count in list(meters.retries.items()):
+            retries.add_metric([self._stage, job], count)
+        passed = CounterMetricFamily("crossdock_stage_records", "Records that passed this stage.", labels=["stage"])
+        passed.add_metric([self._stage], self._passed)
+        healthy = GaugeMetricFamily(
+            "crossdock_worker_healthy", "1 while it consumes and has its store.", labels=["stage"]
+        )
+        healthy.add_metric([self._stage], self.is_healthy)
+        yield from (outcomes, retries, passed, healthy)
+
+    @property
+    def _passed(self) -> int:
+        return sum(list(meters.outcomes.values())) if self._stage == "execute" else meters.passed[self._stage]
+
+    async def beat(self, site: Site, consumer: Consumer) -> None:
+        """It also keeps one connection to the store open, by which `status` knows of the worker."""
+        while not site.stopping.is_set():
+            was_consuming = consumer.is_consuming
+            self._mark(was_consuming and await self._report(site))
+            await pause(site.stopping, HEARTBEAT_SECONDS if was_consuming else 0.05)
+        self._mark(False)
+
+    async def _report(self, site: Site) -> bool:
+        (then, before), now, passed = self._samples[0], time.monotonic(), self._passed
+        self._samples.append((now, passed))
+        try:
+            async with site.store.connection() as db:
+                await workers.beat(db, self._stage, (passed - before) / (now - then), self._url or None)
+        except AwayError:
+            return False
+        return True
+
+    def _mark(self, is_healthy: bool) -> None:
+        self._healthy_until = time.monotonic() + STALE_SECONDS if is_healthy else 0
+        try:
+            if self._file:
+                self._file.touch() if is_healthy else self._file.unlink(missing_ok=True)
+        except OSError as error:
+            raise CrossdockError(f"The health file {self._file} cannot be written: {error.strerror}.") from None
+
+    @contextmanager
+    def served(self, host: str, port: int) -> Iterator[None]:
+        """In a thread, so that a worker whose loop is stuck still answers that it is unhealthy."""
+        with _Server(self, host, port) as server:
+            self._url = url_of(socket.gethostname() if host in ("0.0.0.0", "::") else host, server.server_port)
+            threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+            try:
+                yield
+            finally:
+                server.shutdown()
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, vitals: Vitals, host: str, port: int) -> None:
+        self.vitals, self.address_family = vitals, family_of(host)
+        try:
+            super().__init__((host, port), _Handler)
+        except OSError as error:
+            raise cannot_listen(host, port, error) from None
+
+    def handle_error(self, *_: object) -> None:
+        """A scraper that hangs up is nothing to log."""
+
+
+class _Handler(MetricsHandler):
+    server: _Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        path, self.registry = self.path.partition("?")[0], self.server.vitals.registry
+        if path == "/metrics":
+            return super().do_GET()
+        if path != "/healthz":
+            return self._answer(404, "There is only /healthz and /metrics.")
+        return self._answer(200, "ok") if self.server.vitals.is_healthy else self._answer(503, "not consuming")
+
+    def _answer(self, status: int, text: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain")
+        self.end_headers()
+        self.wfile.write(f"{text}\n".encode())
