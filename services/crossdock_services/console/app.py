@@ -1,7 +1,5 @@
 """Puts the routes, the guards and the handling of errors together."""
 
-from importlib.metadata import version
-
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -15,7 +13,7 @@ from crossdock_services.console.refusals import Refusal
 
 
 def make_app(site: Site) -> ASGIApp:
-    app = FastAPI(title="Crossdock", version=version("crossdock"), docs_url=None, redoc_url=None)
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
     for router in (api.router, probes.router, pages.router):
         app.include_router(router)

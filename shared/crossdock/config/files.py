@@ -23,7 +23,7 @@ def json_files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def read_json(path: Path, limit: int = limits.CONFIGURATION_BYTES) -> Any:
     try:
-        return _parse(read_bytes(path, limit))
+        return parse_json(read_bytes(path, limit))
     except ValueError as error:
         raise ConfigurationError([Problem((), str(error), str(path))]) from None
 
@@ -41,7 +41,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def _parse(data: bytes) -> Any:
+def parse_json(data: bytes, subject: str = "the file") -> Any:
     try:
         value = json.loads(data, parse_float=Decimal, parse_constant=no_constant, object_pairs_hook=_object)
         if limits.is_too_deep(value):
@@ -50,11 +50,11 @@ def _parse(data: bytes) -> Any:
     except json.JSONDecodeError as error:
         raise ValueError(_syntax(error)) from None
     except UnicodeError:
-        raise ValueError("the file is not valid UTF-8 text. Save it as UTF-8.") from None
+        raise ValueError(f"{subject} is not valid UTF-8 text. Save it as UTF-8.") from None
     except ArithmeticError:
-        raise ValueError("the file holds a number with too large an exponent. Correct it.") from None
+        raise ValueError(f"{subject} holds a number with too large an exponent. Correct it.") from None
     except RecursionError:
-        raise ValueError(f"the file is {limits.TOO_DEEP}.") from None
+        raise ValueError(f"{subject} is {limits.TOO_DEEP}.") from None
     return value
 
 

@@ -1,5 +1,27 @@
-"""The JSON API."""
+"""The JSON API, and its description."""
 
-from fastapi import APIRouter
+from functools import cache
 
-router = APIRouter(prefix="/api/v1")
+from fastapi import Response
+
+from crossdock import exactjson
+from crossdock_services.console.api import access
+from crossdock_services.console.api.description import describe
+from crossdock_services.console.api.routes import router_of
+
+TOPICS = [
+    access.routes,
+]
+ROUTES = [route for topic in TOPICS for route in topic.each]
+
+router = router_of(ROUTES)
+
+
+@cache
+def _description() -> bytes:
+    return exactjson.encode(describe(ROUTES))
+
+
+@router.get("/openapi.json")
+async def openapi() -> Response:
+    return Response(_description(), media_type="application/json")
