@@ -19,6 +19,7 @@ from crossdock.entities import ENTITIES, Entity
 from crossdock.entities.fields import fields_of
 from crossdock.errors import PermanentError
 from crossdock.mapping import coercion, spec
+from crossdock.mapping.badvalue import Ruled
 from crossdock.mapping.expressions import calls, comparisons, filters, syntax, terms
 from crossdock.mapping.plan import compile_plan
 from crossdock.mapping.transformers.registry import BUILT_IN
@@ -132,7 +133,7 @@ def _result(rule, raw, field="extra.out", **settings):
     try:
         value = plan.to_canonical(raw)
     except PermanentError as error:
-        return f"fails: {code(error.bad.value)} {error.bad.cause}"
+        return f"fails: {'' if isinstance(error.bad, Ruled) else code(error.bad.value) + ' '}{error.bad.cause}"
     for step in field.split("."):
         value = value.get(step, ...) if isinstance(value, dict) else ...
     return "left out" if value is ... else code(value)

@@ -84,11 +84,12 @@ def _path(entity: type[BaseModel]) -> Schema:
 
 
 def _patterns(model: type[BaseModel]) -> Iterator[str]:
-    """The paths that cannot be listed: into a free object, through a position, or with a variable."""
+    """The paths that cannot be listed: into a free object or a list, or with a variable."""
     for path, field in paths_of(model):
         if field.holds is dict:
             yield rf"^{re.escape(path)}\."
         elif field.is_list:
             inner = "|".join(re.escape(each) for each, _ in paths_of(field.part)) if field.part else ""
+            yield from [rf"^{re.escape(path)}\.({inner})$"] if inner else []
             yield rf"^{re.escape(path)}\.-?[0-9]+" + (rf"(\.({inner}))?$" if inner else "$")
     yield VARIABLE

@@ -15,7 +15,7 @@ from pydantic_core import core_schema
 
 from crossdock.authoring.entityschema import VARIABLE, Schema, entity_definitions, ref
 from crossdock.config.models import File, Job, Mapping
-from crossdock.connectors.protocols import Connector
+from crossdock.connectors.protocols import Connector, Source
 from crossdock.connectors.registry import models_of, usable
 from crossdock.entities import ENTITIES
 from crossdock.mapping.spec import Normalization, Rule, Step, Transformation
@@ -129,6 +129,8 @@ def _describe_mapping(defined: _Definitions, connectors: list[Connector]) -> Non
     # A mapping does not name its connectors, so the keys of any one of them will do.
     defined.narrow(Mapping, "extraction", *(defined.ref(it.source.extraction) for it in connectors if it.source))
     defined.narrow(Mapping, "execution", *(defined.ref(it.target.execution) for it in connectors if it.target))
+    for side in (side for it in connectors for side in (it.source, it.target) if side and side.defaults):
+        _make_optional(defined.of(side.extraction if isinstance(side, Source) else side.execution))
     writers = [it.source.writer for it in connectors if it.source and it.source.writer]
     defined.narrow(Mapping, "writeback", *(defined.ref(it.writeback) for it in writers), NULL)
     defined.narrow(Mapping, "normalization", defined.ref(Normalization), NULL)
@@ -137,6 +139,13 @@ def _describe_mapping(defined: _Definitions, connectors: list[Connector]) -> Non
     defined.of(Mapping)["allOf"] = [
         _where("entityType", _any_case([name]), ref(f"{model.__name__}.mapping")) for name, model in ENTITIES.items()
     ]
+
+
+def _make_optional(block: Schema) -> None:
+    """Defaults give what is left out, and null removes one of them."""
+    block.pop("required", None)
+    for key, form in block["properties"].items():
+        block["properties"][key] = {"description": form.pop("description", ""), "anyOf": [form, NULL]}
 
 
 def _describe_transform(defined: _Definitions, transformers: dict[str, type[Transformer]]) -> None:

@@ -77,7 +77,7 @@ async def unfinished_by_job(db: Db) -> dict[int, list[str]]:
 
 
 async def seconds_since_success(db: Db) -> dict[str, float]:
-    sql = "select name, extract(epoch from now() - coalesce(succeeded_at, created_at))::float from jobs"
+    sql = "select name, extract(epoch from now() - coalesce(succeeded_at, made_at))::float from jobs"
     return {row[0]: row[1] for row in await db.fetch(sql)}
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from crossdock.errors import PermanentError
 from crossdock.mapping.shape import ListOf
-from unit.mapping.plans import LINES, item_plan, mapped, order_plan, result
+from unit.mapping.plans import LINES, item_plan, mapped, order_plan, problems, result
 
 ORDER = {"id": 1, "details": [{"sku": "A", "qty": 2, "price": "1.50"}, {"sku": "B", "qty": 0, "price": 4}]}
 LINE_SHAPE = {"itemCode": None, "quantity": None, "unitPrice": None}
@@ -218,3 +218,36 @@ def test_a_list_that_multiplies_its_record_fails_it(rule):
 def test_a_single_object_is_its_own_first_and_last_element():
     paths = ("extra.v.0.sku", "extra.v.-1.sku", "extra.v.1.sku")
     assert [result(path, {"sku": "A"}) for path in paths] == ["A", "A", None]
+
+
+def test_a_rule_can_fail_its_record_in_words_of_its_own():
+    rule = [{"when": "extra.v > 1", "fail": "{name} costs {extra.v * 2}, which is too much."}, "extra.v"]
+    assert result(rule, 1) == 1
+    with pytest.raises(PermanentError, match=r"^out: Bolt costs 3\.00, which is too much\.$"):
+        result(rule, Decimal("1.50"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "problem"),
+    [
+        ({"fail": "Never."}, 'has a "when"'),
+        ({"when": "code", "fail": "No.", "from": "code"}, "no other key"),
+        ({"when": "code", "fail": "{nmae}"}, 'Did you mean "name"?'),
+    ],
+)
+def test_a_faulty_fail_is_reported(rule, problem):
+    [found] = problems(item_plan, payload={"out": rule})
+    assert problem in found
+
+
+@pytest.mark.parametrize(
+    ("order", "total"),
+    [
+        ({"lines": [{"quantity": 2, "unitPrice": 5, "discountPercent": 10}], "shipping": 4, "fees": 1, "tax": 2}, 16),
+        ({"lines": [{"quantity": 1, "total": 10}], "discount": 3, "tax": 2, "taxIncluded": True}, 7),
+        ({"lines": [{"quantity": 1, "total": 8, "discount": 2, "tax": 1}], "discount": 3, "shippingTax": 1}, 9),
+        ({}, 0),
+    ],
+)
+def test_an_orders_parts_add_up_with_each_discount_counted_once(order, total):
+    assert result({"from": "extra.v", "transform": "orderTotal"}, order) == total

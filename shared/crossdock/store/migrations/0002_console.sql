@@ -42,7 +42,7 @@ create table audit (
 alter table runs add started_by text;
 
 -- This outlasts the history of runs.
-alter table jobs add succeeded_at timestamptz, add created_at timestamptz not null default now();
+alter table jobs add succeeded_at timestamptz, add made_at timestamptz not null default now();
 update jobs set succeeded_at = (
     select max(finished_at) from runs where job_id = jobs.id and status = 'success' and exclusive);
 

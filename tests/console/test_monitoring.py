@@ -1,0 +1,115 @@
+import signal
+import sys
+
+import httpx
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from prometheus_client.parser import text_string_to_metric_families
+
+from crossdock.stages import STAGES
+from support.console import Console
+from support.scripted import Answer, Scripted
+from support.servers import free_port
+from support.systems import eventually, goods
+
+OFFERING = [
+    sys.executable,
+    "-c",
+    "import sys; from crossdock_services.cli.main import main; main(sys.argv[1:] + ['--port=0'])",
+]
+
+
+def get(url):
+    return httpx.get(url, trust_env=False)
+
+
+def scraped(*urls):
+    """Gives a function that adds up the samples with a name and some labels."""
+    texts = (get(f"{url}/metrics").text for url in urls)
+    samples = [sample for text in texts for family in text_string_to_metric_families(text) for sample in family.samples]
+
+    def total(name, **labels):
+        found = [it.value for it in samples if it.name == f"crossdock_{name}" and labels.items() <= it.labels.items()]
+        return sum(found) if found else None
+
+    return total
+
+
+@pytest.fixture(scope="module")
+def collector():
+    with Scripted() as server:
+        server.script = lambda call, usual: Answer(200, b"")
+        yield server
+
+
+@pytest.fixture(scope="module")
+def watched(spare, collector):
+    spare.start(*STAGES, command=OFFERING, OTEL_EXPORTER_OTLP_ENDPOINT=collector.url, OTEL_BSP_SCHEDULE_DELAY="50")
+    with Console(spare) as console:
+        yield console
+
+
+@pytest.fixture
+def partial_run(watched, erp, drop):
+    erp.stock(10)
+    erp.execute("update goods set name = null where id <= 3")
+    return watched.deployment.run(watched.deployment.job(erp.profile, drop, goods()), status=3)
+
+
+def workers(console):
+    return {each["stage"]: each["url"] for each in console.deployment.json("status")["workers"]}
+
+
+def test_each_worker_counts_its_records_retries_and_time(watched, partial_run):
+    total, job = scraped(*workers(watched).values()), {"crossdock_job": partial_run["job"]}
+    assert [total("records_total", outcome=it, **job) for it in ("created", "failed")] == [7, 3]
+    assert total("retries_total", stage="normalize", **job) == 3
+    assert all(total("stage_seconds_count", stage=stage) for stage in STAGES)
+    assert all(total("stage_records_total", stage=stage) >= 7 for stage in STAGES)
+    assert total("worker_healthy") == 5
+
+
+def test_serve_tells_of_jobs_from_the_store_and_its_totals_outlast_the_history(watched, partial_run):
+    deployment, job = watched.deployment, {"crossdock_job": partial_run["job"]}
+    deployment.store.execute("update crossdock.jobs set made_at = now() - interval '1 day'")
+    deployment.store.execute("update crossdock.tallies set hour = hour - interval '1 year' where hour > 'epoch'")
+    eventually(lambda: not deployment.store.value("select count(*) from crossdock.tallies where hour > 'epoch'"))
+    total = scraped(watched.url)
+    assert [total("finished_records_total", outcome=it, **job) for it in ("created", "failed")] == [7, 3]
+    assert (total("dead_letters_pending", **job), total("workers"), total("broker_up")) == (3, 5, 1)
+    assert total("seconds_since_success", **job) >= 86400
+    deployment.run(partial_run["job"])
+    assert scraped(watched.url)("seconds_since_success", **job) < 3600
+
+
+def test_prometheus_can_discover_the_workers(watched):
+    [group] = get(f"{watched.url}/metrics/targets").json()
+    assert {f"http://{each}" for each in group["targets"]} == set(workers(watched).values())
+    assert {get(f"http://{each}/healthz").status_code for each in group["targets"]} == {200}
+
+
+def test_one_trace_follows_a_run_through_the_five_stages(collector, partial_run):
+    def spans():
+        batches = (
+            it for call in collector.calls for it in ExportTraceServiceRequest.FromString(call.content).resource_spans
+        )
+        every = (span for batch in batches for scope in batch.scope_spans for span in scope.spans)
+        found = [
+            it for it in every if partial_run["correlationId"] in (each.value.string_value for each in it.attributes)
+        ]
+        return {it.name for it in found} == {*STAGES, f"run {partial_run['job']}"} and found
+
+    found = eventually(spans)
+    [root] = [each for each in found if not each.parent_span_id]
+    assert {each.trace_id for each in found} == {root.trace_id}
+    assert {each.parent_span_id for each in found if each is not root} == {root.span_id}
+
+
+def test_a_worker_without_its_broker_says_that_it_is_unhealthy(own, closed_port):
+    port = free_port()
+    words = [*OFFERING[:-1], OFFERING[-1].replace("--port=0", f"--port={port}")]
+    worker = own.spawn("normalize", command=words, CROSSDOCK_AMQP_URL=f"amqp://127.0.0.1:{closed_port}/")
+    worker.wait_for("waiting for a server")
+    assert get(f"http://127.0.0.1:{port}/healthz").status_code == 503
+    assert scraped(f"http://127.0.0.1:{port}")("worker_healthy") == 0
+    assert worker.stop(signal.SIGTERM) == 0
