@@ -19,6 +19,10 @@ class RefusalError(PermanentError):
     """The database will not do this, and stays usable. Of several rows, one may be to blame."""
 
 
+class AbsentError(PermanentError):
+    """The database has no table or routine of that name."""
+
+
 class LostError(TransientError):
     """The connection broke, so what became of the last statement is not known."""
 
@@ -64,7 +68,7 @@ def _sentence(text: str) -> str:
 
 
 def no_such(thing: str, name: str, known: Iterable[str]) -> CrossdockError:
-    return PermanentError(f'The database has no {thing} "{name}". {suggest(name, known)}')
+    return AbsentError(f'The database has no {thing} "{name}". {suggest(name, known)}')
 
 
 def unfit_cursor(column: Column) -> CrossdockError:
