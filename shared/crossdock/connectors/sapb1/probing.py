@@ -3,6 +3,7 @@
 from crossdock.connectors.context import Context
 from crossdock.connectors.database import opening
 from crossdock.connectors.sapb1.profile import SapProfile
+from crossdock.connectors.sapb1.reading.database import DatabaseRoute
 from crossdock.connectors.sapb1.session import ServiceLayer
 
 
@@ -14,4 +15,5 @@ async def probe(profile: SapProfile, context: Context) -> str:
         answers.append(" ".join(filter(None, ("SAP Business One", version, f"with company {profile.company_db}"))))
     if profile.database:
         answers.append(await opening.probe(profile.database, context))
+        await DatabaseRoute(profile.database, context).check()
     return ", and ".join(answers)

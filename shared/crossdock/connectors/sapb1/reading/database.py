@@ -1,0 +1,111 @@
+"""Reads from the company's database, and never writes to it."""
+
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.context import Context
+from crossdock.connectors.database import opening
+from crossdock.connectors.database.failures import AbsentError
+from crossdock.connectors.database.settings import Child, SqlExtraction, SqlProfile
+from crossdock.connectors.reading import Chunk, SourceRecord
+from crossdock.connectors.sapb1.reading.resources import RESOURCES
+from crossdock.connectors.sapb1.reading.route import Rows
+from crossdock.connectors.sapb1.reading.schema import Columns, Part, Record
+from crossdock.connectors.sapb1.reading.selection import Selection
+from crossdock.connectors.sapb1.reading.tables import WRONG_DATABASE, Table, spelled
+from crossdock.errors import PermanentError
+
+
+@dataclass(frozen=True)
+class Joined:
+    part: Part
+    child: Child
+    columns: Columns
+
+    def spelled(self, rows: list[Record]) -> Any:
+        all_rows = [spelled(each, self.columns) for each in rows]
+        return all_rows if self.part.is_list else next(iter(all_rows), None)
+
+
+@dataclass(frozen=True)
+class Layout:
+    extraction: SqlExtraction
+    columns: Columns
+    parts: Mapping[str, Joined]
+
+    def row(self, record: SourceRecord) -> Record | SourceRecord:
+        if record.error:
+            return record
+        row = exactjson.decode(record.body)
+        return spelled(row, self.columns) | {name: part.spelled(row[name]) for name, part in self.parts.items()}
+
+
+class DatabaseRoute:
+    absence = AbsentError
+
+    def __init__(self, profile: SqlProfile, context: Context) -> None:
+        self._profile, self._context = profile, context
+        self._tables: dict[str, Table] = {}
+
+    def scan(self, selection: Selection, since: datetime | None, position: Any, size: int) -> AsyncGenerator[Rows]:
+        return self._read(selection, since, lambda reader: reader.scan(None, position, size))
+
+    def fetch(self, selection: Selection, keys: Sequence[str], size: int) -> AsyncGenerator[Rows]:
+        return self._read(selection, None, lambda reader: reader.fetch(keys, size))
+
+    async def _read(
+        self, selection: Selection, since: datetime | None, ask: Callable[[Any], AsyncGenerator[Chunk]]
+    ) -> AsyncGenerator[Rows]:
+        layout = await self._layout(selection, since)
+        paths = frozenset((each.name,) for each in layout.columns.values())
+        opened = opening.open_reader(self._profile, layout.extraction, paths, self._context)
+        async with opened as reader, aclosing(ask(reader)) as chunks:
+            async for chunk in chunks:
+                yield Rows(list(map(layout.row, chunk.records)), chunk.position)
+
+    async def _layout(self, selection: Selection, since: datetime | None) -> Layout:
+        resource, table = selection.resource, await self._table(selection.resource.table)
+        columns = table.fitted((name for name in selection.asked if name not in resource.parts), resource.columns)
+        key = columns[resource.key].name
+        asked = (name for name in selection.asked if name in resource.parts)
+        parts = {name: joined for name in asked if (joined := await self._joined(selection, name, key))}
+        query = table.select((each.name for each in columns.values()), table.changed(since) if since else "")
+        children = {name: each.child for name, each in parts.items()}
+        return Layout(SqlExtraction(key=[key], query=query, children=children), columns, parts)
+
+    async def _joined(self, selection: Selection, name: str, key: str) -> Joined | None:
+        part = selection.resource.parts[name]
+        try:
+            table = await self._table(part.table)
+        except AbsentError:
+            if part.is_needed:
+                raise
+            return None
+        link, order = table.need(key), list(filter(None, map(table.find, part.order)))
+        columns = table.fitted((each for each in selection.within(name) if each not in part.added), part.columns)
+        query = table.select((link, *order, *(each.name for each in columns.values())))
+        return Joined(
+            part, Child.model_validate({"query": query, "on": {link: key}, "orderBy": order or link}), columns
+        )
+
+    async def check(self) -> None:
+        """Its user may be allowed only the tables that one job needs."""
+        for name in dict.fromkeys(each.table for each in RESOURCES.values()):
+            with suppress(AbsentError):
+                await self._table(name)
+                return
+        raise PermanentError(f"The database has none of SAP's tables, such as OITM. {WRONG_DATABASE}.")
+
+    async def _table(self, name: str) -> Table:
+        if name not in self._tables:
+            try:
+                described = await opening.describe(self._profile, name)
+            except AbsentError:
+                told = f"The database has no table {name}. {WRONG_DATABASE}, and that its user may read that table."
+                raise AbsentError(told) from None
+            self._tables[name] = Table(self._profile.system, name, described.columns)
+        return self._tables[name]

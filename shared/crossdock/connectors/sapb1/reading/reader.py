@@ -1,0 +1,74 @@
+"""A mapping's view of a company, by either route."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from datetime import datetime
+from typing import Any
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.records import in_chunks
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
+from crossdock.connectors.sapb1.profile import SapProfile
+from crossdock.connectors.sapb1.reading.database import DatabaseRoute
+from crossdock.connectors.sapb1.reading.resources import RESOURCES
+from crossdock.connectors.sapb1.reading.route import Route, Rows
+from crossdock.connectors.sapb1.reading.selection import Selection
+from crossdock.connectors.sapb1.reading.service import ServiceRoute
+from crossdock.connectors.sapb1.reading.settings import SapExtraction
+from crossdock.connectors.sapb1.reading.shaping import Shaper
+from crossdock.connectors.sapb1.session import ServiceLayer
+from crossdock.connectors.scale import Scale
+from crossdock.keys import join_key, split_key
+
+NUMBER = re.compile(r"-?[0-9]{1,10}")
+
+
+@asynccontextmanager
+async def open_reader(
+    profile: SapProfile, extraction: SapExtraction, paths: SourcePaths, context: Context
+) -> AsyncIterator["SapReader"]:
+    selection = Selection.of(RESOURCES[extraction.resource], paths, filter(None, (*extraction.key, extraction.cursor)))
+    async with AsyncExitStack() as stack:
+        route: Route
+        if database := profile.database:
+            route = DatabaseRoute(database, context)
+        else:
+            route = ServiceRoute(await stack.enter_async_context(ServiceLayer(profile, context)), extraction)
+        yield SapReader(route, await Shaper.prepared(route, extraction, selection), profile.company_db)
+
+
+class SapReader:
+    is_ordered = keys_are_unique = False
+    keeps_records = True
+
+    def __init__(self, route: Route, shaper: Shaper, company: str | None) -> None:
+        self._route, self._shaper = route, shaper
+        self._extraction, self._selection = shaper.extraction, shaper.selection
+        now = self._extraction.server_time().isoformat()
+        self.scale = Scale("local", now, company) if self._extraction.cursor else None
+
+    def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        since = datetime.fromisoformat(floor.value) if floor and self._selection.is_stamped else None
+        return self._chunks(self._route.scan(self._selection, since, position, size), size, lambda _: True)
+
+    def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        """SQL Server finds a code in any letter case."""
+        wanted = [
+            parts for key in keys if (parts := split_key(key, len(self._extraction.key))) and self._fits(parts[0])
+        ]
+        folded = {join_key(parts).casefold() for parts in wanted}
+        rows = self._route.fetch(self._selection, list(dict.fromkeys(parts[0] for parts in wanted)), size)
+        return self._chunks(rows, size, lambda record: (record.key or "").casefold() in folded or bool(record.error))
+
+    def _fits(self, key: str) -> bool:
+        return bool(NUMBER.fullmatch(key)) if self._selection.resource.is_numbered else "\0" not in key
+
+    async def _chunks(
+        self, pages: AsyncGenerator[Rows], size: int, is_wanted: Callable[[SourceRecord], bool]
+    ) -> AsyncGenerator[Chunk]:
+        async with aclosing(pages):
+            async for page in pages:
+                records = [record for row in page.rows for record in self._shaper.records(row) if is_wanted(record)]
+                for chunk in in_chunks(Chunk(records, page.position), size):
+                    yield chunk

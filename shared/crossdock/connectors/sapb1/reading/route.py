@@ -1,0 +1,30 @@
+"""What the Service Layer and the database have in common."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol
+
+from crossdock.connectors.reading import SourceRecord
+from crossdock.connectors.sapb1.reading.schema import Record
+from crossdock.connectors.sapb1.reading.selection import Selection
+from crossdock.errors import PermanentError
+
+
+@dataclass(frozen=True)
+class Rows:
+    rows: Sequence[Record | SourceRecord]
+    """In the Service Layer's names and spellings. One that cannot be read is a record with its error."""
+    position: Any = None
+
+
+class Route(Protocol):
+    @property
+    def absence(self) -> type[PermanentError]:
+        """What it raises for a resource that this company or this user does not have."""
+
+    def scan(self, selection: Selection, since: datetime | None, position: Any, size: int) -> AsyncGenerator[Rows]:
+        """In the order of the key, which no change moves. With `since`, at least what may have changed from then on."""
+
+    def fetch(self, selection: Selection, keys: Sequence[str], size: int) -> AsyncGenerator[Rows]:
+        """It may give others too."""

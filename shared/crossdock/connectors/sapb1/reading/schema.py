@@ -1,0 +1,68 @@
+"""The terms in which `resources` describes SAP's entity sets and the tables behind them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from crossdock.connectors.sapb1.reading.spelling import Spell, number, plain
+
+Record = dict[str, Any]
+
+STAMP = "UpdatedAt"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    spell: Spell = plain
+    is_needed: bool = False
+    """False where a company may lack it, and its field is then null."""
+
+
+def needed(name: str, spell: Spell = plain) -> Column:
+    return Column(name, spell, is_needed=True)
+
+
+Columns = Mapping[str, Column]
+"""By the Service Layer's names for them."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows that belong to a record. Their table has the column of the record's key."""
+
+    table: str
+    columns: Columns
+    order: tuple[str, ...] = ()
+    is_needed: bool = False
+    is_list: bool = True
+    added: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Resource:
+    entity_set: str
+    table: str
+    columns: Columns
+    """The key comes first."""
+    parts: Mapping[str, Part] = field(default_factory=dict)
+    added: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Fields that the Service Layer lacks, each with those from which it is worked out."""
+    always: tuple[str, ...] = ()
+    """What is read whatever the mapping says."""
+    created: str | None = None
+    """The field with the day of creation, where records have a time of change."""
+    unstamped: tuple[str, ...] = ()
+    """Fields that change while the record's time of change stays."""
+
+    @property
+    def key(self) -> str:
+        return next(iter(self.columns))
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.columns[self.key].spell is number
+
+    def can_lack(self, name: str) -> bool:
+        known = self.columns.get(name) or self.parts.get(name)
+        return known is not None and not known.is_needed

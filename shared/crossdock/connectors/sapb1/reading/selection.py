@@ -1,0 +1,56 @@
+"""Which fields a read asks SAP for, and which of them its records keep."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from crossdock.connectors.reading import SourcePaths
+from crossdock.connectors.sapb1.reading.schema import STAMP, Record, Resource
+
+
+@dataclass(frozen=True)
+class Selection:
+    resource: Resource
+    kept: Mapping[str, tuple[str, ...]]
+    """Each field, with those that are read inside it."""
+
+    @classmethod
+    def of(cls, resource: Resource, paths: SourcePaths, also: Iterable[str] = ()) -> Self:
+        names = sorted({resource.key, *also, *(path[0] for path in paths)})
+        inner = sorted(path for path in paths if path[1:])
+        return cls(resource, {name: tuple(path[1] for path in inner if path[0] == name) for name in names})
+
+    @property
+    def asked(self) -> list[str]:
+        """With the added fields that the database has a column for."""
+        resource = self.resource
+        sources = (source for name in self.kept for source in resource.added.get(name, ()))
+        own = (name for name in self.kept if name in resource.columns or name not in (STAMP, *resource.added))
+        return sorted({*own, *sources, *resource.always})
+
+    @property
+    def is_stamped(self) -> bool:
+        """Whether the time of change shows every change to these fields."""
+        return bool(self.resource.created) and set(self.asked).isdisjoint(self.resource.unstamped)
+
+    def within(self, part: str) -> list[str]:
+        return list(dict.fromkeys((*self.resource.parts[part].columns, *self.kept.get(part, ()))))
+
+    def trimmed(self, record: Record) -> Record:
+        """SAP sends some 250 fields of each line, and a change to any would count as a change of the record."""
+        parts = self.resource.parts
+        return {
+            name: _only(record.get(name), self.within(name)) if name in parts else record.get(name)
+            for name in self.kept
+        }
+
+
+def _only(value: Any, names: list[str]) -> Any:
+    if isinstance(value, list):
+        return [_only(each, names) for each in value]
+    return {name: value.get(name) for name in names} if isinstance(value, dict) else value
+
+
+def rows_in(record: Record, part: str) -> list[Record]:
+    rows = record.get(part)
+    return [each for each in rows if isinstance(each, dict)] if isinstance(rows, list) else []

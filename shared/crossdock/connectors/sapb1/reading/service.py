@@ -1,0 +1,96 @@
+"""Reads through the Service Layer."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from datetime import datetime
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.records import source_record
+from crossdock.connectors.reading import SourceRecord
+from crossdock.connectors.sapb1.reading.queries import Key, Query
+from crossdock.connectors.sapb1.reading.resources import PERIODS
+from crossdock.connectors.sapb1.reading.route import Rows
+from crossdock.connectors.sapb1.reading.schema import Record, Resource
+from crossdock.connectors.sapb1.reading.selection import Selection
+from crossdock.connectors.sapb1.reading.settings import SapExtraction
+from crossdock.connectors.sapb1.refusals import SapError
+from crossdock.connectors.sapb1.session import Page, ServiceLayer
+from crossdock.errors import PermanentError
+
+KEYS_PER_REQUEST = 15
+
+
+class ServiceRoute:
+    """Each page is asked for by the last key before it. SAP's own links count rows, and skip one where another left."""
+
+    absence = SapError
+
+    def __init__(self, sap: ServiceLayer, extraction: SapExtraction) -> None:
+        self._sap, self._extraction = sap, extraction
+
+    def scan(self, selection: Selection, since: datetime | None, position: Any, size: int) -> AsyncGenerator[Rows]:
+        if selection.resource is PERIODS:
+            return self._periods()
+        return self._walk(Query(selection, since), position[0] if position else None)
+
+    async def fetch(self, selection: Selection, keys: Sequence[str], size: int) -> AsyncGenerator[Rows]:
+        """By a filter, since a web server may answer 404 for a slash in a path, even an encoded one."""
+        stretches = (keys[at : at + KEYS_PER_REQUEST] for at in range(0, len(keys), KEYS_PER_REQUEST))
+        walks = (self._walk(Query(selection, keys=some), None) for some in stretches)
+        for walk in [self._periods()] if selection.resource is PERIODS else walks:
+            async with aclosing(walk):
+                async for rows in walk:
+                    yield rows
+
+    async def _walk(self, query: Query, after: Key | None) -> AsyncGenerator[Rows]:
+        while True:
+            query, page = await self._page(query, after)
+            after = _last_key(page, query.selection.resource, after) if page.next else None
+            yield Rows(list(map(self._row, page.rows)), None if after is None else [after])
+            if after is None:
+                return
+
+    async def _page(self, query: Query, after: Key | None) -> tuple[Query, Page]:
+        """With the query that SAP has taken."""
+        try:
+            async with aclosing(self._sap.pages(query.path(after), self._extraction.page_size)) as pages:
+                async for page in pages:
+                    if page.rows:
+                        break
+            return query, page
+        except SapError as error:
+            if error.status != 400 or not (plainer := query.plainer(str(error).partition(" answered ")[2])):
+                raise
+        return await self._page(plainer, after)
+
+    def _row(self, text: bytes) -> Record | SourceRecord:
+        return row if isinstance(row := rawjson.value_at(text), dict) else source_record(text, self._extraction)
+
+    async def _periods(self) -> AsyncGenerator[Rows]:
+        """They are no entity set. One call lists the fiscal years, and another the periods of one."""
+        for year in await self._called("GetPeriods", {}):
+            parameters = {"PeriodCategoryParams": {"AbsoluteEntry": rawjson.value_at(year, ["AbsoluteEntry"])}}
+            yield Rows(list(map(self._row, await self._called("GetFinancePeriods", parameters))))
+
+    async def _called(self, action: str, parameters: Record) -> list[bytes]:
+        request = Request("POST", f"/CompanyService_{action}", exactjson.encode(parameters))
+        try:
+            answer = await Document.get(self._sap, request)
+        except SapError as error:
+            fix = 'Let the user see posting periods, or set the profile\'s "url" to read them from the database.'
+            raise PermanentError(f"{error} {fix}") from None
+        return answer.list_at([] if answer.text.startswith(b"[") else ["value"], "baseUrl")
+
+
+def _last_key(page: Page, resource: Resource, after: Key | None) -> Key:
+    keys = [rawjson.value_at(row, [resource.key]) for row in page.rows]
+    if not isinstance(last := keys[-1], str | int) or (after is not None and after in keys):
+        raise PermanentError(
+            f"The Service Layer repeats a page of {resource.entity_set}, or leaves out {resource.key}. "
+            "Check any proxy in front of it."
+        )
+    return last

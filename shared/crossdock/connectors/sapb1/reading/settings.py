@@ -1,0 +1,73 @@
+"""The keys of a mapping that reads SAP Business One."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Annotated, Literal, Self
+
+from pydantic import Field
+
+from crossdock import exactjson
+from crossdock.connectors.sapb1.reading.resources import RESOURCES
+from crossdock.connectors.sapb1.reading.schema import STAMP
+from crossdock.connectors.settings import Extraction, Names
+from crossdock.errors import Problem
+from crossdock.mapping.conventions import Conventions
+
+ResourceName = Literal[
+    "Items", "Stock", "BusinessPartners", "Quotations", "Orders", "ItemGroups", "PriceLists", "Warehouses",
+    "BusinessPartnerGroups", "PaymentTermsTypes", "VatGroups", "SalesTaxCodes", "UnitOfMeasurementGroups",
+    "FinancePeriods",
+]  # fmt: skip
+CardType = Literal["cCustomer", "cSupplier", "cLid"]
+
+LATEST_ZONE = timedelta(hours=-12)
+
+
+class SapExtraction(Extraction):
+    resource: ResourceName
+    """The Service Layer's entity set. `Stock` is the items' quantities, and `FinancePeriods` the posting periods."""
+    price_list: int | None = None
+    """For `Items`: the number of the price list that gives `price` and `currency`."""
+    warehouses: Names | None = None
+    """For `Stock`: the codes of the warehouses that count. If not set, all do."""
+    card_types: Annotated[list[CardType], Field(min_length=1)] | None = None
+    """For `BusinessPartners`: the kinds of partner to read. If not set, all are."""
+    page_size: int = Field(default=200, ge=1, le=5000)
+    """How many records to ask the Service Layer for at once."""
+
+    _zone: tzinfo | None = None
+
+    @property
+    def cursor_basis(self) -> str:
+        return f"{self.resource}.{self.cursor}" if self.cursor else ""
+
+    def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
+        suited = self.model_copy()
+        suited._zone = conventions.timezone
+        return suited
+
+    def server_time(self) -> datetime:
+        """SAP tells no zone. Where the mapping names none, it is the earliest time that any clock can show."""
+        now = datetime.now(self._zone) if self._zone else datetime.now(UTC) + LATEST_ZONE
+        return now.replace(tzinfo=None)
+
+    def problems(self) -> list[Problem]:
+        return [*super().problems(), *self._key_problems(), *self._misplaced()]
+
+    def _key_problems(self) -> Iterator[Problem]:
+        key = RESOURCES[self.resource].key
+        if self.key != [key] and (self.resource, self.key) != ("Stock", [key, "WarehouseCode"]):
+            each = exactjson.encode([key, "WarehouseCode"]).decode()
+            other = f" for an item's total, or {each} for each warehouse" if self.resource == "Stock" else ""
+            yield Problem(("key",), f'for {self.resource} it must be "{key}"{other}. Set it to that.')
+        if self.cursor not in (None, STAMP):
+            yield Problem(("cursor",), f'must be "{STAMP}", or null to send every record in every run.')
+
+    def _misplaced(self) -> Iterator[Problem]:
+        for name, value, resource in (
+            ("priceList", self.price_list, "Items"),
+            ("warehouses", self.warehouses, "Stock"),
+            ("cardTypes", self.card_types, "BusinessPartners"),
+        ):
+            if value is not None and self.resource != resource:
+                yield Problem((name,), f'is for the resource "{resource}", not "{self.resource}". Remove it.')

@@ -1,0 +1,74 @@
+"""Fits the description of a resource to the columns that a company's database has, and writes its SELECTs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from crossdock.connectors.protocols import ColumnKind
+from crossdock.connectors.sapb1.reading.schema import Column, Columns, Record
+from crossdock.connectors.sapb1.reading.spelling import day, plain
+from crossdock.errors import PermanentError, suggest
+
+QUOTES = {"mssql": "[]", "mysql": "``"}
+WRONG_DATABASE = 'Check that the profile\'s "url" names the database of an SAP Business One company'
+
+
+@dataclass(frozen=True)
+class Table:
+    system: str
+    name: str
+    kinds: Mapping[str, ColumnKind]
+
+    def find(self, column: str) -> str | None:
+        """SAP's own spelling varies, as in validFor and ValidFor."""
+        return next((each for each in self.kinds if each.casefold() == column.casefold()), None)
+
+    def need(self, column: str) -> str:
+        if not (found := self.find(column)):
+            raise PermanentError(f'The table {self.name} has no column "{column}", which is needed. {WRONG_DATABASE}.')
+        return found
+
+    def fitted(self, fields: Iterable[str], known: Columns) -> Columns:
+        """Leaves out those that are optional and not there."""
+        return {name: column for name in fields if (column := self._column_for(name, known))}
+
+    def _column_for(self, field: str, known: Columns) -> Column | None:
+        if column := known.get(field):
+            found = self.need(column.name) if column.is_needed else self.find(column.name)
+            return Column(found, column.spell) if found else None
+        if not (found := self.find(field)):
+            raise PermanentError(
+                f'The mapping reads "{field}", which is neither a column of {self.name} nor a field that '
+                f"Crossdock knows the column of. {suggest(field, {*known, *self.kinds})}"
+            )
+        return Column(found, day if self.kinds[found] in ("date", "time") else plain)
+
+    def select(self, columns: Iterable[str], where: str = "") -> str:
+        names = ", ".join(map(self._quoted, dict.fromkeys(columns)))
+        return f"select {names} from {self._quoted(self.name)}{f' where {where}' if where else ''}"
+
+    def changed(self, since: datetime) -> str:
+        """Days are compared as spans, since SQLite may hold one as text with a time after it."""
+        updated, time, created = (self._quoted_if_there(each) for each in ("UpdateDate", "UpdateTS", "CreateDate"))
+        if not updated:
+            return ""
+        first, second = self._day(since.date()), self._day(since.date() + timedelta(days=1))
+        late = f" and ({time} >= {int(f'{since:%H%M%S}')} or {time} is null)" if time else ""
+        new = f" and ({created} >= {first} or {created} is null)" if created else ""
+        return f"{updated} >= {second} or ({updated} >= {first}{late}) or ({updated} is null{new})"
+
+    def _day(self, value: date) -> str:
+        """With dashes, SQL Server takes the month for the day in most languages."""
+        return f"'{value.isoformat().replace('-', '' if self.system == 'mssql' else '-')}'"
+
+    def _quoted_if_there(self, column: str) -> str | None:
+        return self._quoted(found) if (found := self.find(column)) else None
+
+    def _quoted(self, name: str) -> str:
+        opening, closing = tuple(QUOTES.get(self.system, '""'))
+        return f"{opening}{name.replace(closing, closing * 2)}{closing}"
+
+
+def spelled(row: Mapping[str, Any], columns: Columns) -> Record:
+    return {field: column.spell(row[column.name]) for field, column in columns.items()}
