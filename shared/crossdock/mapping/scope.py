@@ -52,7 +52,8 @@ def one_of(alternatives: Sequence[Known]) -> Known:
     filled = [each for each in alternatives if not each.vacant] or alternatives
     same_kind = filled and all(each.kind == filled[0].kind for each in filled)
     shape = merged(each.shape for each in filled)
-    return Known(filled[0].kind if same_kind else None, shape, vacant=all(each.vacant for each in filled))
+    origin = filled[0].origin if len({each.origin for each in filled}) == 1 else None
+    return Known(filled[0].kind if same_kind else None, shape, origin, all(each.vacant for each in filled))
 
 
 class Compiled(NamedTuple):

@@ -200,6 +200,11 @@ def test_source_paths_are_what_fields_expressions_and_the_filter_read():
     }
 
 
+def test_source_paths_reach_into_a_choice_between_elements_of_one_list():
+    rule = {"expr": "(fees | selectattr('main') | first or fees | first).net"}
+    assert item_plan({"price": rule}).source_paths == {("fees", "main"), ("fees", "net")}
+
+
 @pytest.mark.parametrize(
     "rule",
     [
