@@ -75,6 +75,8 @@ class SapB1(Scripted):
         if resource == "OrdersService_Preview" and self.previews:
             check(DOCUMENT, body["Document"], self.user_fields)
             return Answer(200, filled(DOCUMENT, self.books.worked_out("Orders", body["Document"])))
+        if resource.startswith("CompanyService_Get") and call.method == "POST":
+            return self._periods(resource.removeprefix("CompanyService_"), body)
         if resource not in SETS:
             raise Refusal(-1, "Unrecognized resource path.")
         check(SETS[resource], body, self.user_fields)
@@ -89,6 +91,13 @@ class SapB1(Scripted):
         self._sessions.add((session := str(uuid.uuid4()), node := f".node{self.logins}"))
         cookies = {"Set-Cookie": f"B1SESSION={session};HttpOnly;", "set-cookie": f"ROUTEID={node}; path=/b1s"}
         return Answer(200, {"SessionId": session, "Version": "1000250", "SessionTimeout": 30}, cookies)
+
+    def _periods(self, action, body):
+        if action == "GetPeriods":
+            return Answer(200, {"value": [{"AbsoluteEntry": year} for year in self.books.periods]})
+        if action != "GetFinancePeriods":
+            raise Refusal(-1, "Unrecognized resource path.")
+        return Answer(200, {"value": self.books.periods[body["PeriodCategoryParams"]["AbsoluteEntry"]]})
 
     def _one(self, call, resource, key, action, body):
         if not (record := self.books.get(resource, key)):

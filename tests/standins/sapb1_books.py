@@ -22,6 +22,8 @@ def cents(amount):
 class Books:
     def __init__(self):
         self.rows = {name: {} for name in SETS}
+        self.periods = {}
+        """The posting periods, by the number of their fiscal year."""
         self.now = None
         """The server's local time, where a test fixes it."""
         self.currency, self.rates = "EUR", {"USD": Decimal("0.8")}

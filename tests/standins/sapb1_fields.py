@@ -55,7 +55,7 @@ SETS = {
         "Item",
         "ItemCode ItemName ForeignName ItemsGroupCode BarCode SalesItem InventoryItem Valid Frozen SalesUnit "
         "InventoryUOM UoMGroupEntry SalesVATGroup DefaultWarehouse QuantityOnStock SalesUnitWeight User_Text "
-        f"CreateDate CreateTime {STAMPS}",
+        f"Properties1 CreateDate CreateTime {STAMPS}",
         {
             "ItemPrices": Kind("ItemPrice", "PriceList Price Currency"),
             "ItemWarehouseInfoCollection": Kind("ItemWarehouseInfo", "WarehouseCode InStock Committed Ordered"),
@@ -82,7 +82,9 @@ SETS = {
     "PriceLists": Kind(
         "PriceList", "PriceListNo PriceListName BasePriceList Factor DefaultPrimeCurrency IsGrossPrice Active"
     ),
-    "Warehouses": Kind("Warehouse", "WarehouseCode WarehouseName Inactive Street Block City ZipCode State Country"),
+    "Warehouses": Kind(
+        "Warehouse", "WarehouseCode WarehouseName Inactive Street StreetNo Block City ZipCode State Country"
+    ),
     "BusinessPartnerGroups": Kind("BusinessPartnerGroup", "Code Name Type"),
     "PaymentTermsTypes": Kind(
         "PaymentTermsType", "GroupNumber PaymentTermsGroupName NumberOfAdditionalMonths NumberOfAdditionalDays"
