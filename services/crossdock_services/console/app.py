@@ -1,5 +1,7 @@
 """Puts the routes, the guards and the handling of errors together."""
 
+import re
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -9,7 +11,10 @@ from crossdock.errors import CrossdockError
 from crossdock.runs.site import Site
 from crossdock_services.console import api, pages, probes
 from crossdock_services.console.guards import Guarded
+from crossdock_services.console.pages import rendering
 from crossdock_services.console.refusals import Refusal
+
+FOR_PROGRAMS = re.compile(r"/(api|hooks|healthz|metrics|openapi\.json)(/|$)")
 
 
 def make_app(site: Site) -> ASGIApp:
@@ -24,4 +29,5 @@ def make_app(site: Site) -> ASGIApp:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return Refusal.of(error).as_json()
+    refusal = Refusal.of(error)
+    return refusal.as_json() if FOR_PROGRAMS.match(request.scope["path"]) else rendering.refuse(request, refusal)

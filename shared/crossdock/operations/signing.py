@@ -43,6 +43,7 @@ class Caller:
     name: str
     role: Role
     is_key: bool = False
+    has_password: bool = False
     needs_old_password: bool = False
 
     @property
@@ -68,7 +69,8 @@ async def by_session(site: Site, token: str) -> Caller:
     async with site.store.connection() as db:
         if not (row := await accounts.session(db, digest(token))):
             raise StrangerError("You are not signed in, or your session has ended. Sign in again.")
-    return Caller(row["name"], row["role"], needs_old_password=bool(row["password_hash"]) and not row["by_link"])
+    has_password = bool(row["password_hash"])
+    return Caller(row["name"], row["role"], False, has_password, has_password and not row["by_link"])
 
 
 async def make_link(site: Site, name: str | None) -> tuple[str, str]:

@@ -1,0 +1,80 @@
+"""Signing in and out, and one's own password."""
+
+from fastapi import APIRouter, Request, Response
+
+from crossdock.errors import UsageError
+from crossdock.operations import signing
+from crossdock_services.console.callers import Form, TheSite, Viewer, keep_session, session_token
+from crossdock_services.console.pages.rendering import own_path, redirect, render
+from crossdock_services.console.refusals import Refusal
+
+router = APIRouter()
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def _with_session(request: Request, response: Response, token: str | None) -> Response:
+    keep_session(request, response, token)
+    return response
+
+
+def _again(request: Request, template: str, error: UsageError, **values: object) -> Response:
+    refusal = Refusal.of(error)
+    response = render(request, template, refusal.status, problem=refusal.message, **values)
+    response.headers.update(refusal.headers)
+    return response
+
+
+@router.get("/sign-in")
+async def sign_in_form(request: Request, next: str = "/") -> Response:
+    return render(request, "sign_in.html", next=own_path(next), name="", problem=None)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request, site: TheSite, form: Form) -> Response:
+    name, next = form.get("name", ""), own_path(form.get("next"))
+    try:
+        token = await signing.sign_in(site, name, form.get("password", ""), _address(request))
+    except UsageError as error:
+        return _again(request, "sign_in.html", error, next=next, name=name[:100])
+    return _with_session(request, redirect(next), token)
+
+
+@router.get("/sign-in/link")
+async def link_form(request: Request, token: str = "") -> Response:
+    """Only the button spends the link, since chat programs open links to preview them."""
+    return render(request, "sign_in_link.html", token=token)
+
+
+@router.post("/sign-in/link")
+async def sign_in_by_link(request: Request, site: TheSite, form: Form) -> Response:
+    try:
+        token = await signing.sign_in_by_link(site, form.get("token", ""))
+    except UsageError as error:
+        return _again(request, "sign_in.html", error, next="/", name="")
+    has_password = (await signing.by_session(site, token)).has_password
+    return _with_session(request, redirect("/" if has_password else "/account"), token)
+
+
+@router.post("/sign-out")
+async def sign_out(request: Request, site: TheSite, _: Viewer) -> Response:
+    await signing.sign_out(site, session_token(request))
+    return _with_session(request, redirect("/sign-in", "You are signed out."), None)
+
+
+@router.get("/account")
+async def account(request: Request, _: Viewer) -> Response:
+    return render(request, "account.html", problem=None, shortest=signing.SHORTEST_PASSWORD)
+
+
+@router.post("/account/password")
+async def change_password(request: Request, site: TheSite, caller: Viewer, form: Form) -> Response:
+    try:
+        if (new := form.get("new", "")) != form.get("again"):
+            raise UsageError("The two new passwords differ. Type them again.")
+        token = await signing.change_password(site, caller, form.get("old", ""), new, _address(request))
+    except UsageError as error:
+        return _again(request, "account.html", error, shortest=signing.SHORTEST_PASSWORD)
+    return _with_session(request, redirect("/", "Your password is set, and your other sessions have ended."), token)
