@@ -36,7 +36,7 @@ def _discount_on(line: Record, currency: str | None) -> Decimal | int:
     )
     if not whole and percent < 100:
         whole = total * 100 / (100 - percent)
-    return _cents(whole) - total if whole else 0
+    return _cents(Decimal(whole)) - total if whole else 0
 
 
 def _fill_gaps(document: Record, lines: list[Record], expenses: list[Record]) -> None:
