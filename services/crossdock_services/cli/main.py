@@ -7,7 +7,17 @@ from typing import Annotated
 import typer
 
 from crossdock.errors import CrossdockError
-from crossdock_services.cli import access, authoring, configuring, cursors, deadletters, ledger, running, stack
+from crossdock_services.cli import (
+    access,
+    authoring,
+    configuring,
+    cursors,
+    deadletters,
+    ledger,
+    running,
+    scheduling,
+    stack,
+)
 from crossdock_services.cli.terminal import complain, show
 
 app = typer.Typer(
@@ -17,7 +27,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (stack.commands, authoring.commands, configuring.commands, running.commands, access.commands):
+for commands in (
+    stack.commands,
+    authoring.commands,
+    configuring.commands,
+    running.commands,
+    scheduling.commands,
+    access.commands,
+):
     app.add_typer(commands)
 GROUPS = {"runs": running.history, "dlq": deadletters.commands, "cursor": cursors.commands, "ledger": ledger.commands}
 for name, group in GROUPS.items():

@@ -12,6 +12,7 @@ import uvloop
 
 from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging, log
+from crossdock.operations import scheduling
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
 from crossdock_services.chores import Chore, repeat, wait_for_servers
@@ -22,7 +23,7 @@ from crossdock_services.local.home import CONSOLE_PORT, find_endpoints
 GRACE_SECONDS = 5
 
 # Each with the seconds between its turns.
-CHORES: dict[Chore, float] = {}
+CHORES: dict[Chore, float] = {scheduling.start_due: 1}
 
 
 class _Server(uvicorn.Server):

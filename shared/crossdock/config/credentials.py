@@ -16,7 +16,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from pydantic import BaseModel, SecretStr
 
 from crossdock import exactjson
-from crossdock.config.models import Document
+from crossdock.config.models import Document, Job, Kind
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import CrossdockError, PermanentError
 from crossdock.mapping import paths
@@ -32,7 +32,7 @@ def secret_name(value: object) -> str | None:
     return value.removeprefix(PREFIX) if isinstance(value, str) and value.startswith(PREFIX) else None
 
 
-def split_credentials(profile: Document) -> tuple[Document, Document]:
+def split_credentials(document: Document, kind: Kind = "profile") -> tuple[Document, Document]:
     """What anyone may see, with HIDDEN in the place of each credential, and the credentials by their paths."""
     credentials: Document = {}
 
@@ -40,30 +40,36 @@ def split_credentials(profile: Document) -> tuple[Document, Document]:
         credentials[path] = value
         return HIDDEN
 
-    return replace_credentials(profile, hide), credentials
+    return replace_credentials(document, hide, kind), credentials
 
 
 def with_credentials(document: Document, credentials: Document) -> Document:
     def filled(value: Any, steps: tuple[str, ...]) -> Any:
         if isinstance(value, dict):
             return {key: filled(inner, (*steps, key)) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [filled(inner, (*steps, str(index))) for index, inner in enumerate(value)]
         return credentials.get(paths.join(steps), value)
 
     whole: Document = filled(document, ())
     return whole
 
 
-def replace_credentials(profile: Document, replacement: Callable[[str, Any], str]) -> Document:
+def replace_credentials(document: Document, replacement: Callable[[str, Any], str], kind: Kind = "profile") -> Document:
     """`replacement` takes a credential's path and value. A secret:NAME is no credential, and stays."""
 
     def replaced(value: Any, kinds: list[Any], steps: tuple[str, ...]) -> Any:
         if isinstance(value, dict):
             return {key: replaced(inner, _members(kinds, key), (*steps, key)) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [replaced(inner, kinds, (*steps, str(index))) for index, inner in enumerate(value)]
         if value is None or secret_name(value) is not None or not any(map(_holds_secret, kinds)):
             return value
         return replacement(paths.join(steps), value)
 
-    whole: Document = replaced(profile, [find_connector(profile["connector"]).profile], ())
+    if kind == "mapping":
+        return document
+    whole: Document = replaced(document, [Job if kind == "job" else find_connector(document["connector"]).profile], ())
     return whole
 
 
@@ -94,6 +100,8 @@ def secret_names(value: Any, steps: tuple[str, ...] = ()) -> dict[tuple[str, ...
 def with_secrets(value: Any, folder: Path) -> Any:
     if isinstance(value, dict):
         return {key: with_secrets(inner, folder) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [with_secrets(inner, folder) for inner in value]
     if (name := secret_name(value)) is None:
         return value
     try:
@@ -113,13 +121,13 @@ class Vault:
     def seal(self, credentials: Document) -> bytes | None:
         return self._cipher.encrypt(exactjson.encode(credentials)) if credentials else None
 
-    def open(self, sealed: bytes | None, profile: str) -> Document:
+    def open(self, sealed: bytes | None, name: str, kind: Kind = "profile") -> Document:
         try:
             return exactjson.decode(self._cipher.decrypt(sealed)) if sealed else {}
         except InvalidToken:
             raise PermanentError(
-                f'The credentials of the profile "{profile}" were encrypted with another key. Give every '
-                "worker and command the same CROSSDOCK_ENCRYPTION_KEY, or apply the profile again."
+                f'The credentials of the {kind} "{name}" were encrypted with another key. Give every '
+                f"worker and command the same CROSSDOCK_ENCRYPTION_KEY, or apply the {kind} again."
             ) from None
 
     @cached_property

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from crossdock.config.cron import checked_schedule
+from crossdock.mapping.conventions import ZoneName
 from crossdock.mapping.spec import Fields
 from crossdock.models import Model
 
@@ -37,6 +39,15 @@ class Retry(Model):
         default=list(DEFAULT_DELAYS), min_length=1, max_length=100
     )
     """Seconds before each retry. The last one repeats."""
+    auto_replay: bool = False
+    """Each scheduled run also replays the job's pending `transient` dead letters."""
+
+
+class Notify(Model):
+    on: list[Literal["failed", "partial", "success", "cancelled"]] = Field(default=["failed", "partial"])
+    """The statuses to tell of, when the job changes to one. Recovery is told too."""
+    urls: list[SecretStr] = Field(min_length=1, max_length=20)
+    """Apprise URLs of the services that get the messages. They are credentials."""
 
 
 class Job(Model):
@@ -50,6 +61,12 @@ class Job(Model):
     """How often, and when, a failure is tried again."""
     batch_size: int = Field(default=2000, ge=1, le=1_000_000)
     """The most records in one message. A message also holds about 1 MiB at most."""
+    schedule: Annotated[str, Field(max_length=500), AfterValidator(checked_schedule)] | None = None
+    """A cron expression of five fields: minute, hour, day of month, month and day of week."""
+    timezone: ZoneName = "UTC"
+    """The zone that the schedule is read in, such as Europe/Berlin."""
+    notify: Notify | None = None
+    """Whom to tell of trouble, and of its end."""
 
 
 class Example(Model):

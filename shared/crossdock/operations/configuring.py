@@ -44,9 +44,7 @@ async def apply(
         stored = {(kind, each.name): each for kind in KINDS for each in await configuration.each(db, kind)}
         changes = []
         for entry in sorted(loaded.entries.values(), key=lambda each: KINDS.index(each.kind)):
-            document, credentials = (
-                split_credentials(entry.document) if entry.kind == "profile" else (entry.document, {})
-            )
+            document, credentials = split_credentials(entry.document, entry.kind)
             changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
             if old := stored.get((entry.kind, entry.name)):
                 findings.warnings += await _consequences(db, entry, old)

@@ -10,7 +10,7 @@ from crossdock.runs import reports
 from crossdock.runs.reports import Report, RunReport
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES, Stage
-from crossdock.store import configuration, letterbox, runs, tallies, workers
+from crossdock.store import configuration, hooks, letterbox, runs, schedules, tallies, workers
 from crossdock.store.database import clock
 
 Health = Literal["healthy", "attention", "failing", "new"]
@@ -33,6 +33,15 @@ class JobState(Report, frozen=True):
     """The ids of runs that are under way or wait."""
     succeeded_at: str | None
     pending_dead_letters: int
+    paused: bool
+    held_webhooks: int
+    """Events that wait for the job to be resumed."""
+    schedule: str | None
+    timezone: str
+    next_run_at: str | None
+    """None without a schedule, and while it is paused."""
+    overdue: bool
+    """It has a schedule and has stopped running: its tick or its run is late, or its run makes no progress."""
 
 
 class Bar(Report, frozen=True):
@@ -57,9 +66,10 @@ class Pipeline(Report, frozen=True):
 
 async def job_states(site: Site) -> list[JobState]:
     async with site.store.connection() as db:
-        jobs, pending = await configuration.each(db, "job"), await letterbox.pending_by_job(db)
+        jobs, pending = await schedules.each(db), await letterbox.pending_by_job(db)
         last = {it.job: it for it in await reports.of_runs(db, await runs.last_of_each_job(db), failures=False)}
         unfinished, succeeded = await runs.unfinished_by_job(db), await runs.successes_by_job(db)
+        held, stalls = await hooks.held_by_job(db), await schedules.stalls(db)
     return [
         JobState(
             job.name,
@@ -69,6 +79,12 @@ async def job_states(site: Site) -> list[JobState]:
             unfinished.get(job.id, []),
             reports.timestamp(succeeded.get(job.name)),
             pending.get(job.id, 0),
+            job.paused,
+            held.get(job.id, 0),
+            job.document.get("schedule"),
+            job.document.get("timezone", "UTC"),
+            reports.timestamp(job.next_run_at),
+            job.id in stalls,
         )
         for job in jobs
     ]

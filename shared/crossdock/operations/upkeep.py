@@ -36,7 +36,7 @@ def _exported(kind: Kind, stored: Stored, taken: set[str]) -> Document:
         return f"${{{name}}}"
 
     document: Document = _escaped(stored.document)
-    return replace_credentials(document, variable) if kind == "profile" else document
+    return replace_credentials(document, variable, kind)
 
 
 def _escaped(value: Any) -> Any:
@@ -59,7 +59,8 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
         await configuration.rename(db, kind, stored.id, new)
         users = await _jobs_using(db, kind, old)
         for job in users:
-            await configuration.save(db, "job", job.name, job.document | _renamed(job.document, kind, old, new))
+            document = job.document | _renamed(job.document, kind, old, new)
+            await configuration.save(db, "job", job.name, document, job.credentials)
         for mapping in await configuration.each(db, "mapping") if kind == "mapping" else ():
             await _rename_references(db, mapping, old, new)
     return [job.name for job in users]

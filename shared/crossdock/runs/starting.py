@@ -15,6 +15,9 @@ from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
 
+# What a run is started by, where that is no person.
+SCHEDULE, WEBHOOK = "schedule", "webhook"
+
 
 async def queue(db: Db, trigger: Trigger, by: str | None = None) -> bool:
     """False, and it does nothing, for the id of a run in the history."""
@@ -57,9 +60,9 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
     keys = spelled_keys(mapping.document, trigger.keys) if trigger.keys else None
     if trigger.mode != "replay":
         return [Scope(trigger.mode, keys, trigger.limit)]
-    search = Search(
-        run.job_id, "pending", trigger.dead_letters, trigger.stage, trigger.match, keys, trigger.category, trigger.cause
-    )
+    chosen = trigger.dead_letters, trigger.stage, trigger.match, keys, trigger.category, trigger.cause
+    # The scheduled run beside this replay does a failed scan again, and a second one could double an export.
+    search = Search(run.job_id, "pending", *chosen, of_scan=False if run.started_by == SCHEDULE else None)
     has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
     named = bool(trigger.dead_letters)
     own = [Scope("replay", chosen=named or bool(trigger.match), named=named)] if has_records else []

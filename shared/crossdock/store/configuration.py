@@ -4,12 +4,17 @@ from dataclasses import dataclass
 
 from crossdock.config.models import KINDS, Configuration, Document, Entry, Kind, is_name
 from crossdock.errors import NotFoundError, UsageError, suggest
+from crossdock.store import schedules
 from crossdock.store.database import Db
 
 LANE_BY_NAMES = """
     select s.id, t.id, m.id from profiles s, profiles t, mappings m
     where s.name = $1 and t.name = $2 and m.name = $3"""
-COLUMNS = {"profile": "id, name, document, credentials", "mapping": "id, name, document", "job": "id, name, document"}
+COLUMNS = {
+    "profile": "id, name, document, credentials",
+    "mapping": "id, name, document",
+    "job": "id, name, document, credentials",
+}
 
 
 @dataclass(frozen=True)
@@ -54,8 +59,10 @@ async def save(db: Db, kind: Kind, name: str, document: Document, credentials: b
         name,
         document,
     )
-    if kind == "profile":
-        await db.execute("update profiles set credentials = $2 where name = $1", name, credentials)
+    if kind != "mapping":
+        await db.execute(f"update {kind}s set credentials = $2 where name = $1", name, credentials)
+    if kind == "job":
+        await schedules.plan_if_changed(db, name, document)
 
 
 async def address(db: Db, profile: str) -> tuple[int, Document] | None:

@@ -19,6 +19,8 @@ class Search:
     category: str | None = None
     cause: str | None = None
     mapping: str | None = None
+    of_scan: bool | None = None
+    """Whether it stands for a read of changes, which the job's next run does again."""
 
     def where(self, first: int = 1) -> tuple[str, list[object]]:
         """Over dead_letters as d, with its parameters numbered from `first`."""
@@ -35,6 +37,7 @@ TESTS = (
     "d.category = $",
     "d.cause = $",
     "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",
+    """(d.kind = 'read' and strpos(d.raw, '"keys":') = 0) = $""",
 )
 
 FIELDS = """

@@ -81,6 +81,11 @@ async def seconds_since_success(db: Db) -> dict[str, float]:
     return {row[0]: row[1] for row in await db.fetch(sql)}
 
 
+async def unfinished_started_by(db: Db, job: int, by: str) -> list[Run]:
+    sql = f"{SELECT} where job_id = $1 and started_by = $2 and not announced and finished_at is null and not cancelled"
+    return [Run(**row) for row in await db.fetch(sql, job, by)]
+
+
 async def successes_by_job(db: Db) -> dict[str, datetime | None]:
     return {row[0]: row[1] for row in await db.fetch("select name, succeeded_at from jobs")}
 

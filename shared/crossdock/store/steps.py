@@ -47,7 +47,7 @@ STATE = f"""
 ADD_COUNTS = f"""
     update steps set {", ".join(f"{name} = {name} + ${index}" for index, name in enumerate(COUNTS, 4))},
         files = case when $2::text is null or $2 = any(files) then files else files || $2 end,
-        letters = (letters || $3::bigint[])[:{LISTED_FAILURES}]
+        letters = (letters || $3::bigint[])[:{LISTED_FAILURES}], moved_at = now()
     where id = $1"""
 
 
@@ -117,7 +117,7 @@ async def set_status(db: Db, step: int, status: str) -> None:
 async def save_progress(db: Db, step: int, progress: object, read: int, ended: bool, due: timedelta) -> bool:
     """False where the read has been ended meanwhile, as by a cancellation."""
     sql = """
-        update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5
+        update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5, moved_at = now()
         where id = $1 and not read_ended returning true"""
     return bool(await db.fetchval(sql, step, progress, read, ended, due))
 

@@ -1,0 +1,36 @@
+"""Commands for what a job does by itself."""
+
+import typer
+
+from crossdock_services.cli.options import Job, Json
+from crossdock_services.cli.running import PANEL
+from crossdock_services.cli.terminal import print_json, show
+
+commands = typer.Typer()
+
+
+@commands.command(rich_help_panel=PANEL)
+def pause(job: Job, json: Json = False) -> None:
+    """Hold back a job's schedule and webhooks. Runs that are under way go on."""
+    from crossdock.operations import scheduling
+    from crossdock_services.cli.session import connected
+
+    standing = connected(lambda site: scheduling.pause(site, job))
+    print_json(standing) if json else show(f"{job} is paused. Its webhooks are kept until `crossdock resume {job}`.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def resume(job: Job, json: Json = False) -> None:
+    """Let a paused job's schedule go on, and run the webhooks that were held back."""
+    from crossdock.operations import scheduling
+    from crossdock_services.cli.session import connected
+    from crossdock_services.cli.views import short_id, when
+
+    standing = connected(lambda site: scheduling.resume(site, job))
+    if json:
+        return print_json(standing)
+    lines = [f"{job} is not paused any more."]
+    if standing.next_run_at:
+        lines.append(f"Its next scheduled run is at {when(standing.next_run_at)} UTC.")
+    lines += (f"Run {short_id(id)} takes webhooks that were held back." for id in standing.started)
+    return show("\n".join(lines))

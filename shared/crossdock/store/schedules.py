@@ -1,0 +1,95 @@
+"""The columns of jobs that say when each runs next, and whether it is paused."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from crossdock.config.cron import next_tick
+from crossdock.config.models import Document
+from crossdock.store.database import Db, clock
+
+LATE_AFTER = timedelta(minutes=5)
+STUCK_AFTER = timedelta(minutes=15)  # Longer than the longest of the usual retry delays.
+
+
+@dataclass(frozen=True)
+class Timing:
+    id: int
+    name: str
+    document: Document
+    paused: bool
+    next_run_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Stall:
+    cause: Literal["unscheduled", "unstarted", "stuck"]
+    since: datetime
+    run: str | None
+
+
+SELECT = "select id, name, document, paused, next_run_at from jobs"
+
+
+async def each(db: Db) -> list[Timing]:
+    return [Timing(**row) for row in await db.fetch(f"{SELECT} order by name")]
+
+
+async def lock(db: Db, job: int) -> Timing | None:
+    """Until the commit, nobody else ticks, pauses or resumes the job, or takes a webhook for it."""
+    row = await db.fetchrow(f"{SELECT} where id = $1 for no key update", job)
+    return Timing(**row) if row else None
+
+
+async def lock_due(db: Db) -> Timing | None:
+    row = await db.fetchrow(f"{SELECT} where next_run_at <= now() order by 5 limit 1 for no key update skip locked")
+    return Timing(**row) if row else None
+
+
+async def plan(db: Db, name: str, job: Document) -> None:
+    """The next tick is the first after now, so those that were missed are never made up one by one."""
+    schedule, zone = job.get("schedule"), job.get("timezone", "UTC")
+    await db.execute(
+        "update jobs set timetable = $2, next_run_at = case when not paused then $3::timestamptz end where name = $1",
+        name,
+        _timetable(job),
+        next_tick(schedule, zone, await clock(db)) if schedule else None,
+    )
+
+
+async def plan_if_changed(db: Db, name: str, job: Document) -> None:
+    if await db.fetchval("select timetable from jobs where name = $1", name) != _timetable(job):
+        await plan(db, name, job)
+
+
+def _timetable(job: Document) -> str | None:
+    return f"{job['schedule']} {job.get('timezone', 'UTC')}" if job.get("schedule") else None
+
+
+async def set_paused(db: Db, job: Timing, paused: bool) -> None:
+    await db.execute("update jobs set paused = $2 where id = $1", job.id, paused)
+    await plan(db, job.name, job.document)
+
+
+async def stalls(db: Db) -> dict[int, Stall]:
+    """Scheduled jobs that have stopped running. A run that is merely long keeps moving, and so is no stall."""
+    rows = await db.fetch(
+        """select jobs.id, stall.* from jobs
+           left join lateral (
+               select id, status, created_at, started_at from runs
+               where job_id = jobs.id and not announced and exclusive and finished_at is null
+               order by status <> 'running', number limit 1) as turn on true,
+           lateral (
+               select cause, since, run from (values
+                   ('unscheduled', next_run_at, $1::interval, null),
+                   ('unstarted', case when status = 'queued' then greatest(created_at, (
+                       select max(finished_at) from runs
+                       where job_id = jobs.id and exclusive and finished_at > now() - $1::interval)) end, $1, turn.id),
+                   ('stuck', greatest(started_at, (select max(moved_at) from steps where run_id = turn.id)),
+                    $2::interval, turn.id)) as sign (cause, since, patience, run)
+               where since < now() - patience order by since limit 1) as stall
+           where next_run_at is not null""",
+        LATE_AFTER,
+        STUCK_AFTER,
+    )
+    return {id: Stall(*facts) for id, *facts in rows}
