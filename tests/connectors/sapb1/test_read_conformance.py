@@ -7,11 +7,11 @@ from crossdock import conformance as suite
 
 
 class Partners(suite.System):
-    extraction = {"resource": "BusinessPartners", "key": "CardCode", "cursor": "UpdatedAt", "pageSize": 5}
-    fields = {"code": "CardCode", "name": "CardName", "price": "CreditLimit", "changed": "UpdatedAt"}
     writeback = None
 
     def __init__(self):
+        self.extraction = {"resource": "BusinessPartners", "key": "CardCode", "cursor": "UpdatedAt", "pageSize": 5}
+        self.fields = {"code": "CardCode", "name": "CardName", "price": "CreditLimit", "changed": "UpdatedAt"}
         self._rows = {}
 
     def put(self, rows):
@@ -75,6 +75,7 @@ class TestServiceLayer(Reads, suite.LoginScenarios):
 
 
 class TestDatabase(Reads):
-    @pytest.fixture
-    def system(self, db, closed_port):
-        return Stored(db, closed_port)
+    @pytest.fixture(params=["sqlite", "postgresql"])
+    def system(self, request, closed_port):
+        """MySQL and SQL Server share SQLite's reader."""
+        return Stored(request.getfixturevalue(request.param), closed_port)

@@ -60,11 +60,11 @@ def test_every_kind_of_record_is_fetched_by_its_key_as_a_scan_gives_it(company, 
 def test_an_item_has_the_first_lists_price_and_a_price_of_zero_is_none(company):
     bolt, ring, fitting = Reading(company, "item").entities()
     assert bolt == {
-        **{"code": "B-1", "name": "Bolt", "foreignName": "Bolzen", "groupCode": "100", "barcode": "04012345"},
-        **{"unit": "pcs", "uomGroupCode": "PACK", "price": D("2.5"), "currency": "EUR", "updatedAt": CHANGED},
-        **{"trackStock": True, "stock": D("14.5"), "active": True},
+        "code": "B-1", "name": "Bolt", "foreignName": "Bolzen", "groupCode": "100", "barcode": "04012345",
+        "unit": "pcs", "uomGroupCode": "PACK", "price": D("2.5"), "currency": "EUR", "updatedAt": CHANGED,
+        "trackStock": True, "stock": D("14.5"), "active": True,
         "prices": rows("priceList currency price", ("1", "EUR", D("2.5")), ("2", "USD", D("2.75"))),
-    }
+    }  # fmt: skip
     assert ({"price", "currency"} & ring.keys(), len(ring["prices"]), "stock" in fitting) == (set(), 1, False)
 
 
@@ -100,9 +100,9 @@ def test_total_stock_is_summed_over_the_picked_warehouses(company, warehouses, b
 def test_a_customer_is_a_partner_of_that_type_with_its_default_addresses_or_else_its_first(company):
     [customer] = Reading(company, "customer").entities()
     assert customer == {
-        **{"code": "C'1", "name": "Käse & Co", "email": "buy@example.com", "groupCode": "100", "active": True},
-        **{"billingAddress": LEIPZIG, "shippingAddress": KIEL, "updatedAt": CHANGED},
-    }
+        "code": "C'1", "name": "Käse & Co", "email": "buy@example.com", "groupCode": "100", "active": True,
+        "billingAddress": LEIPZIG, "shippingAddress": KIEL, "updatedAt": CHANGED,
+    }  # fmt: skip
     assert Reading(company, "customer").fetch("S1") == []
 
 
@@ -144,15 +144,15 @@ def test_a_small_table_is_read_and_has_no_cursor_values(company, entity_type, la
 def test_a_document_adds_up_in_its_own_currency_with_its_discounts_and_freight(company, entity_type):
     local, foreign = Reading(company, entity_type, timezone="America/New_York").entities()
     assert local == {
-        **{"number": "1001", "reference": "PO-7", "customerCode": "C'1", "status": "open", "cancelled": False},
-        **{"date": "2024-03-15", "dueDate": "2024-04-01", "currency": "EUR", "taxIncluded": False, "discount": 24},
-        **{"shipping": 9, "shippingTax": D("1.71"), "fees": 0, "tax": D("25.65"), "total": D("160.65")},
-        **{"shippingAddress": {"street": "Am Hafen 2", "city": "Kiel"}, "updatedAt": "2024-03-15T13:30:05Z"},
+        "number": "1001", "reference": "PO-7", "customerCode": "C'1", "status": "open", "cancelled": False,
+        "date": "2024-03-15", "dueDate": "2024-04-01", "currency": "EUR", "taxIncluded": False, "discount": 24,
+        "shipping": 9, "shippingTax": D("1.71"), "fees": 0, "tax": D("25.65"), "total": D("160.65"),
+        "shippingAddress": {"street": "Am Hafen 2", "city": "Kiel"}, "updatedAt": "2024-03-15T13:30:05Z",
         "lines": rows(
             "lineNumber itemCode quantity unitPrice discountPercent discount total tax",
             *(("0", "B-1", 4, 25, 10, 10, 90, D("15.39")), ("1", "S-1", 1, 50, 0, 0, 50, D("8.55"))),
         ),
-    }
+    }  # fmt: skip
     names = ("status", "currency", "exchangeRate", "discount", "shipping", "fees", "tax", "total")
     assert [foreign[name] for name in names] == ["cancelled", "USD", D("0.8"), 10, 10, 0, 19, 119]
     assert (adds_up(local), adds_up(foreign), foreign["lines"][0]["tax"]) == (True, True, D("17.1"))

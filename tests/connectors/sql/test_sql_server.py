@@ -9,7 +9,6 @@ from uuid import UUID
 
 import pymssql
 import pytest
-from sqlfluff.core import FluffConfig, Linter
 
 from crossdock.connectors.database.alchemy.dialects.mssql import SqlServer
 from crossdock.connectors.database.alchemy.link import Link
@@ -17,6 +16,7 @@ from crossdock.connectors.database.failures import RefusalError
 from crossdock.connectors.reading import Floor
 from crossdock.connectors.writing import Held
 from support.databases import ask, records, scan, sink
+from support.tsql import faults
 
 URL = "mssql://user:password@127.0.0.1/erp"
 COLUMNS = {
@@ -55,16 +55,6 @@ INSPECTOR = SimpleNamespace(
     get_columns=lambda *_: [],
     get_indexes=lambda *_, **__: [],
 )
-LINTER = Linter(config=FluffConfig(overrides={"dialect": "tsql", "templater": "raw"}))
-
-
-def faults(sql):
-    """T-SQL needs no semicolons, so the parser would take LIMIT 5 for a statement of its own that calls a procedure."""
-    parsed = LINTER.parse_string(sql)
-    if parsed.violations:
-        return [each.desc() for each in parsed.violations]
-    calls = parsed.tree.recursive_crawl("execute_script_statement")
-    return [each.raw for each in calls if not each.raw.startswith("exec ")]
 
 
 @pytest.fixture(autouse=True)
