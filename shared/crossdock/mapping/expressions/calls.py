@@ -182,7 +182,8 @@ def _transformer(model: type[Transformer], call: Call) -> Applied:
     if any(term.constant is ABSENT for term in options.values()):
         return _varying_transformer(model, options, call)
     convert = registry.converter(transformer, call.scope.conventions)
-    return Applied(lambda value, record, frame: convert(value), Known(shape=model.shape))
+    known = Known(call.subject.kind if model.keeps_fields else None, model.shape)
+    return Applied(lambda value, record, frame: convert(value), known)
 
 
 def _varying_transformer(model: type[Transformer], options: dict[str, Term], call: Call) -> Applied:

@@ -17,6 +17,8 @@ class Transformer(Model):
 
     shape: ClassVar[Shape] = None
     """The structure of the result, where that is always the same list or object."""
+    keeps_fields: ClassVar[bool] = False
+    """True where the result has the fields of the value, so that paths into it can be checked."""
 
     @abstractmethod
     def apply(self, value: Any, conventions: Conventions) -> Any:

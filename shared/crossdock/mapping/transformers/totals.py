@@ -18,25 +18,29 @@ class OrderTotal(Transformer):
     def apply(self, value: Any, conventions: Conventions) -> Decimal:
         try:
             lines = value.get("lines") or []
-            discount = max(_amount(value, "discount") - sum(_amount(each, "discount") for each in lines), Decimal(0))
+            goods = sum(map(line_total, lines)) - unborne_discount(value)
             tax = 0 if value.get("taxIncluded") else _tax(value, lines)
-            return sum(map(_line_total, lines)) - discount + _amount(value, "shipping") + _amount(value, "fees") + tax
+            return goods + amount(value, "shipping") + amount(value, "fees") + tax
         except (AttributeError, TypeError, ArithmeticError):
             raise BadValue(value, "is not an order", "Give orderTotal the entity: record | orderTotal.") from None
 
 
-def _amount(record: dict[str, Any], name: str) -> Decimal:
+def amount(record: dict[str, Any], name: str) -> Decimal:
     return Decimal(0) + (record.get(name) or 0)
+
+
+def unborne_discount(order: dict[str, Any]) -> Decimal:
+    return max(amount(order, "discount") - sum(amount(it, "discount") for it in order.get("lines") or []), Decimal(0))
 
 
 def _tax(order: dict[str, Any], lines: list[dict[str, Any]]) -> Decimal:
     if order.get("tax") is not None:
-        return _amount(order, "tax")
-    return sum(_amount(each, "tax") for each in lines) + _amount(order, "shippingTax") + _amount(order, "feesTax")
+        return amount(order, "tax")
+    return sum(amount(each, "tax") for each in lines) + amount(order, "shippingTax") + amount(order, "feesTax")
 
 
-def _line_total(line: dict[str, Any]) -> Decimal:
+def line_total(line: dict[str, Any]) -> Decimal:
     if line.get("total") is not None:
-        return _amount(line, "total")
-    whole = _amount(line, "quantity") * _amount(line, "unitPrice")
-    return whole - (_amount(line, "discount") or whole * _amount(line, "discountPercent") / 100)
+        return amount(line, "total")
+    whole = amount(line, "quantity") * amount(line, "unitPrice")
+    return whole - (amount(line, "discount") or whole * amount(line, "discountPercent") / 100)

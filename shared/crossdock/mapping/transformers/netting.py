@@ -1,0 +1,123 @@
+"""Restates a sales document as a ledger books it."""
+
+from dataclasses import dataclass
+from decimal import ROUND_HALF_UP, Decimal
+from typing import Any
+
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.transformers.base import Transformer
+from crossdock.mapping.transformers.totals import amount, line_total, unborne_discount
+
+FINEST = Decimal("0.000001")
+CHARGES = {"shipping": "shippingTax", "fees": "feesTax"}
+
+Record = dict[str, Any]
+
+
+class NetAmounts(Transformer):
+    """Takes an order, a sales order or a quotation, as in `record | netAmounts`, and gives it with net amounts.
+
+    The lines bear all of `discount`, and each has a `unitPrice`, a `discountPercent` and a `total` that agree. The part
+    of `tax` that no line or charge accounts for is shared among those that name none. `orderTotal` stays the same.
+    """
+
+    keeps_fields = True
+
+    def apply(self, value: Any, conventions: Conventions) -> Record:
+        try:
+            return _netted(value, _coin(value.get("currency")))
+        except (AttributeError, TypeError, ArithmeticError):
+            raise BadValue(value, "is not an order", "Give netAmounts the entity: record | netAmounts.") from None
+
+
+@dataclass(frozen=True)
+class Part:
+    """A line or a charge, as the document gives it."""
+
+    total: Decimal
+    tax: Decimal | None
+
+    def net(self, order: Record) -> Decimal:
+        return self.total - (self.tax or 0) if order.get("taxIncluded") else self.total
+
+
+def _netted(order: Record, coin: Decimal) -> Record:
+    lines = order.get("lines") or []
+    totals = [line_total(each) for each in lines]
+    totals = [it - share for it, share in zip(totals, _shares(unborne_discount(order), totals, coin), strict=True)]
+    given = [Part(it, _line_tax(line, it, order, coin)) for line, it in zip(lines, totals, strict=True)]
+    given += (Part(amount(order, name), order.get(tax)) for name, tax in CHARGES.items())
+    *goods, shipping, fees = _taxed(given, order.get("tax"), coin)
+    lines = [_line(line, part, order, coin) for line, part in zip(lines, goods, strict=True)]
+    return order | {
+        "lines": lines,
+        "discount": sum(amount(each, "discount") for each in lines),
+        "shipping": shipping.net(order),
+        "shippingTax": shipping.tax,
+        "fees": fees.net(order),
+        "feesTax": fees.tax,
+        "tax": sum(each.tax or 0 for each in (*goods, shipping, fees)),
+        "taxIncluded": False,
+        **({"subtotal": None} if "subtotal" in order else {}),
+    }
+
+
+def _line_tax(line: Record, total: Decimal, order: Record, coin: Decimal) -> Decimal | None:
+    if line.get("tax") is not None or line.get("taxPercent") is None:
+        return None if line.get("tax") is None else amount(line, "tax")
+    percent = amount(line, "taxPercent")
+    return _rounded(total * percent / (100 + (percent if order.get("taxIncluded") else 0)), coin)
+
+
+def _taxed(parts: list[Part], tax: Decimal | None, coin: Decimal) -> list[Part]:
+    if tax is None:
+        return parts
+    weights = [each.total if each.tax is None else Decimal(0) for each in parts]
+    # Where each part names its tax, what is left is a difference of rounding.
+    weights = weights if any(it > 0 for it in weights) else [each.tax or each.total for each in parts]
+    shares = _shares(Decimal(tax) - sum(each.tax or 0 for each in parts), weights, coin)
+    return [Part(each.total, (each.tax or 0) + share) for each, share in zip(parts, shares, strict=True)]
+
+
+def _line(line: Record, part: Part, order: Record, coin: Decimal) -> Record:
+    if line.get("total") is None and line.get("unitPrice") is None:
+        return line
+    net, quantity = part.net(order), amount(line, "quantity")
+    if not quantity:
+        return line | {"total": net, "tax": part.tax, "discount": 0}
+    whole = _before_discount(quantity * amount(line, "unitPrice"), part.total, net)
+    percent = 100 - 100 * net / whole if whole else Decimal(0)
+    prices = {"unitPrice": _fine(whole / quantity), "discountPercent": _fine(percent)}
+    return line | prices | {"total": net, "tax": part.tax, "discount": _rounded(whole - net, coin)}
+
+
+def _before_discount(listed: Decimal, total: Decimal, net: Decimal) -> Decimal:
+    """What a line would cost without tax and discount. `listed` and `total` may include tax."""
+    if not 0 <= total < listed:
+        return net
+    return listed * net / total if total else listed
+
+
+def _shares(whole: Decimal, weights: list[Decimal], coin: Decimal) -> list[Decimal]:
+    """In proportion to the weights above zero, and adding up to the whole."""
+    shares, left = [], sum(it for it in weights if it > 0)
+    for weight in weights:
+        share = Decimal(0) if weight <= 0 else whole if weight == left else _rounded(whole * weight / left, coin)
+        shares.append(share)
+        whole, left = whole - share, left - max(weight, Decimal(0))
+    return shares
+
+
+def _coin(currency: str | None) -> Decimal:
+    from babel.numbers import get_currency_precision
+
+    return Decimal(1).scaleb(-get_currency_precision((currency or "").upper()))
+
+
+def _rounded(number: Decimal, step: Decimal) -> Decimal:
+    return number.quantize(step, ROUND_HALF_UP)
+
+
+def _fine(number: Decimal) -> Decimal:
+    return Decimal(format(_rounded(number, FINEST).normalize(), "f"))
