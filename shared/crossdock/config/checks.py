@@ -114,6 +114,15 @@ class _Checker:
                 if self._has_entity_type(entry, named, connectors):
                     blocks = self.mapping(named, connectors.get("source"), connectors.get("target"))
                     self._check_references(entry, named, blocks)
+                    self._check_writeback(entry, named, connectors.get("source"))
+
+    def _check_writeback(self, job: Entry, mapping: Entry, source: Connector | None) -> None:
+        if source and isinstance(mapping.document, dict) and mapping.document.get("writeback") is not None:
+            profile = self.entries["profile", job.document["source"]]
+            with suppress(ConfigurationError):  # It is reported as the profile's.
+                if lacking := parse(source.profile, profile.document).lacks_for_writeback():
+                    message = f'"{profile.name}" cannot be written to without "{lacking}". Add that key to the profile.'
+                    self._report(mapping, [Problem(("writeback",), message)])
 
     def _has_entity_type(self, job: Entry, mapping: Entry, connectors: dict[str | int, Connector | None]) -> bool:
         self.checked.add(mapping.name)

@@ -75,6 +75,10 @@ class Profile(Model):
         """The key without which this profile cannot take the role."""
         return None
 
+    def lacks_for_writeback(self) -> str | None:
+        """The key without which this profile can only be read."""
+        return None
+
 
 class Extraction(Model):
     is_inbox: ClassVar[bool] = False
