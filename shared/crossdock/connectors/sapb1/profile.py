@@ -50,4 +50,7 @@ class SapProfile(WebProfile):
         return self.database.warnings() if self.database else []
 
     def lacks(self, role: Literal["source", "target"]) -> str | None:
-        return "baseUrl" if role == "target" and not self.base_url else None
+        return self.lacks_for_writeback() if role == "target" else None
+
+    def lacks_for_writeback(self) -> str | None:
+        return None if self.base_url else "baseUrl"

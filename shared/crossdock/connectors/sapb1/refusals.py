@@ -6,7 +6,7 @@ from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.errors import CrossdockError, InDoubtError, TransientError
 
-NO_RECORD = "-2028"
+NO_RECORD, NO_PERMISSION = "-2028", "-3000"
 DEADLOCK, CHANGED_MEANWHILE = "-2038", "-2039"
 
 
@@ -21,6 +21,10 @@ class SapError(RejectedError):
     def is_no_record(self) -> bool:
         """A 404 may also mean a wrong address."""
         return self.code == NO_RECORD
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.status == 403 or self.code == NO_PERMISSION
 
 
 def code_in(reply: Reply) -> str:
@@ -41,6 +45,8 @@ def classed(usual: CrossdockError, request: Request, reply: Reply, timeout: floa
     code = code_in(reply)
     if code in (DEADLOCK, CHANGED_MEANWHILE):
         return TransientError(str(usual))
+    if reply.status == 501:
+        return SapError(str(usual), reply.status, code)
     if request.writes and reply.status in (500, 502):
         # A 502 is the load balancer giving up on a node, which may be booking still.
         return InDoubtError(str(usual), timeout if reply.status == 502 else 0)

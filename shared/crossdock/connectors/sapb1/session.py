@@ -11,12 +11,12 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import is_within, resolved
 from crossdock.connectors.http.client import Client, Proof
-from crossdock.connectors.http.documents import Document, json_in
+from crossdock.connectors.http.documents import Document, json_in, send_write
 from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
 from crossdock.connectors.http.messages import Reply, Request, place
 from crossdock.connectors.sapb1 import odata, refusals
 from crossdock.connectors.sapb1.profile import SapProfile
-from crossdock.errors import CrossdockError, LoginError, TransientError
+from crossdock.errors import CrossdockError, InDoubtError, LoginError, TransientError
 
 PAGE_SIZE = 200
 _COOKIE = re.compile(r"\b(B1SESSION|ROUTEID)=([!#-+\--:<-~]+)")
@@ -54,14 +54,17 @@ class ServiceLayer(Client):
         return _record(answer.text, answer)
 
     async def all(self, path: str) -> list[Record]:
-        """For a query that has few hits."""
-        async with aclosing(self.pages(path)) as pages:
+        """For a search that has few hits. It is told to ignore letter case, which HANA otherwise minds."""
+        async with aclosing(self._pages(path, _prefer(PAGE_SIZE) | {"b1s-caseinsensitive": "true"})) as pages:
             return [rawjson.value_at(row) or {} async for page in pages for row in page.rows]
 
-    async def pages(self, path: str, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
+    def pages(self, path: str, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
+        return self._pages(path, _prefer(size))
+
+    async def _pages(self, path: str, headers: dict[str, str]) -> AsyncGenerator[Page]:
         last = Page([], path)
         while last.next:
-            answer = await Document.get(self, Request("GET", last.next, headers=_prefer(size)))
+            answer = await Document.get(self, Request("GET", last.next, headers=headers))
             page = Page(_rows(answer), self._link_in(answer))
             if page.next == last.next or (page.rows and page.rows == last.rows):
                 raise answer.error("repeats the page before it. Check any proxy in front of the Service Layer.")
@@ -75,6 +78,18 @@ class ServiceLayer(Client):
             where = self.mask.quote(place(url or ""))
             raise answer.error(f'has its next page on another host, at {where}. Set "baseUrl" to that, if it is SAP.')
         return url
+
+    async def post(self, resource: str, body: Record, key: str) -> Record | None:
+        """The new record, which has this key field. None for a 204."""
+        request = Request("POST", f"/{resource}", exactjson.spell(body), writes=True)
+        if (reply := await send_write(self, request)).status == 204:
+            return None
+        if isinstance(record := rawjson.value_at(json_in(reply)), dict) and record.get(key) is not None:
+            return record
+        raise InDoubtError(f"{self.title(request, reply)} answered {reply.status}, but without a {key}.")
+
+    async def patch(self, resource: str, key: str | int, body: Record) -> None:
+        await send_write(self, Request("PATCH", odata.entity(resource, key), exactjson.spell(body), writes=True))
 
     async def try_login(self) -> str:
         """With a session of its own, since the shared one may be older than the password. Gives SAP's version."""

@@ -1,0 +1,1 @@
+"""Partners and sales documents as a target, and user fields for writeback."""

@@ -1,0 +1,101 @@
+"""What a payload says and SAP's document does not show. A field that SAP leaves out is no difference."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from crossdock.connectors.sapb1.session import Record
+from crossdock.connectors.sapb1.writing.sale import EXPENSES, EXTENSION, LINES, Sale
+from crossdock.connectors.sapb1.writing.values import folded, is_same, number, spelled, without
+
+CENT = Decimal("0.01")
+AMOUNTS = ("ItemCode", "Quantity", "UnitPrice", "DiscountPercent", "LineTotal")
+
+
+def is_foreign(document: Record) -> bool:
+    return bool(document.get("DocTotalFc"))
+
+
+def is_cancelled(document: Record) -> bool:
+    return document.get("Cancelled") == "tYES"
+
+
+def in_total(sale: Sale, document: Record, tolerance: Decimal) -> str | None:
+    theirs = number(document.get("DocTotalFc" if is_foreign(document) else "DocTotal"))
+    if sale.total is None or theirs is None or abs(theirs - sale.total) <= tolerance:
+        return None
+    difference = spelled(abs(theirs - sale.total))
+    return (
+        f"the total is {spelled(theirs)} in SAP and {spelled(sale.total)} at the source, a difference of {difference}"
+    )
+
+
+def in_all(sale: Sale, document: Record, tolerance: Decimal) -> list[str]:
+    found = [
+        in_total(sale, document, tolerance),
+        *in_lines(sale, document, tolerance),
+        _in_expenses(sale, document, tolerance),
+        *_in_fields(sale.header | ({"CardCode": sale.card_code} if sale.card_code else {}), document),
+        *_in_fields(sale.extension, document.get(EXTENSION) or {}),
+    ]
+    return [each for each in found if each]
+
+
+def in_lines(sale: Sale, document: Record, tolerance: Decimal) -> Iterator[str]:
+    """Item by item, so that a person may split a line. SAP adds the lines of a kit's parts itself."""
+    if LINES not in document:
+        return
+    ours, theirs = _by_item(sale.lines), _by_item([it for it in document[LINES] if it.get("TreeType") != "iIngredient"])
+    for item in ours | theirs:
+        own, held = ours.get(item, []), theirs.get(item, [])
+        code, wanted, booked = (own or held)[0].get("ItemCode"), _sum(own, "Quantity"), _sum(held, "Quantity")
+        if wanted != booked:
+            yield f"the quantity of {code} is {booked.normalize():f} in SAP and {wanted.normalize():f} at the source"
+            continue
+        field = "RowTotalFC" if is_foreign(document) else "LineTotal"
+        if all("LineTotal" in it for it in own) and all(field in it for it in held):
+            yield from _in_amount(f"the amount of {code}", _sum(own, "LineTotal"), _sum(held, field), tolerance)
+        for line in own:
+            against_each = [list(_in_fields(without(line, *AMOUNTS), it, f" of {code}")) for it in held]
+            yield from min(against_each, key=len, default=[])
+
+
+def _in_expenses(sale: Sale, document: Record, tolerance: Decimal) -> str | None:
+    if EXPENSES not in document:
+        return None
+    theirs = _sum(document[EXPENSES] or [], "LineTotalFC" if is_foreign(document) else "LineTotal")
+    return next(_in_amount("the sum of shipping and fees", _sum(sale.expenses, "LineTotal"), theirs, tolerance), None)
+
+
+def _in_amount(name: str, ours: Decimal, theirs: Decimal, tolerance: Decimal) -> Iterator[str]:
+    if abs(ours - theirs) > max(tolerance, CENT):
+        yield f"{name} is {spelled(theirs)} in SAP and {spelled(ours)} at the source"
+
+
+def _in_fields(ours: Record, theirs: Record, owner: str = "") -> Iterator[str]:
+    for name, value in ours.items():
+        if name in theirs and not _shows(name, value, theirs[name]):
+            yield f"{name}{owner} is {_quoted(theirs[name])} in SAP and {_quoted(value)} at the source"
+
+
+def _shows(name: str, ours: Any, theirs: Any) -> bool:
+    """People and SAP itself add to the remarks."""
+    if name == "Comments":
+        return folded(ours) in folded(theirs)
+    return isinstance(ours, list | dict) or is_same(ours, theirs)
+
+
+def _quoted(value: Any) -> str:
+    return "empty" if value in (None, "") else f'"{str(value).removesuffix("T00:00:00Z")}"'
+
+
+def _by_item(lines: list[Record]) -> dict[str, list[Record]]:
+    items = defaultdict(list)
+    for line in lines:
+        items[folded(line.get("ItemCode"))].append(line)
+    return items
+
+
+def _sum(rows: list[Record], field: str) -> Decimal:
+    return sum((number(each.get(field)) or Decimal(0) for each in rows), Decimal(0))

@@ -1,0 +1,104 @@
+"""A document's payload, and the body that SAP is sent for it.
+
+Its fields that start with a small letter are instructions, and are not sent as they are.
+"""
+
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+from crossdock.connectors.sapb1.session import Record
+from crossdock.connectors.sapb1.writing import addresses
+from crossdock.connectors.sapb1.writing.partners import BY_EMAIL
+from crossdock.connectors.sapb1.writing.settings import SapExecution
+from crossdock.connectors.sapb1.writing.taxes import taxed
+from crossdock.connectors.sapb1.writing.values import given, number, without
+from crossdock.errors import PermanentError
+
+LINES, EXPENSES, EXTENSION = "DocumentLines", "DocumentAdditionalExpenses", "AddressExtension"
+CHARGES = ("shipping", "fees")
+INSTRUCTIONS = ("total", "cancelled", "partner", "addresses", *CHARGES)
+
+
+@dataclass(frozen=True)
+class Sale:
+    payload: Record
+
+    @property
+    def reference(self) -> str:
+        if not (reference := str(self.payload.get("NumAtCard") or "").strip()):
+            raise PermanentError("NumAtCard is empty, so the document could never be found again. Correct its rule.")
+        return reference
+
+    @property
+    def card_code(self) -> str | None:
+        return str(code) if (code := self.payload.get("CardCode")) not in (None, "") else None
+
+    @property
+    def buyer(self) -> Record | None:
+        """The payload of the partner to find or create, where the document names none."""
+        partner = None if self.card_code else self.payload.get("partner")
+        return {"BPAddresses": self.payload.get("addresses"), **partner, BY_EMAIL: True} if partner else None
+
+    @property
+    def total(self) -> Decimal | None:
+        return number(self.payload.get("total"))
+
+    @property
+    def is_cancelled(self) -> bool:
+        return bool(self.payload.get("cancelled"))
+
+    @property
+    def header(self) -> Record:
+        return given(without(self.payload, *INSTRUCTIONS, LINES, EXPENSES, EXTENSION, "CardCode", "NumAtCard"))
+
+    @property
+    def extension(self) -> Record:
+        return addresses.extension(self.payload.get("addresses") or []) | (self.payload.get(EXTENSION) or {})
+
+    @property
+    def lines(self) -> list[Record]:
+        """A charge that names an item is one more line."""
+        charges = (each for each in self._charges if "ItemCode" in each)
+        added = [{"Quantity": 1, "UnitPrice": it.get("LineTotal"), **without(it, "ExpenseCode")} for it in charges]
+        return list(map(given, [*(self.payload.get(LINES) or []), *added]))
+
+    @property
+    def expenses(self) -> list[Record]:
+        return [*(it for it in self._charges if "ItemCode" not in it), *(self.payload.get(EXPENSES) or [])]
+
+    @property
+    def _charges(self) -> list[Record]:
+        return [given(charge) for name in CHARGES if (charge := self.payload.get(name))]
+
+    def body(self, execution: SapExecution) -> Record:
+        """All but its CardCode."""
+        if not self.lines:
+            raise PermanentError("The document has no lines, and SAP books none without. Check the normalization.")
+        parts = {
+            LINES: [taxed(each, execution) for each in self.lines],
+            EXPENSES: _joined([taxed(each, execution) for each in self.expenses]),
+            EXTENSION: self.extension,
+        }
+        due = {"DocDueDate": self.header.get("DocDate") or date.today().isoformat()}
+        return {"NumAtCard": self.reference, **due, **self.header, **{name: it for name, it in parts.items() if it}}
+
+
+def in_foreign_currency(body: Record) -> Record:
+    """A line's LineTotal is always in the company's own currency."""
+    currency = body.get("DocCurrency")
+    lines = (
+        {"Currency": currency, "RowTotalFC": it.get("LineTotal"), **without(it, "LineTotal")} for it in body[LINES]
+    )
+    return body | {LINES: list(map(given, lines))}
+
+
+def _joined(expenses: list[Record]) -> list[Record]:
+    """SAP takes one row for each kind of expense."""
+    rows: list[Record] = []
+    for expense in expenses:
+        if twin := next((it for it in rows if without(it, "LineTotal") == without(expense, "LineTotal")), None):
+            twin["LineTotal"] = sum(number(each.get("LineTotal")) or 0 for each in (twin, expense))
+        else:
+            rows.append(expense)
+    return rows

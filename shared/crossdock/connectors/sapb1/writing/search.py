@@ -1,0 +1,83 @@
+"""Looks for what SAP has of a sale already: a document, or a draft that waits for approval."""
+
+from dataclasses import dataclass
+
+from crossdock.connectors.sapb1 import odata
+from crossdock.connectors.sapb1.refusals import SapError
+from crossdock.connectors.sapb1.session import Record, ServiceLayer
+from crossdock.connectors.sapb1.writing import differences
+from crossdock.connectors.sapb1.writing.partners import Partners, code_in
+from crossdock.connectors.sapb1.writing.sale import EXTENSION, Sale
+from crossdock.connectors.sapb1.writing.settings import SapExecution
+from crossdock.connectors.sapb1.writing.values import folded, is_same
+from crossdock.errors import PermanentError
+
+NOUNS = {"Orders": "sales order", "Quotations": "sales quotation"}
+OBJECT_CODES = {"Orders": ("oOrders", "17"), "Quotations": ("oQuotations", "23")}
+
+
+@dataclass(frozen=True)
+class Search:
+    sap: ServiceLayer
+    partners: Partners
+    execution: SapExecution
+
+    def title(self, document: Record) -> str:
+        return f"{NOUNS[self.execution.resource]} {document.get('DocNum') or document.get('DocEntry')}"
+
+    async def documents(self, sale: Sale) -> list[Record]:
+        """Those that are not cancelled. Other customers may use the same number."""
+        where = f"{odata.equals('NumAtCard', sale.reference)} and Cancelled eq 'tNO'"
+        where += f" and {odata.equals('CardCode', sale.card_code)}" if sale.card_code else ""
+        resource = self.execution.resource
+        hits = await self.sap.all(odata.query(f"/{resource}", where=where, select=["DocEntry"], order=["DocEntry"]))
+        documents = [found for each in hits if (found := await self.sap.one(resource, each["DocEntry"]))]
+        codes = await self._codes(sale) if documents else set()
+        own = [each for each in documents if folded(each.get("CardCode")) in codes]
+        alike = [] if own else [each for each in documents if self._is_alike(sale, each)]
+        for each in alike:
+            self._check_buyer(sale, each)
+        return own or alike
+
+    async def draft(self, sale: Sale) -> Record | None:
+        """One that has become a document is closed."""
+        path = odata.query("/Drafts", where=odata.equals("NumAtCard", sale.reference), order=["DocEntry"])
+        try:
+            drafts = await self.sap.all(path)
+        except SapError as error:
+            if error.is_forbidden:
+                raise PermanentError(f"{error} Let SAP's user see drafts, lest one be submitted twice.") from None
+            if error.status in (400, 404, 501):
+                return None
+            raise
+        kinds = (*OBJECT_CODES[self.execution.resource], "")
+        drafts = [it for it in drafts if str(it.get("DocObjectCode") or "") in kinds and _is_open(it)]
+        codes = await self._codes(sale) if drafts else set()
+        return next((it for it in drafts if folded(it.get("CardCode")) in codes or self._is_alike(sale, it)), None)
+
+    async def _codes(self, sale: Sale) -> set[str]:
+        """Of every partner to whom an earlier attempt may have booked it."""
+        codes = [code_in(buyer), *await self.partners.with_email(buyer)] if (buyer := sale.buyer) else [sale.card_code]
+        return set(map(folded, codes))
+
+    def _is_alike(self, sale: Sale, document: Record) -> bool:
+        """A partner's email may have changed since a document was booked to it."""
+        is_same_day = "DocDate" not in sale.header or is_same(sale.header["DocDate"], document.get("DocDate"))
+        has_other_lines = any(differences.in_lines(sale, document, self.execution.tolerance))
+        return bool(sale.buyer) and is_same_day and not has_other_lines
+
+    def _check_buyer(self, sale: Sale, document: Record) -> None:
+        """Only the address can tell whether it has the same buyer."""
+        name = "ShipToStreet" if sale.extension.get("ShipToStreet") else "BillToStreet"
+        ours, theirs = sale.extension.get(name), (document.get(EXTENSION) or {}).get(name)
+        if ours and is_same(ours, theirs):
+            return
+        raise PermanentError(
+            f"SAP's {self.title(document)} has the same NumAtCard, date and lines, but is for the partner "
+            f"{document.get('CardCode')}. If it is this one, give that partner the buyer's email. If not, change "
+            "its NumAtCard. Then replay."
+        )
+
+
+def _is_open(draft: Record) -> bool:
+    return draft.get("DocumentStatus") != "bost_Close" and not differences.is_cancelled(draft)

@@ -1,0 +1,38 @@
+"""Compares what was sent with what SAP gives back, which it spells in its own way."""
+
+from decimal import Decimal
+from typing import Any
+
+from crossdock.connectors.sapb1.session import Record
+
+
+def given(record: Record) -> Record:
+    return {name: value for name, value in record.items() if value is not None}
+
+
+def without(record: Record, *names: str) -> Record:
+    return {name: value for name, value in record.items() if name not in names}
+
+
+def folded(value: Any) -> str:
+    """Null is empty text, a day is its midnight, and letter case and line ends do not count."""
+    return " ".join(str("" if value is None else value).removesuffix("T00:00:00Z").split()).casefold()
+
+
+def is_same(ours: Any, theirs: Any) -> bool:
+    if isinstance(theirs, int | Decimal) and (own := number(ours)) is not None:
+        return own == theirs
+    return folded(ours) == folded(theirs)
+
+
+def number(value: Any) -> Decimal | None:
+    try:
+        return found if (found := Decimal(str(value))).is_finite() else None
+    except ArithmeticError:
+        return None
+
+
+def spelled(amount: Decimal) -> str:
+    """SAP gives 12.5 and 12.500000 alike."""
+    whole, _, fraction = format(amount, "f").partition(".")
+    return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}"

@@ -1,0 +1,50 @@
+"""The stand-in refuses a field that it does not know, so checking its names checks all that the tests send."""
+
+import ast
+
+import pytest
+
+from standins.sapb1_fields import SETS, Kind
+from support.published import pypi_package
+
+
+@pytest.fixture(scope="module")
+def published():
+    """The fields of each type in SAP's metadata, from models that were generated from it."""
+    folder = pypi_package("b1sl-python", "0.16.0") / "b1sl/b1sl/models/_generated"
+    nodes = (node for path in folder.rglob("*.py") for node in ast.parse(path.read_bytes()).body)
+    return {node.name: set(_names(node)) for node in nodes if isinstance(node, ast.ClassDef)}
+
+
+def _names(model):
+    for node in ast.walk(model):
+        if (isinstance(node, ast.keyword) and node.arg == "alias") or (isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)):
+            yield node.value.value
+
+
+def unknown(kind, published):
+    own = [f"{kind.type}.{name}" for name in kind.fields if name not in published[kind.type]]
+    return own + [name for part in kind.parts.values() for name in unknown(part, published)]
+
+
+def test_every_field_of_the_stand_in_is_one_of_saps(published):
+    assert [name for kind in SETS.values() for name in unknown(kind, published)] == []
+
+
+def test_a_field_that_sap_lacks_is_noticed(published):
+    assert unknown(Kind("Document", "DocEntry DocTotalFC"), published) == ["Document.DocTotalFC"]
+
+
+@pytest.mark.parametrize(
+    ("enum", "used"),
+    [
+        ("BoCardTypes", "cCustomer cSupplier cLid"),
+        ("BoAddressType", "bo_BillTo bo_ShipTo"),
+        ("BoStatus", "bost_Close"),
+        ("BoObjectTypes", "oOrders oQuotations"),
+        ("BoItemTreeTypes", "iIngredient"),
+        ("DocumentAuthorizationStatusEnum", "dasRejected dasCancelled"),
+    ],
+)
+def test_the_values_that_are_written_or_looked_for_are_saps(published, enum, used):
+    assert set(used.split()) <= published[enum]
