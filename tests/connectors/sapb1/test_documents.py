@@ -119,7 +119,7 @@ def test_an_order_that_only_its_partner_tells_apart_is_left_to_a_person(sap, ord
 def test_an_order_that_sap_has_twice_names_both(sap, orders):
     for _ in range(2):
         orders.using(lambda sink: sink.create([orders.outgoing(order())]))
-    with pytest.raises(PermanentError, match="sales order 1001 and sales order 1002"):
+    with pytest.raises(PermanentError, match="ids 1, 2"):
         orders.deliver(order())
 
 

@@ -18,7 +18,8 @@ def published():
 
 def _names(model):
     for node in ast.walk(model):
-        if (isinstance(node, ast.keyword) and node.arg == "alias") or (isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant)):
+        is_alias = isinstance(node, ast.keyword) and node.arg == "alias"
+        if (is_alias or isinstance(node, ast.Assign)) and isinstance(node.value, ast.Constant):
             yield node.value.value
 
 

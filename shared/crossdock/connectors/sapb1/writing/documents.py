@@ -30,9 +30,6 @@ class DocumentSink:
         draft, documents = await self._search.draft(sale), await self._search.documents(sale)
         if draft and not documents:
             raise awaiting_approval(draft)
-        if len(documents) > 1:
-            titles = " and ".join(map(self._search.title, documents[:5]))
-            raise PermanentError(f"SAP has this more than once, as {titles}. Cancel all but one, and replay.")
         return [list(map(_held, documents))]
 
     async def create(self, records: Sequence[Outgoing]) -> list[Held]:
