@@ -1,1 +1,24 @@
-"""The woocommerce connector."""
+"""WooCommerce, through version 3 of its REST API."""
+
+from crossdock.connectors.defaults import Shipped
+from crossdock.connectors.protocols import Connector, Source, Target, Writer
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.connectors.woocommerce.reader import open_reader
+from crossdock.connectors.woocommerce.scribe import open_scribe
+from crossdock.connectors.woocommerce.session import probe
+from crossdock.connectors.woocommerce.settings import WooCommerceExecution, WooCommerceExtraction, WooCommerceWriteback
+from crossdock.connectors.woocommerce.sink import open_sink
+from crossdock.connectors.woocommerce.webhooks import event_in
+
+connector = Connector(
+    WooCommerceProfile,
+    probe,
+    source=Source(
+        WooCommerceExtraction,
+        open_reader,
+        Writer(WooCommerceWriteback, open_scribe),
+        defaults=Shipped(__package__, "source"),
+        webhook=event_in,
+    ),
+    target=Target(WooCommerceExecution, open_sink, defaults=Shipped(__package__, "target")),
+)

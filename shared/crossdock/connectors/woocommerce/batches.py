@@ -1,0 +1,100 @@
+"""Writes to one collection, in a batch call where there are several entries. Each entry gets its own answer."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, TypeVar
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.messages import Reply
+from crossdock.connectors.http.reasons import reason_in
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.woocommerce.lists import Record
+from crossdock.connectors.woocommerce.refusals import BlockedError, CrashError, ShopError
+from crossdock.connectors.woocommerce.session import Shop
+from crossdock.errors import (
+    AwayError,
+    CrossdockError,
+    InDoubtError,
+    LoginError,
+    OutageError,
+    ThrottledError,
+    TransientError,
+)
+
+T = TypeVar("T")
+Answer = Record | CrossdockError
+
+OF_THE_SHOP = (AwayError, LoginError, OutageError, ThrottledError)
+
+
+class Attempts:
+    """One call of a sink, which takes several requests. A failure of the shop as a whole stands for all that follow."""
+
+    def __init__(self) -> None:
+        self._halt: CrossdockError | None = None
+
+    async def at(self, work: Callable[[], Awaitable[T]]) -> T | CrossdockError:
+        try:
+            return self._halt or await work()
+        except CrossdockError as error:
+            if isinstance(error, OF_THE_SHOP):
+                self._halt = error
+            elif isinstance(error, InDoubtError) and error.seconds:
+                self._halt = TransientError(f"It was not sent, because an earlier write had timed out: {error}")
+            return error
+
+
+@dataclass(frozen=True)
+class Batch:
+    shop: Shop
+    attempts: Attempts
+    collection: str
+    action: Literal["create", "update"]
+
+    async def send(self, entries: Sequence[Record]) -> list[Answer]:
+        if len(entries) > 1:
+            answers = await self.attempts.at(partial(self._together, entries))
+            if not isinstance(answers, CrossdockError):
+                return answers
+            if not await self._may_be_one_entrys_fault(answers):
+                return [answers] * len(entries)
+        return [await self.attempts.at(partial(self.alone, each)) for each in entries]
+
+    async def _may_be_one_entrys_fault(self, error: CrossdockError) -> bool:
+        """If an empty batch gets through, a firewall or a plug-in has choked on what this one held.
+
+        What a crashed call has created is not created again, since its SKU is taken.
+        """
+        if not isinstance(error, BlockedError | CrashError):
+            return isinstance(error, RejectedError)
+        empty = partial(self.shop.write, "POST", f"{self.collection}/batch", {self.action: []}, None)
+        return not isinstance(await self.attempts.at(empty), CrossdockError)
+
+    async def alone(self, entry: Record) -> Record:
+        if self.action == "create":
+            return _record(await self.shop.write("POST", self.collection, entry))
+        fields = {name: value for name, value in entry.items() if name != "id"}
+        return _record(await self.shop.write("PUT", f"{self.collection}/{entry['id']}", fields))
+
+    async def _together(self, entries: Sequence[Record]) -> list[Answer]:
+        text = await self.shop.write("POST", f"{self.collection}/batch", {self.action: entries}, self.action)
+        results = rawjson.members(rawjson.at(text, [self.action]) or b"")
+        if not isinstance(results, list) or len(results) != len(entries):
+            raise InDoubtError(f"WooCommerce did not answer for each of {len(entries)} products in a batch.")
+        return list(map(self._answer, results))
+
+    def _answer(self, result: bytes) -> Answer:
+        """The call answers 200 whatever became of its entries."""
+        if rawjson.value_at(result, ["error"]) and (error := rawjson.at(result, ["error"])):
+            told = f"WooCommerce refused the product: {self.shop.mask.quote(reason_in(Reply('', 400, {}, error)))}."
+            status = rawjson.value_at(error, ["data", "status"])
+            return TransientError(told) if status in range(500, 600) else ShopError(told, 400, error)
+        record = _record(result)
+        return record if record.get("id") else InDoubtError("WooCommerce's answer for this product has no id.")
+
+
+def _record(text: bytes) -> Record:
+    """Of one that cannot be read as a whole, its id is enough."""
+    record = rawjson.value_at(text)
+    return record if isinstance(record, dict) else {"id": rawjson.value_at(text, ["id"])}

@@ -1,0 +1,94 @@
+"""Looks products and variations up, before anything is written to them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.woocommerce.lists import Record, by_id, values_of
+from crossdock.connectors.woocommerce.products import is_variable, is_variation
+from crossdock.connectors.woocommerce.session import Shop, query
+from crossdock.connectors.woocommerce.settings import LARGEST_PAGE
+
+LONGEST_SEARCH = 600  # Bytes of SKUs. Encoded, they stay within the 2,048 that some firewalls allow a query.
+
+
+@dataclass(frozen=True)
+class Ware:
+    id: int
+    sku: str
+    parent: int | None
+    """Only a variation has one."""
+    has_own_price: bool
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        parent = record.get("parent_id") if is_variation(record) or "type" not in record else None
+        has_own_price = not is_variable(record) and record.get("type") != "grouped"
+        return cls(record["id"], as_stored(record.get("sku")), parent or None, has_own_price)
+
+    @property
+    def collection(self) -> str:
+        return f"/products/{self.parent}/variations" if self.parent else "/products"
+
+
+def as_stored(sku: object) -> str:
+    """WooCommerce trims a SKU, and makes each run of spaces one."""
+    return "" if sku is None else " ".join(filter(None, str(sku).strip().split(" ")))
+
+
+class Catalog:
+    """It remembers its answers, so that work which was throttled goes on where it stopped."""
+
+    def __init__(self, shop: Shop) -> None:
+        self._shop = shop
+        self._alike: dict[str, list[Ware]] = {}
+
+    async def search(self, skus: Iterable[str]) -> None:
+        for group in _groups(sku for sku in dict.fromkeys(skus) if sku and sku not in self._alike):
+            found = await self._listed(group)
+            self._alike |= {sku: [it for it in found if it.sku.casefold() == sku.casefold()] for sku in group}
+
+    async def _listed(self, skus: list[str]) -> list[Ware]:
+        wanted, found = {sku.casefold() for sku in skus}, {}
+        text = "0,0" if skus == ["0"] else ",".join(skus)  # PHP takes "0" for no filter at all.
+        async with by_id(self._shop, query("/products", sku=text), LARGEST_PAGE) as pages:
+            async for page in pages:
+                live = (it for it in map(values_of, page.records) if it and it.get("status") != "trash")
+                found |= {ware.id: ware for ware in map(Ware.of, live) if ware.sku.casefold() in wanted}
+        return list(found.values())
+
+    def alike(self, sku: str) -> list[Ware]:
+        """What the search found, in any letter case."""
+        return self._alike.get(sku, [])
+
+    def forget(self, skus: Iterable[str]) -> None:
+        for sku in skus:
+            self._alike.pop(sku, None)
+
+    async def with_id(self, id: str, sku: str) -> Ware | None:
+        """None for one that is deleted, or in the trash, from which a write could bring it back."""
+        if found := [each for each in self.alike(sku) if str(each.id) == id]:
+            return found[0]
+        text = await self._shop.one(f"/products/{id}") if id.isdecimal() else None
+        return (
+            Ware.of({name: rawjson.value_at(text, [name]) for name in ("id", "sku", "type", "parent_id")})
+            if text
+            else None
+        )
+
+
+def _groups(skus: Iterable[str]) -> list[list[str]]:
+    """Commas separate SKUs, but the whole text is tried too. So one that holds a comma is asked for alone."""
+    alone, shared, room = [], list[list[str]](), 0
+    for sku in skus:
+        length = len(sku.encode(errors="replace")) + 1
+        if "," in sku:
+            alone.append([sku])
+        elif length > room:
+            shared.append([sku])
+            room = LONGEST_SEARCH - length
+        else:
+            shared[-1].append(sku)
+            room -= length
+    return shared + alone

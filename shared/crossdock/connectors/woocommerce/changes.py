@@ -1,0 +1,87 @@
+"""Reads what was modified after a time, by moving that time forward: no edit or removal can then hide a record."""
+
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.scale import Scale
+from crossdock.connectors.woocommerce.lists import by_id, has_more, record_of, values_of
+from crossdock.connectors.woocommerce.session import Shop, listed, query
+
+SECOND = timedelta(seconds=1)
+
+# Times are UTC without a zone. WordPress would turn a zoned one into the shop's time, and compare that with UTC.
+_time = Scale("local").parse
+
+
+class Stretch(msgspec.Struct, frozen=True):
+    """The times that are still to be read."""
+
+    after: datetime | None = None
+    is_crowded: bool = False
+    """Moving the time does not get past its first page, so it is read by id."""
+    until: datetime | None = None
+    trail: Any = None
+    has_ended: bool = False
+
+    def holds(self, record: SourceRecord) -> bool:
+        stamp = _time(record.cursor)
+        return stamp is None or (self.after or datetime.min) < stamp <= (self.until or datetime.max)
+
+
+@dataclass(frozen=True)
+class Changes:
+    shop: Shop
+    path: str
+    size: int
+
+    async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
+        stretch = msgspec.convert(position, Stretch) if position else Stretch(_before(floor))
+        while not stretch.has_ended:
+            if not stretch.is_crowded:
+                records, stretch = await self._first_page(stretch)
+                yield Chunk(records, msgspec.to_builtins(stretch))
+                continue
+            async with by_id(self.shop, self._within(stretch), self.size, stretch.trail) as pages:
+                async for page in pages:
+                    onward = msgspec.structs.replace(stretch, trail=page.position)
+                    yield Chunk(list(filter(stretch.holds, page.records)), msgspec.to_builtins(onward))
+            stretch = Stretch(stretch.until, has_ended=stretch.until is None)
+
+    async def _first_page(self, stretch: Stretch) -> tuple[list[SourceRecord], Stretch]:
+        """The comparison is strict, and the page may end amid a second, so that second is left to the next one."""
+        request = self._within(stretch, orderby="modified", order="asc", per_page=self.size)
+        page = await Document.get(self.shop, request)
+        records = list(map(record_of, listed(page)))
+        if not has_more(page, 1, len(records)):
+            return list(filter(stretch.holds, records)), Stretch(has_ended=True)
+        stamps = [stamp for each in records if (stamp := _time(each.cursor))]
+        if not stamps or not all(map(stretch.holds, records)):  # Before version 5.8 the filter is ignored.
+            return [], Stretch(stretch.after, is_crowded=True)
+        done = Stretch(stretch.after, until=stamps[-1] - _clocks_went_back(records) - SECOND)
+        if not any(stamp <= done.until for stamp in stamps):
+            return [], Stretch(stretch.after, is_crowded=True, until=max(stamps))
+        return list(filter(done.holds, records)), Stretch(done.until)
+
+    def _within(self, stretch: Stretch, **more: object) -> Request:
+        after = stretch.after.isoformat() if stretch.after else None
+        before = (stretch.until + SECOND).isoformat() if stretch.until else None
+        return query(self.path, modified_after=after, modified_before=before, dates_are_gmt="true", **more)
+
+
+def _before(floor: Floor | None) -> datetime | None:
+    time: datetime | None = _time(floor.value) if floor else None
+    return time.replace(microsecond=0) - SECOND * floor.inclusive if floor and time else None
+
+
+def _clocks_went_back(records: list[SourceRecord]) -> timedelta:
+    """WordPress sorts by the shop's own time, so as summer time ends, a later page may hold earlier records."""
+    times = ((_time(values_of(each).get("date_modified")), _time(each.cursor)) for each in records)
+    offsets: list[timedelta] = [local - utc for local, utc in times if local and utc]
+    return max(offsets) - offsets[-1] if offsets else timedelta()

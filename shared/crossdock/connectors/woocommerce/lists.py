@@ -1,0 +1,56 @@
+"""Reads a list in the order of its ids, one request to a chunk."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors import records
+from crossdock.connectors.http import records as web_records
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.paging import PagePaging, Spot
+from crossdock.connectors.http.walking import Walk
+from crossdock.connectors.reading import Chunk, SourceRecord
+from crossdock.connectors.settings import Extraction
+from crossdock.connectors.woocommerce.session import Shop, listed
+from crossdock.connectors.woocommerce.settings import MODIFIED
+
+Record = dict[str, Any]
+
+# They differ from one reply to the next: related products are shuffled, and links depend on the request.
+UNSTEADY = ("related_ids", "_links")
+_KEYED = Extraction.model_construct(key=["id"], cursor=MODIFIED)
+
+
+class Pages(PagePaging):
+    def following(self, spot: Spot, page: Document, count: int) -> Spot:
+        number = int(spot or 1)
+        return number + 1 if has_more(page, number, count) else None
+
+
+def has_more(page: Document, number: int, count: int) -> bool:
+    """A page may be short of records that the key's user may not see. Some proxies drop the header."""
+    total = page.reply.headers.get("x-wp-totalpages", "")
+    return number < int(total) if total.isdecimal() else count > 0
+
+
+def record_of(text: bytes, **added: object) -> SourceRecord:
+    if (record := web_records.source_record(text, _KEYED)).error:
+        return record
+    steady = {name: value for name, value in values_of(record).items() if name not in UNSTEADY}
+    return records.source_record(steady | added, _KEYED)
+
+
+def values_of(record: SourceRecord) -> Record:
+    """Nothing for one that could not be read."""
+    return {} if record.error else dict(exactjson.decode(record.body))
+
+
+def by_id(
+    shop: Shop, first: Request, size: int, position: Any = None, make: Callable[[bytes], SourceRecord] = record_of
+) -> aclosing[AsyncGenerator[Chunk]]:
+    """The order of ids is one that no edit changes. The walk looks back for what a removal has moved."""
+    ordered = first.with_parameter("orderby", "id").with_parameter("order", "asc")
+    pages = Pages.model_construct(type="page", param="page", size_param="per_page", size=size)
+    return aclosing(Walk(shop, ordered, pages, lambda page: list(map(make, listed(page))), True).pages(position))

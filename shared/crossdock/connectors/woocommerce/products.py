@@ -1,0 +1,131 @@
+"""Gives one record for each thing that is sold: a product, or each variation of a variable one."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.woocommerce.changes import Changes
+from crossdock.connectors.woocommerce.lists import Record, by_id, record_of, values_of
+from crossdock.connectors.woocommerce.refusals import ShopError
+from crossdock.connectors.woocommerce.session import Shop, query
+from crossdock.connectors.woocommerce.settings import LARGEST_PAGE
+
+SHARED = ("id", "name", "sku", "status", "description", "short_description", "categories", "tags", "images", "weight")
+
+
+class Progress(msgspec.Struct):
+    """It holds enough that a read which is resumed gets further with its very first request."""
+
+    changes: Any = None
+    has_read_changes: bool = False
+    parents: Any = None
+    waiting: list[str] = []
+    """The variable products of the latest page whose turn is still to come."""
+    product: Record | None = None
+    variations: Any = None
+
+    def after(self, records: list[SourceRecord]) -> Chunk:
+        return Chunk(records, msgspec.to_builtins(self))
+
+
+def is_variable(product: Record) -> bool:
+    """Extensions add types such as variable-subscription."""
+    return str(product.get("type")).startswith("variable")
+
+
+@dataclass(frozen=True)
+class Products:
+    shop: Shop
+    size: int
+
+    async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
+        """A change to a variation leaves its product's date alone, so all variations are read each time."""
+        progress = msgspec.convert(position or {}, Progress)
+        if not progress.has_read_changes:
+            async with aclosing(Changes(self.shop, "/products", self.size).pages(floor, progress.changes)) as pages:
+                async for page in pages:
+                    progress.changes = page.position
+                    yield progress.after([it for it in page.records if not is_variable(values_of(it))])
+            progress.has_read_changes = True
+        async with aclosing(self._all_variations(progress)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _all_variations(self, progress: Progress) -> AsyncGenerator[Chunk]:
+        known: dict[str, Record] = {}
+        async with by_id(self.shop, query("/products", type="variable"), self.size, progress.parents) as pages:
+            while True:
+                if progress.product:
+                    async with aclosing(self._variations(progress.product, progress.variations)) as chunks:
+                        async for chunk in chunks:
+                            progress.variations = chunk.position
+                            yield progress.after(chunk.records)
+                    progress.product = progress.variations = None
+                elif progress.waiting:
+                    id = progress.waiting.pop(0)
+                    progress.product = _shared(known.get(id) or await self._values(id))
+                    yield progress.after([])
+                elif page := await anext(pages, None):
+                    known = {str(it["id"]): it for it in map(values_of, page.records) if is_variable(it)}
+                    progress.parents, progress.waiting = page.position, list(known)
+                    yield progress.after([])
+                else:
+                    return
+
+    async def _variations(self, product: Record, position: Any = None) -> AsyncGenerator[Chunk]:
+        first = query(f"/products/{product['id']}/variations")
+        try:
+            async with by_id(self.shop, first, self.size, position, lambda text: _variation(text, product)) as pages:
+                async for page in pages:
+                    yield page
+        except ShopError as error:
+            if not error.is_not_found:
+                raise
+
+    async def _values(self, id: object) -> Record:
+        text = await self.shop.one(f"/products/{id}")
+        return values_of(record_of(text)) if text else {}
+
+    async def fetch(self, id: str) -> AsyncGenerator[Chunk]:
+        """A variable product's id gives its variations."""
+        text = await self.shop.one(f"/products/{id}")
+        record = record_of(text) if text else None
+        values = values_of(record) if record else {}
+        if record and not is_variable(values) and not is_variation(values):
+            yield Chunk([record])
+            return
+        parent = values if is_variable(values) else await self._parent_of(id, values)
+        if product := _shared(parent):
+            async with aclosing(self._variations(product)) as pages:
+                async for page in pages:
+                    yield Chunk([it for it in page.records if parent is values or it.key == id])
+
+    async def _parent_of(self, id: str, variation: Record) -> Record:
+        """That /products answers for a variation is not documented, so an id that it lacks may still be one."""
+        if variation.get("parent_id"):
+            return await self._values(variation["parent_id"])
+        async with by_id(
+            self.shop, query("/products", type="variable", _fields="id,variations"), LARGEST_PAGE
+        ) as pages:
+            async for page in pages:
+                for product in map(values_of, page.records):
+                    if int(id) in (product.get("variations") or ()):
+                        return await self._values(product["id"])
+        return {}
+
+
+def is_variation(product: Record) -> bool:
+    return str(product.get("type")).endswith("variation")
+
+
+def _shared(product: Record) -> Record | None:
+    return {name: product[name] for name in SHARED if name in product} or None
+
+
+def _variation(text: bytes, product: Record) -> SourceRecord:
+    """Its own date misses changes to its product, so it has no cursor and is compared with what was last read."""
+    return msgspec.structs.replace(record_of(text, product=product), cursor=None)

@@ -1,0 +1,62 @@
+"""Reads products, customers or orders: what has changed, or by id."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.records import in_chunks
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths
+from crossdock.connectors.scale import Scale
+from crossdock.connectors.woocommerce.changes import Changes
+from crossdock.connectors.woocommerce.lists import by_id, record_of
+from crossdock.connectors.woocommerce.products import Products
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.connectors.woocommerce.session import Shop, query
+from crossdock.connectors.woocommerce.settings import WooCommerceExtraction
+
+_TYPED_ID = re.compile(r"\s*#?0*([1-9][0-9]{0,18})\s*")
+
+
+@asynccontextmanager
+async def open_reader(
+    profile: WooCommerceProfile, extraction: WooCommerceExtraction, _: SourcePaths, context: Context
+) -> AsyncIterator["ShopReader"]:
+    async with Shop(profile, context) as shop:
+        yield ShopReader(shop, extraction)
+
+
+class ShopReader:
+    is_ordered = keys_are_unique = False  # A record that is edited during the read comes again.
+    keeps_records = True
+
+    def __init__(self, shop: Shop, extraction: WooCommerceExtraction) -> None:
+        self._shop, self._resource, self._size = shop, extraction.resource, extraction.page_size
+        self._products = Products(shop, self._size)
+        self.scale = Scale("instant", datetime.now(UTC).isoformat(), shop.base_url) if extraction.cursor else None
+
+    async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        async with self._pages(floor, position) as pages:
+            async for page in pages:
+                for chunk in in_chunks(page, size):
+                    yield chunk
+
+    def _pages(self, floor: Floor | None, position: Any) -> aclosing[AsyncGenerator[Chunk]]:
+        if self._resource == "products":
+            return aclosing(self._products.pages(floor, position))
+        if self._resource == "orders":
+            return aclosing(Changes(self._shop, "/orders", self._size).pages(floor, position))
+        # Customers have no filter by date. Users of any role can buy.
+        return by_id(self._shop, query("/customers", role="all"), self._size, position)
+
+    async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        for id in dict.fromkeys(typed[1] for key in keys if (typed := _TYPED_ID.fullmatch(key))):
+            if self._resource == "products":
+                async with aclosing(self._products.fetch(id)) as pages:
+                    async for page in pages:
+                        for chunk in in_chunks(page, size):
+                            yield chunk
+            elif text := await self._shop.one(f"/{self._resource}/{id}"):
+                yield Chunk([record_of(text)])

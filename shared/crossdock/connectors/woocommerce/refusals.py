@@ -1,0 +1,80 @@
+"""Tells WooCommerce's own refusals from those of its host, and says what to do about each."""
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.documents import json_in
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.refusals import RejectedError, pause_asked
+from crossdock.errors import CrossdockError, InDoubtError, LoginError, ThrottledError, TransientError
+
+GATEWAY_TIMEOUTS = (504, 524)
+NO_API = (
+    'Check that "baseUrl" is the site\'s address, that WooCommerce is active, and that Settings > Permalinks is '
+    'not "Plain".'
+)
+FIREWALL = (
+    "That is the host or its firewall, not WooCommerce. If it persists, have it let Crossdock's address through to "
+    '/wp-json/wc/, or set a lower "rateLimit".'
+)
+WRONG_KEYS = 'Correct "consumerKey" and "consumerSecret".'
+READ_ONLY = "The key is read-only. Give it Read/Write permission in WooCommerce > Settings > Advanced > REST API."
+MAYBE_READ_ONLY = "A read-only key is refused in this way too: writing needs Read/Write permission."
+STRIPPED = 'If they are right, the host may strip the Authorization header: set "queryStringAuth": true.'
+UNSIGNED = 'If they are right, check this machine\'s clock, and that "baseUrl" is the Site Address in WordPress.'
+NO_ROLE = "The key's user may not do this. Make the key for a shop manager or an administrator."
+
+
+class ShopError(RejectedError):
+    """WooCommerce has turned down one record."""
+
+    def __init__(self, reason: str, status: int, body: bytes) -> None:
+        super().__init__(reason, status)
+        self.code = str(rawjson.value_at(body, ["code"]))
+        self.owner = rawjson.value_at(body, ["data", "resource_id"])
+
+    @property
+    def is_not_found(self) -> bool:
+        """A write to an unknown id is refused with 400."""
+        return self.status == 404 or self.code.endswith("invalid_id")
+
+
+class BlockedError(TransientError):
+    """A firewall objects, to the pace or to what the request holds."""
+
+
+class CrashError(InDoubtError):
+    """PHP may have died at any point of a write."""
+
+
+def classed(request: Request, reply: Reply, told: str, timeout: float) -> CrossdockError | None:
+    """None where the status means what it means for any API."""
+    status, code = reply.status, rawjson.value_at(json_in(reply), ["code"])
+    if status == 401:
+        return LoginError(f"{told} {_login_advice(request, reply, code)}")
+    if status == 403 and "retry-after" in reply.headers:
+        return ThrottledError(told, pause_asked(reply))
+    if status in (403, 406) and not code:
+        return BlockedError(f"{told} {FIREWALL}")
+    if status == 403:
+        return RejectedError(f"{told} {NO_ROLE}", status)
+    if status == 404 and code in (None, "rest_no_route"):
+        return RejectedError(f"{told} {NO_API}", status)
+    if status in (400, 404):
+        return ShopError(told, status, json_in(reply))
+    if status >= 500 and status != 503 and request.writes:
+        return CrashError(told) if status == 500 else InDoubtError(told, timeout * (status in GATEWAY_TIMEOUTS))
+    return None
+
+
+def lacks_permission(reply: Reply) -> bool:
+    return b"permission" in reply.body
+
+
+def _login_advice(request: Request, reply: Reply, code: object) -> str:
+    if request.writes:
+        return READ_ONLY if lacks_permission(reply) else f"{WRONG_KEYS} {MAYBE_READ_ONLY}"
+    if lacks_permission(reply):
+        return "The key is write-only. Give it Read/Write permission."
+    if "oauth_signature=" in reply.url:
+        return f"{WRONG_KEYS} {UNSIGNED}"
+    is_unheard = str(code).startswith("woocommerce_rest_cannot") and "consumer_key=" not in reply.url
+    return f"{WRONG_KEYS} {STRIPPED}" if is_unheard else WRONG_KEYS

@@ -1,0 +1,46 @@
+"""Writes values back to orders, as their meta. WooCommerce replaces meta by its key, so a repeat does no harm."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.reading import Note
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.connectors.woocommerce.session import Shop
+from crossdock.connectors.woocommerce.settings import WooCommerceExtraction, WooCommerceWriteback, meta_key
+from crossdock.errors import InDoubtError, TransientError
+from crossdock.mapping import paths
+
+
+@asynccontextmanager
+async def open_scribe(
+    profile: WooCommerceProfile, _: WooCommerceExtraction, writeback: WooCommerceWriteback, context: Context
+) -> AsyncIterator["MetaScribe"]:
+    async with Shop(profile, context) as shop:
+        yield MetaScribe(shop, list(writeback.fields))
+
+
+class MetaScribe:
+    batch_size = 1
+
+    def __init__(self, shop: Shop, fields: list[str]) -> None:
+        self._shop, self._fields, self.timeout = shop, fields, shop.timeout
+
+    async def write(self, notes: Sequence[Note]) -> list[None]:
+        [note] = notes
+        values = {meta_key(path): paths.follower(paths.split(path))(note.fields) for path in self._fields}
+        meta = [{"key": key, "value": _exact(value)} for key, value in values.items() if value is not None]
+        try:
+            if meta:
+                await self._shop.write("PUT", f"/orders/{quote(note.key, safe='')}", {"meta_data": meta})
+        except InDoubtError as error:
+            raise TransientError(str(error)) from None
+        return [None]
+
+
+def _exact(value: Any) -> Any:
+    """PHP would read a fraction as a float."""
+    return format(value, "f") if isinstance(value, Decimal) else value

@@ -1,0 +1,95 @@
+"""The client for one shop."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.records import to_json
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.connectors.woocommerce.proofs import proofs_for
+from crossdock.connectors.woocommerce.refusals import NO_API, ShopError, classed, lacks_permission
+from crossdock.errors import CrossdockError, InDoubtError
+
+
+def query(path: str, **parameters: object) -> Request:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return Request("GET", f"{path}?{urlencode(given, quote_via=quote, errors='replace')}" if given else path)
+
+
+def listed(page: Document) -> list[bytes]:
+    if page.text != rawjson.NULL and not page.text.startswith(b"["):
+        raise page.error(f"is not a list. {NO_API}")
+    return page.list_at([], "baseUrl")
+
+
+class Shop(Client):
+    def __init__(self, profile: WooCommerceProfile, context: Context) -> None:
+        super().__init__(profile, context, {"cache-control": "no-cache"})
+        self._proofs = proofs_for(profile, self.mask)
+        self._chosen: int | None = 0 if len(self._proofs) == 1 else None
+
+    async def send(self, request: Request) -> Reply:
+        chosen = await self._choice()
+        reply = await self.exchange(request, self._proofs[chosen])
+        if reply.status == 401 and len(self._proofs) > 1 and not lacks_permission(reply):
+            second = await self.exchange(request, self._proofs[1 - chosen])
+            if second.status != 401 or lacks_permission(second):
+                reply = second
+                await self._choose(1 - chosen)
+        if reply.status >= 300:
+            raise self.failure(request, reply)
+        return reply
+
+    async def _choice(self) -> int:
+        """Workers share it, or under a tight allowance each would spend its turn on the proof that is refused."""
+        if self._chosen is None:
+            async with self.context.login() as login:
+                self._chosen = int(login.value == {"proof": 1})
+        return self._chosen
+
+    async def _choose(self, chosen: int) -> None:
+        self._chosen = chosen
+        async with self.context.login() as login:
+            await login.save({"proof": chosen})
+
+    def failure(self, request: Request, reply: Reply) -> CrossdockError:
+        return classed(request, reply, self.told(request, reply), self.timeout) or super().failure(request, reply)
+
+    async def one(self, path: str) -> bytes | None:
+        """None for a record that is not there, or is in the trash, where lists do not show it either."""
+        try:
+            answer = await Document.get(self, query(path))
+        except ShopError as error:
+            if error.is_not_found:
+                return None
+            raise
+        if answer.at(["id"]) is None:
+            raise answer.error(f"is not a record. {NO_API}")
+        return None if rawjson.value_at(answer.text, ["status"]) == "trash" else answer.text
+
+    async def write(self, method: str, path: str, body: Mapping[str, Any], expected: str | None = "id") -> bytes:
+        """Gives the reply, which has the expected field. PHP's notices can garble that of a write that was made."""
+        request = Request(method, path, to_json(body), writes=True)
+        reply = await self.send(request)
+        try:
+            answer = Document.of(self, request, reply)
+            if expected and answer.at([expected]) is None:
+                answer.check_for_errors()
+                raise answer.error(f'has no "{expected}". {NO_API}')
+        except CrossdockError as error:
+            raise InDoubtError(str(error)) from None
+        return answer.text
+
+
+async def probe(profile: WooCommerceProfile, context: Context) -> str:
+    async with Shop(profile, context) as shop:
+        page = await Document.get(shop, query("/products", per_page=1))
+        listed(page)
+    total = page.reply.headers.get("x-wp-total", "")
+    count = f", and has {int(total):,} product{'' if total == '1' else 's'}" if total.isdecimal() else ""
+    return f"WooCommerce answered at {profile.base}{count}. Only a write shows whether the key may write"

@@ -1,0 +1,89 @@
+"""The keys of a mapping that reads from or writes to a shop."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from crossdock.connectors.scale import kind_of
+from crossdock.connectors.settings import Execution, Extraction, Names, Writeback
+from crossdock.errors import Problem
+from crossdock.mapping import paths
+from crossdock.mapping.shape import Shape
+
+MODIFIED = "date_modified_gmt"
+LARGEST_PAGE = 100
+META_PREFIXES = ("meta", "meta_data")
+READ_ONLY = {
+    "id": 'WooCommerce chooses the id, and products are found by "sku". Remove that field.',
+    "price": 'WooCommerce works "price" out, and ignores it in a write. Set "regular_price" or "sale_price".',
+}
+
+
+class WooCommerceExtraction(Extraction):
+    resource: Literal["products", "customers", "orders"]
+    """What to read. `products` gives a variable product's variations in its place."""
+    page_size: int = Field(default=LARGEST_PAGE, ge=1, le=LARGEST_PAGE)
+    """How many records to ask for at once. Lower it for a host that runs out of time or memory."""
+
+    @property
+    def cursor_basis(self) -> str:
+        return f"{self.resource}.{self.cursor}" if self.cursor else ""
+
+    def problems(self) -> list[Problem]:
+        return [*super().problems(), *self._overrides()]
+
+    def _overrides(self) -> Iterator[Problem]:
+        if self.key != ["id"]:
+            yield Problem(("key",), 'must be "id", by which WooCommerce is asked for a record. Remove this key.')
+        if self.cursor not in (None, MODIFIED):
+            yield Problem(("cursor",), f'must be "{MODIFIED}", or null to read everything in each run.')
+        if self.since and kind_of(self.since) == "number":
+            yield Problem(("since",), "must be a date (2026-03-15) or a time (2026-03-15T02:00:00Z).")
+
+
+class WooCommerceExecution(Execution):
+    resource: Literal["products", "stock"]
+    """What to write: a product's own fields, or the stock of one that the shop has."""
+    match: Names = ["sku"]  # noqa: RUF012
+    """How a product or a variation is recognized. Only `sku` can be searched."""
+    per_request: int = Field(default=25, ge=1, le=LARGEST_PAGE)
+    """How many products go in one batch call. With 1, each has a request of its own and several are under way."""
+
+    @property
+    def is_exclusive(self) -> bool:
+        return self.resource == "stock"
+
+    @property
+    def sought(self) -> list[str]:
+        return self.match
+
+    def problems(self, shape: dict[str, Shape]) -> list[Problem]:
+        return [*super().problems(shape), *self._misfits(shape)]
+
+    def _misfits(self, shape: dict[str, Shape]) -> Iterator[Problem]:
+        if self.match != ["sku"]:
+            yield Problem(("match",), 'WooCommerce is searched by "sku" alone. Remove this key.')
+        if "sku" not in shape:
+            yield Problem((), 'products are found by their SKU. Give "sku" a rule in the transformation.')
+        if self.resource == "stock" and self.only != "update":
+            yield Problem(("only",), 'must be "update" for stock. Create products with a mapping of items.')
+        yield from (Problem((), flaw) for name, flaw in READ_ONLY.items() if name in shape)
+
+
+class WooCommerceWriteback(Writeback):
+    def problems(self, extraction: Extraction) -> list[Problem]:
+        if getattr(extraction, "resource", None) != "orders":
+            return [Problem((), "WooCommerce takes a writeback only for orders, as their meta. Remove this block.")]
+        problems, firsts = [], dict[str, str]()
+        for path in self.fields:
+            if path in META_PREFIXES:
+                problems.append(Problem(("fields", path), f'name the meta key, as in "erp_doc" or "{path}.erp_doc".'))
+            elif (first := firsts.setdefault(meta_key(path), path)) != path:
+                problems.append(Problem(("fields", path), f'is the same meta key as "{first}". Remove one of them.'))
+        return problems
+
+
+def meta_key(path: str) -> str:
+    steps = paths.split(path)
+    return ".".join(steps[1:] if steps[0] in META_PREFIXES else steps)

@@ -1,0 +1,32 @@
+"""Checks a shop's webhook, and says which record it is about."""
+
+import re
+from hashlib import sha256
+
+from crossdock.connectors.hooks import Call, Event, check_hmac
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.errors import UsageError
+
+PING = re.compile(rb"webhook_id=[0-9]+\s*")
+ENTITY_TYPES = {"product": "item", "customer": "customer", "order": "order"}
+CHANGES = ("created", "updated", "restored")
+
+
+def event_in(profile: WooCommerceProfile, call: Call) -> Event:
+    if PING.fullmatch(call.body):  # It comes unsigned when a webhook is saved.
+        return Event()
+    check_hmac(call, "X-WC-Webhook-Signature", profile.webhook_secret)
+    topic = call.headers.get("x-wc-webhook-topic", "")
+    resource, _, change = topic.partition(".")
+    if resource not in ENTITY_TYPES or change not in CHANGES:
+        return Event()
+    if type(id := rawjson.value_at(call.body.strip(), ["id"])) is not int:
+        raise UsageError(f'The {topic} webhook has no "id". Set its API version to "WP REST API Integration v3".')
+    return Event(_name(call), {ENTITY_TYPES[resource]: [str(id)]})
+
+
+def _name(call: Call) -> str | None:
+    """All that one webhook delivers within a second has the same delivery id."""
+    delivery = call.headers.get("x-wc-webhook-delivery-id")
+    return sha256(delivery.encode(errors="replace") + call.body).hexdigest() if delivery else None
