@@ -2,25 +2,20 @@ import asyncio
 import gzip
 import logging
 import socket
-import ssl
 import threading
 import time
 import tracemalloc
 import zlib
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 from email.utils import formatdate
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from connectors.rest.calls import always, deliver, ids, outgoing, probe, scan, sink
 from crossdock.connectors.context import LocalContext
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.errors import InDoubtError, LoginError, OutageError, PermanentError, ThrottledError, TransientError
+from support.certificates import self_signed
 from support.scripted import Answer, Scripted
 
 
@@ -234,19 +229,6 @@ def test_no_address_is_logged(api, caplog):
     with caplog.at_level(logging.INFO):
         deliver("find", api.profile())
     assert "/things" not in caplog.text
-
-
-def self_signed(path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    start, end = (datetime.now(UTC) + timedelta(days=days) for days in (-1, 1))
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, start, end)
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + private)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(path)
-    return context
 
 
 def test_an_unknown_certificate_is_refused_until_its_authority_is_named(tmp_path):
