@@ -50,7 +50,7 @@ class Catalog:
             self._alike |= {sku: [it for it in found if it.sku.casefold() == sku.casefold()] for sku in group}
 
     async def _listed(self, skus: list[str]) -> list[Ware]:
-        wanted, found = {sku.casefold() for sku in skus}, {}
+        wanted, found = {sku.casefold() for sku in skus}, dict[int, Ware]()
         text = "0,0" if skus == ["0"] else ",".join(skus)  # PHP takes "0" for no filter at all.
         async with by_id(self._shop, query("/products", sku=text), LARGEST_PAGE) as pages:
             async for page in pages:

@@ -62,7 +62,8 @@ class Changes:
         if not has_more(page, 1, len(records)):
             return list(filter(stretch.holds, records)), Stretch(has_ended=True)
         stamps = [stamp for each in records if (stamp := _time(each.cursor))]
-        if not stamps or not all(map(stretch.holds, records)):  # Before version 5.8 the filter is ignored.
+        # Old versions ignore the filter, and a plug-in can change the order.
+        if not stamps or stamps != sorted(stamps) or not all(map(stretch.holds, records)):
             return [], Stretch(stretch.after, is_crowded=True)
         done = Stretch(stretch.after, until=stamps[-1] - _clocks_went_back(records) - SECOND)
         if not any(stamp <= done.until for stamp in stamps):

@@ -20,6 +20,7 @@ Record = dict[str, Any]
 
 # They differ from one reply to the next: related products are shuffled, and links depend on the request.
 UNSTEADY = ("related_ids", "_links")
+UNCACHE = "Exclude /wp-json/wc/ from the site's cache, and from its CDN's."
 _KEYED = Extraction.model_construct(key=["id"], cursor=MODIFIED)
 
 
@@ -53,4 +54,5 @@ def by_id(
     """The order of ids is one that no edit changes. The walk looks back for what a removal has moved."""
     ordered = first.with_parameter("orderby", "id").with_parameter("order", "asc")
     pages = Pages.model_construct(type="page", param="page", size_param="per_page", size=size)
-    return aclosing(Walk(shop, ordered, pages, lambda page: list(map(make, listed(page))), True).pages(position))
+    walk = Walk(shop, ordered, pages, lambda page: list(map(make, listed(page))), rechecks=True, advice=UNCACHE)
+    return aclosing(walk.pages(position))

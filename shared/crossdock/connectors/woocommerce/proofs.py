@@ -1,5 +1,6 @@
 """The ways in which WooCommerce takes its keys. Over plain HTTP it takes only a signature."""
 
+from typing import Any, cast
 from urllib.parse import parse_qsl, quote, urlencode
 
 from crossdock.connectors.http.auth import basic_pair
@@ -29,7 +30,7 @@ def _signed(key: str, secret: str) -> Proof:
     signer = oauth1.Client(
         key, secret, signature_method=oauth1.SIGNATURE_HMAC_SHA256, signature_type=oauth1.SIGNATURE_TYPE_QUERY
     )
-    return Proof(sign=lambda method, url: str(signer.sign(_ascii(_with_only(url)), method)[0]))
+    return Proof(sign=lambda method, url: str(signer.sign(_ascii(_with_only(url)), cast(Any, method))[0]))
 
 
 def _with_only(url: str, **credentials: str) -> str:

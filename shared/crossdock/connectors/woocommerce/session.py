@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.addresses import is_within
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Reply, Request
@@ -58,7 +59,9 @@ class Shop(Client):
             await login.save({"proof": chosen})
 
     def failure(self, request: Request, reply: Reply) -> CrossdockError:
-        return classed(request, reply, self.told(request, reply), self.timeout) or super().failure(request, reply)
+        is_own = is_within(reply.url, self.base_url)
+        error = classed(request, reply, self.told(request, reply), self.timeout) if is_own else None
+        return error or super().failure(request, reply)
 
     async def one(self, path: str) -> bytes | None:
         """None for a record that is not there, or is in the trash, where lists do not show it either."""

@@ -1,0 +1,55 @@
+"""The woocommerce connector, used through its protocols as the workers use it."""
+
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+
+from crossdock import conformance, exactjson
+from crossdock.conformance.driving import Driver, records_in, using
+from crossdock.connectors.writing import Outgoing
+
+NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
+STOCK = {"resource": "stock", "only": "update"}
+
+
+def at(seconds):
+    return NOON + timedelta(seconds=seconds)
+
+
+class Settings(conformance.System):
+    fields = {"code": "sku", "name": "name", "price": "regular_price", "changed": "date_modified_gmt"}  # noqa: RUF012
+
+    def __init__(self, profile, resource="products", execution=None, **extraction):
+        self.profile, self.execution = profile, {"resource": "products"} | (execution or {})
+        self.extraction = {"resource": resource, "key": "id", "cursor": "date_modified_gmt", "pageSize": 5} | extraction
+
+
+def driver(woo, resource="products", execution=None, **profile):
+    return Driver(Settings(woo.profile(**profile), resource, execution))
+
+
+def send(woo, action, *payloads, ids=(), **execution):
+    targets = [str(each) for each in ids] or [None] * len(payloads)
+    records = [Outgoing(f"k{n}", it, id, f"once-{n}") for n, (it, id) in enumerate(zip(payloads, targets, strict=True))]
+    return driver(woo, execution=execution).send(action, records)
+
+
+def ids_of(records):
+    return sorted(int(each.key) for each in records)
+
+
+def scan_with(woo, resource, after_chunk):
+    """Calls the function with the chunks so far, each time that one has come."""
+
+    async def scan(reader):
+        chunks = []
+        async with aclosing(reader.scan(None, None, 500)) as stream:
+            async for chunk in stream:
+                chunks.append(chunk)
+                after_chunk(chunks)
+        return records_in(chunks)
+
+    return using(driver(woo, resource).reader(), scan)
+
+
+def body(record):
+    return exactjson.decode(record.body)

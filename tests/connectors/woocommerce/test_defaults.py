@@ -1,0 +1,173 @@
+import re
+from decimal import Decimal
+
+import pytest
+
+from connectors.woocommerce.calls import body, driver
+from crossdock import exactjson
+from crossdock.config.inheriting import completed
+from crossdock.connectors.woocommerce import connector
+from crossdock.mapping.plan import compile_plan
+from standins.woocommerce_store import NO_ADDRESS, line
+from support.deployment import crossdock
+from support.published import npm_package
+
+RESOURCES = {"item": "products", "customer": "customers", "order": "orders"}
+
+
+def reading(entity_type, transformation=None, **written):
+    mapping = completed({"entityType": entity_type, **written}, connector, None)
+    return compile_plan(entity_type, mapping["normalization"], transformation)
+
+
+def entities(woo, entity_type):
+    plan, records = reading(entity_type), driver(woo, RESOURCES[entity_type]).read()
+    made = (plan.to_canonical(body(each)) for each in sorted(records, key=lambda each: int(each.key)))
+    return [exactjson.decode(exactjson.encode(each)) for each in made if each]
+
+
+def payload(entity_type, **entity):
+    mapping = completed({"entityType": entity_type}, None, connector)
+    plan = compile_plan(entity_type, {"fields": {name: name for name in entity}}, mapping["transformation"])
+    return plan.through(entity)
+
+
+def sum_of_parts(order):
+    return reading("order", {"fields": {"sum": {"expr": "record | orderTotal"}}}).through(order)["sum"]
+
+
+def test_each_product_and_variation_is_an_item_and_one_without_a_sku_gets_a_code(woo, store):
+    store.add_product("A1", name="Nuts &amp; bolts", regular_price="2.50", manage_stock=True, stock_quantity=0)
+    shirt = store.add_product("SHIRT", name="Shirt", categories=[{"slug": "tops"}], images=[{"src": "s.png"}])
+    store.add_variation(shirt, "SHIRT-L", regular_price="20", sale_price="15")
+    bare = store.add_variation(shirt, "", "Small", status="private")
+    names = ("code", "name", "price", "stock", "active", "groupCode", "images")
+    assert [tuple(map(each.get, names)) for each in entities(woo, "item")] == [
+        ("A1", "Nuts & bolts", Decimal("2.50"), 0, True, None, []),
+        ("SHIRT-L", "Shirt - Large", 20, None, True, "tops", ["s.png"]),
+        (f"woo-{bare['id']}", "Shirt - Small", None, None, False, "tops", ["s.png"]),
+    ]
+
+
+def test_a_customer_always_has_a_name_and_staff_who_never_bought_are_left_out(woo, store):
+    ada = store.add_customer()
+    store.add_customer("new@example.com", first_name="", last_name="", billing=NO_ADDRESS, role="subscriber")
+    store.add_customer(role="administrator")
+    store.add_order(customer=ada)
+    first, second = entities(woo, "customer")
+    assert (first["name"], first["channel"], first["billingAddress"]["city"]) == ("Ada Byron", "woocommerce", "Leeds")
+    assert (second["name"], second.get("billingAddress")) == ("new@example.com", None)
+    assert entities(woo, "order")[0]["customerCode"] == first["code"] == str(ada["id"])
+
+
+def test_a_guests_order_keeps_its_amounts_without_tax_even_where_prices_include_it(woo, store):
+    lines = line("A1", 3, "10", discount="3"), line("", 1, "5", variation_id=77)
+    store.add_order(*lines, postage="4", fees=["2", "-1"], tax_percent=20, prices_include_tax=True)
+    [order] = entities(woo, "order")
+    expected = {"customerCode": None, "customerEmail": "guest@example.com", "customerName": "Ada Byron"}
+    expected |= {"taxIncluded": False, "cancelled": False, "discount": 3, "shipping": 4, "fees": 1}
+    expected |= {"shippingTax": Decimal("0.8"), "feesTax": Decimal("0.2"), "tax": Decimal("7.4")}
+    assert {name: order.get(name) for name in expected} == expected
+    assert [[each[name] for name in ("itemCode", "unitPrice", "discount", "total")] for each in order["lines"]] == [
+        ["A1", 10, 3, 27],
+        ["woo-77", 5, 0, 5],
+    ]
+
+
+GROSS_9_99 = Decimal("9.99") / Decimal("1.19")
+
+
+@pytest.mark.parametrize(
+    ("lines", "rest"),
+    [
+        ([line("A")], {}),
+        ([line("A", 3, "3.33", discount="1.00"), line("B", 1, "7", discount="7")], {"tax_percent": 19}),
+        ([line("A")], {"postage": "4.95", "fees": ["1.50", "-5"], "tax_percent": 21}),
+        ([line(sku, 1, GROSS_9_99) for sku in "ABCDE"], {"tax_percent": 19, "prices_include_tax": True}),
+        ([line("A", 1, "10", discount="-2"), line("B", 0)], {"tax_percent": 7}),
+        ([line("A", 2)], {"refunds": [{"id": 9, "total": "-10.00"}]}),
+    ],
+    ids=["plain", "coupons", "fees", "rounded", "edited", "refunded"],
+)
+def test_the_parts_of_an_order_add_up_to_its_total(store, lines, rest):
+    order = store.add_order(*lines, **rest)
+    assert sum_of_parts(exactjson.decode(exactjson.encode(order))) == Decimal(order["total"])
+
+
+def test_more_than_rounding_is_not_hidden_in_the_tax(store):
+    order = store.add_order(line("A"), tax_percent=20, total="11.90")
+    assert sum_of_parts(exactjson.decode(exactjson.encode(order))) == 12
+
+
+def test_unpaid_checkouts_are_left_out_and_cancelled_orders_are_not(woo, store):
+    for status in ("pending", "failed", "checkout-draft", "on-hold", "shipped", "cancelled", "refunded"):
+        store.add_order(status=status)
+    read = {each["status"]: each["cancelled"] for each in entities(woo, "order")}
+    assert read == {"on-hold": False, "shipped": False, "cancelled": True, "refunded": True}
+
+
+@pytest.mark.parametrize(
+    ("item", "sent"),
+    [
+        ({}, {}),
+        ({"description": None, "price": 0, "active": True, "stock": 5, "barcode": "n/a"}, {}),
+        ({"price": Decimal("2.50"), "active": True}, {"regular_price": "2.50", "status": "publish"}),
+        ({"active": False, "barcode": "4006381333931"}, {"status": "draft", "global_unique_id": "4006381333931"}),
+        ({"weight": 2}, {"weight": "2"}),
+        ({"weight": 200, "weightUnit": "g"}, {}),
+    ],
+)
+def test_an_item_sends_only_what_it_knows(item, sent):
+    assert payload("item", code="A1", name="Bolt", **item) == {"sku": "A1", "name": "Bolt", **sent}
+
+
+@pytest.mark.parametrize(("available", "sent"), [("7.000", b"7"), ("7.9", b"7"), ("0", b"0"), ("-3", b"0")])
+def test_stock_is_whole_and_never_negative(available, sent):
+    assert exactjson.encode(payload("itemstock", itemCode="A1", available=available)["stock_quantity"]) == sent
+
+
+@pytest.mark.parametrize(
+    ("mapping", "complaint"),
+    [
+        ({"entityType": "order"}, 'cannot write "order"'),
+        ({"extraction": {"key": "sku"}}, 'extraction.key: must be "id"'),
+        ({"extraction": {"cursor": "date_modified"}}, "extraction.cursor: must be"),
+        ({"execution": {"match": "name"}}, "execution.match"),
+        ({"execution": {"resource": "stock"}}, 'execution.only: must be "update"'),
+        ({"transformation": {"fields": {"sku": None}}}, 'Give "sku" a rule'),
+        ({"transformation": {"fields": {"price": "price"}}}, "regular_price"),
+        ({"writeback": {"fields": {"erp_id": "targetId"}}}, "only for orders"),
+        ({"extraction": {"resource": "orders"}, "writeback": {"fields": {"a": "key", "meta.a": "key"}}}, "same meta"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_validate(woo, tmp_path, mapping, complaint):
+    document = {
+        "profiles": {"one": woo.profile(), "other": woo.profile()},
+        "mappings": {"items": {"entityType": "item"} | mapping},
+        "jobs": {"copy": {"source": "one", "target": "other", "mappings": ["items"]}},
+    }
+    (tmp_path / "shop.json").write_bytes(exactjson.encode(document))
+    output = crossdock("validate", tmp_path, status=2)
+    assert complaint in " ".join((output.out + output.err).split())
+
+
+# WooCommerce publishes types for its own admin pages only. They lack customers, and these fields of the API.
+UNPUBLISHED = {"global_unique_id", "images", "date_created", "date_created_gmt", "date_modified_gmt", "date_paid_gmt"}
+
+
+def published(module):
+    text = (npm_package("@woocommerce/data", "7.0.0") / "build-types" / module / "types.d.ts").read_text()
+    return set(re.findall(r"^ +(\w+)\??:", text, re.MULTILINE))
+
+
+def unknown(plan, known):
+    return {step for path in plan.source_paths for step in path if not step.isdigit()} - known - UNPUBLISHED
+
+
+def test_the_defaults_name_only_fields_of_woocommerces_published_types():
+    products = published("products") | published("product-variations")
+    assert unknown(reading("order"), published("orders")) == set()
+    assert unknown(reading("item"), products) == {"product"}
+    assert unknown(reading("order", normalization={"fields": {"note": "billing.zip"}}), published("orders")) == {"zip"}
+    written = {name for each in connector.target.defaults.values() for name in each["transformation"]["fields"]}
+    assert written - products == {"global_unique_id"}

@@ -1,0 +1,52 @@
+from connectors.woocommerce.calls import at
+from standins.woocommerce import WooCommerce, web_page
+from standins.woocommerce_store import line
+
+ITEMS = {"entityType": "item"}
+
+
+def counts(run, *names):
+    return tuple(run["counts"][name] for name in names)
+
+
+def test_items_go_from_shop_to_shop_once_though_an_answer_is_lost(cd, woo, store):
+    for n in range(30):
+        store.add_product(f"A{n}", at=at(n), regular_price="2.50")
+    large = store.add_variation(store.add_product("SHIRT", at=at(0)), "SHIRT-L", regular_price="20")
+    with WooCommerce() as other:
+        by_hand = other.store.add_product("A7", description="Written by hand")
+        other.lose_answer()
+        job = cd.job(woo.profile(), other.profile(), ITEMS)
+        assert counts(cd.run(job), "created", "updated", "failed") == (30, 1, 0)
+        assert (len(other.store.products), by_hand["description"]) == (31, "Written by hand")
+        assert counts(cd.run(job), "read") == (0,)
+        store.change(large, regular_price="21")
+        assert counts(cd.run(job), "read", "updated") == (1, 1)
+        assert other.store.product("SHIRT-L")["regular_price"] == "21"
+
+
+def test_stock_arrives_under_throttling_and_a_second_run_sends_nothing(cd, erp, woo, store):
+    erp.execute("create table stock as select 'A' || n as sku, n + 0.5 as free from generate_series(0, 40) n")
+    wares = [store.add_product(f"A{n}") for n in range(40)]
+    woo.script = lambda call, usual: usual(call) if len(woo.calls) % 2 else web_page(429, "No", **{"Retry-After": 0.1})
+    reading = {
+        "extraction": {"table": "stock", "key": "sku"},
+        "normalization": {"fields": {"itemCode": "sku", "available": "free"}},
+    }
+    job = cd.job(erp.profile, woo.profile(), {"entityType": "itemstock", **reading}, retry={"max": 0})
+    assert counts(cd.run(job), "updated", "filtered") == (40, 1)
+    assert [each["stock_quantity"] for each in wares] == list(range(40))
+    written = len(woo.writes())
+    assert (counts(cd.run(job), "unchanged"), len(woo.writes())) == ((40,), written)
+
+
+def test_an_order_is_delivered_once_and_its_writeback_does_not_send_it_again(cd, api, woo, store):
+    order = store.add_order(line("A1", 2), at=at(0), meta_data=[{"key": "gift", "value": "yes"}])
+    woo.throttle(2)
+    fields = {"erp_doc": "targetId", "meta.erp.total": "entity.total", "meta_data._erp_number": "response.number"}
+    execution = {"create": "POST /things", "only": "create", "otherwise": "fail"}
+    mapping = {"entityType": "order", "execution": execution, "writeback": {"fields": fields}}
+    job = cd.job(woo.profile(), api.profile(), mapping)
+    assert counts(cd.run(job), "created") == (1,)
+    assert store.meta(order) == {"gift": "yes", "erp_doc": "501", "erp.total": "20.00", "_erp_number": order["number"]}
+    assert (counts(cd.run(job), "unchanged"), len(api.things), len(woo.writes())) == ((1,), 1, 1)

@@ -1,0 +1,48 @@
+"""How the WooCommerce stand-in filters, sorts and pages its lists."""
+
+import math
+from datetime import datetime
+
+from standins.woocommerce_store import Refusal
+from support.scripted import Answer
+
+
+def page_of(store, kind, parent, call):
+    query = call.query
+    size, number = int(query.get("per_page", 10)), int(query.get("page", 1))
+    if not 1 <= size <= 100:
+        raise Refusal(400, "rest_invalid_param", "Invalid parameter(s): per_page")
+    size = min(size, store.largest_page)
+    found = [it for it in getattr(store, kind).values() if it.get("status") != "trash"]
+    if kind == "customers":
+        found = [it for it in found if query.get("role", "customer") in ("all", it["role"])]
+    else:
+        found = [it for it in found if _is_in_time(store, it, query) and (kind == "orders" or _fits(it, parent, query))]
+    found.sort(key=_order(query), reverse=query.get("order") != "asc")
+    shown = [store.shown(each) for each in found[(number - 1) * size : number * size]]
+    if fields := query.get("_fields"):
+        shown = [{name: each[name] for name in fields.split(",")} for each in shown]
+    return Answer(200, shown, {"X-WP-Total": len(found), "X-WP-TotalPages": math.ceil(len(found) / size)})
+
+
+def _order(query):
+    """By the shop's own time, and with ties in no order that can be relied on."""
+    if query.get("orderby") == "modified":
+        return lambda record: (record["date_modified"], hash((record["id"], query.get("modified_after"))))
+    return lambda record: record["id"]
+
+
+def _fits(product, parent, query):
+    if query.get("sku", "") not in ("", "0"):
+        skus = {" ".join(each.split()).lower() for each in (query["sku"], *query["sku"].split(","))}
+        return product["sku"].lower() in skus
+    return product["parent_id"] == parent and query.get("type", product["type"]) == product["type"]
+
+
+def _is_in_time(store, record, query):
+    def limit(name, otherwise):
+        time = datetime.fromisoformat(query[name]) if name in query else otherwise
+        return time.astimezone(store.zone).replace(tzinfo=None) if time.tzinfo else time
+
+    stamp = datetime.fromisoformat(record["date_modified_gmt" if query.get("dates_are_gmt") else "date_modified"])
+    return limit("modified_after", datetime.min) < stamp < limit("modified_before", datetime.max)
