@@ -1,0 +1,146 @@
+"""A store's products, from whichever catalog the site has, as one record for each variant."""
+
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Collection
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from crossdock import exactjson
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.records import source_record
+from crossdock.connectors.settings import Extraction
+from crossdock.connectors.wix.lists import WixList
+from crossdock.connectors.wix.resources import CATALOG_VERSION, INVENTORY, PRODUCTS_V1, PRODUCTS_V3, VARIANTS
+from crossdock.connectors.wix.settings import WixExtraction
+from crossdock.errors import PermanentError
+
+Json = dict[str, Any]
+
+PRODUCTS = {"V1_CATALOG": PRODUCTS_V1, "V3_CATALOG": PRODUCTS_V3}
+NO_VARIANT = "00000000-0000-0000-0000-000000000000"
+"""The variant of every product that has none of its own."""
+SEPARATOR = ":"
+
+
+async def catalog_version(client: Client) -> str:
+    answer = await Document.get(client, Request("GET", CATALOG_VERSION))
+    version = rawjson.value_at(answer.text, ["catalogVersion"])
+    if version == "STORES_NOT_INSTALLED":
+        raise PermanentError(
+            "The site has no products, since Wix Stores is not installed on it (STORES_NOT_INSTALLED). "
+            "Add that app to the site, or take this mapping out of the job."
+        )
+    if str(version) not in PRODUCTS:
+        raise answer.lacks("known version", ["catalogVersion"], "baseUrl")
+    return str(version)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    version: str
+    products: WixList
+    extraction: WixExtraction
+
+    @classmethod
+    async def of(cls, client: Client, extraction: WixExtraction) -> Self:
+        version = await catalog_version(client)
+        # Without a cursor, the ledger's hash tells which records have changed.
+        extraction = extraction.model_copy(update={"cursor": None}) if extraction.stock else extraction
+        return cls(version, WixList(client, PRODUCTS[version], extraction), extraction)
+
+    async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
+        """Its position can lie among the variants of one page of products, which may take minutes to read."""
+        saved = position if position and position["version"] == self.version else {}
+        if saved.get("open"):
+            products = Chunk(await self.products.find(saved["open"]), saved["products"])
+            async with aclosing(self._variants(products, saved["variants"])) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+        async with aclosing(self.products.pages(None if self.extraction.stock else floor, saved.get("products"))) as it:
+            async for page in it:
+                async with aclosing(self._variants(page, None)) as chunks:
+                    async for chunk in chunks:
+                        yield chunk
+
+    async def find(self, keys: Collection[str]) -> AsyncGenerator[Chunk]:
+        """A product's id stands for all of its variants."""
+        products = await self.products.find({_product_in(key) for key in keys})
+        async with aclosing(self._variants(Chunk(products), None)) as chunks:
+            async for chunk in chunks:
+                yield Chunk([it for it in chunk.records if it.error or it.key in keys or _product_in(it.key) in keys])
+
+    async def _variants(self, page: Chunk, inner: Any) -> AsyncGenerator[Chunk]:
+        products = {it.key: exactjson.decode(it.body) for it in page.records if it.key and not it.error}
+        records = _unfit(page.records)
+        place = page.position and {"version": self.version, "products": page.position}
+        if self.products.listing is PRODUCTS_V1:
+            records += [record for product in products.values() for record in self._of_v1(product)]
+        elif products:
+            variants = WixList(self.products.client, VARIANTS, Extraction(key=["variantId"]))
+            async with aclosing(variants.where("productData.productId", products).pages(None, inner)) as pages:
+                async for some in pages:
+                    within = {"open": list(products), "variants": some.position}
+                    found, records = records + await self._of_v3(some.records, products), []
+                    yield Chunk(found, place and some.position and place | within)
+        yield Chunk(records, place)
+
+    def _of_v1(self, product: Json) -> list[SourceRecord]:
+        variants, product = product.pop("variants", None) or [], product | {"updatedDate": product.get("lastUpdated")}
+        if not product.get("manageVariants") or not variants:
+            return [self._record(product, None, {})]
+        return [self._record(product, each.get("id"), {"variant": each}) for each in variants]
+
+    async def _of_v3(self, page: list[SourceRecord], products: dict[str, Json]) -> list[SourceRecord]:
+        variants = [exactjson.decode(each.body) for each in page if not each.error]
+        owned = [(id, it) for it in variants if (id := it.get("productData", {}).get("productId")) in products]
+        stock = await self._stock(owned) if self.extraction.stock and owned else {}
+        records = _unfit(page)
+        for owner, variant in owned:
+            id = variant.get("variantId")
+            places = [each for each in stock.get(id, ()) if each.get("productId", owner) == owner]
+            records.append(self._record(products[owner], id, {"variant": variant, "inventoryItems": places}))
+        return records
+
+    async def _stock(self, owned: list[tuple[str, Json]]) -> dict[str | None, list[Json]]:
+        """Each variant's inventory items, one for each location."""
+        ids = {str(variant.get("variantId")) for _, variant in owned}
+        term = ("productId", {owner for owner, _ in owned}) if NO_VARIANT in ids else ("variantId", ids)
+        inventory = WixList(self.products.client, INVENTORY, Extraction(key=["variantId"])).where(*term)
+        stock = defaultdict(list)
+        try:
+            async for page in inventory.pages():
+                for each in (each for each in page.records if each.key in ids and not each.error):
+                    stock[each.key].append(exactjson.decode(each.body))
+        except RejectedError as error:
+            if stock or not error.is_not_found:
+                raise RejectedError(f'{error} To do without quantities, set "stock": false.', error.status) from None
+        return {id: sorted(places, key=lambda each: str(each.get("locationId"))) for id, places in stock.items()}
+
+    def _record(self, product: Json, variant_id: str | None, more: Json) -> SourceRecord:
+        """A variant's id is unique only within its product."""
+        added = {"productId": product["id"], "choiceNames": _choice_names(more.get("variant", {}))}
+        if variant_id and variant_id != NO_VARIANT:
+            added |= {"id": f"{product['id']}{SEPARATOR}{variant_id}", "variantId": variant_id}
+        return source_record(product | added | more, self.extraction)
+
+
+def _unfit(records: list[SourceRecord]) -> list[SourceRecord]:
+    """They go without a key, since it is not known which variants they stand for."""
+    return [replace(each, key=None) for each in records if each.error or not each.key]
+
+
+def _choice_names(variant: Json) -> list[Any]:
+    """V1 has them by option in an object, whose order may vary."""
+    if isinstance(choices := variant.get("choices"), dict):
+        return [choices[option] for option in sorted(choices)]
+    return [each.get("optionChoiceNames", {}).get("choiceName") for each in variant.get("optionChoices", ())]
+
+
+def _product_in(key: str | None) -> str:
+    return str(key).partition(SEPARATOR)[0]

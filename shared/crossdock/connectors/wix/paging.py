@@ -1,0 +1,85 @@
+"""One question to one of Wix's lists: how each of its pages is asked for, and what a page holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.paging import OffsetPaging, Pager, Spot
+from crossdock.connectors.wix.resources import Listing
+
+METADATA = ("pagingMetadata", "metadata", "totalResults")
+CHECK_ADDRESS = 'Run the job again. If it goes on, check "baseUrl" and any proxy.'
+
+
+@dataclass(frozen=True)
+class Query:
+    listing: Listing
+    filter: Mapping[str, Any] = field(default_factory=dict)
+    sort: Any = None
+
+    @property
+    def pager(self) -> Pager:
+        if self.listing.paging == "cursor":
+            return _ByCursor(self)
+        return _ByOffset.model_construct(type="offset", param="offset", size=self.listing.size, query=self)
+
+    def request(self, spot: Spot = None) -> Request:
+        listing, size = self.listing, self.listing.size
+        if listing.dialect == "get":
+            return Request("GET", f"{listing.path}?limit={size}&offset={spot or 0}")
+        if listing.paging == "offset":
+            return self._post({**self._terms(), "paging": {"limit": size, "offset": spot or 0}})
+        if spot is None:
+            return self._post({**self._terms(), "cursorPaging": {"limit": size}})
+        # A cursor carries its filter and its order, and Wix refuses them beside it.
+        return self._post({"cursorPaging": {"limit": size, "cursor": spot}})
+
+    def _terms(self) -> dict[str, Any]:
+        terms = {name: value for name, value in (("filter", self.filter), ("sort", self.sort)) if value}
+        if self.listing.dialect == "text":
+            return {name: exactjson.encode(value).decode() for name, value in terms.items()}
+        return terms
+
+    def _post(self, query: dict[str, Any]) -> Request:
+        name = "search" if self.listing.dialect == "search" else "query"
+        return Request("POST", self.listing.path, exactjson.encode({name: query, **self.listing.beside}))
+
+    def elements(self, page: Document) -> list[bytes]:
+        """Wix leaves an empty list out. A reply that holds anything else in its place is no empty page."""
+        name = self.listing.list_key
+        if (found := page.at([name])) is not None and found.startswith((b"[", rawjson.NULL)):
+            return page.list_at([name], "baseUrl")
+        others = rawjson.members(page.text)
+        if not isinstance(others, dict) or others.keys() - METADATA or _metadata(page, "count"):
+            raise page.lacks("list", [name], "baseUrl")
+        return []
+
+
+def _metadata(page: Document, *steps: str) -> Any:
+    return next((it for name in METADATA if (it := rawjson.value_at(page.text, [name, *steps])) is not None), None)
+
+
+@dataclass(frozen=True)
+class _ByCursor:
+    query: Query
+
+    def request(self, first: Request, spot: Spot) -> Request:
+        return self.query.request(spot)
+
+    def following(self, spot: Spot, page: Document, count: int) -> Spot:
+        cursor, has_next = _metadata(page, "cursors", "next"), _metadata(page, "hasNext")
+        if has_next and not cursor:
+            raise page.error(f"says that the list goes on, but not where. {CHECK_ADDRESS}")
+        return str(cursor) if cursor and has_next is not False else None
+
+
+class _ByOffset(OffsetPaging):
+    query: Any
+
+    def request(self, first: Request, spot: Spot) -> Request:
+        request: Request = self.query.request(spot)
+        return request

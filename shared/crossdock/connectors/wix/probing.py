@@ -1,0 +1,36 @@
+"""Finds out what a profile may read. Permissions are given app by app, and few sites have every app."""
+
+from dataclasses import replace
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.wix.catalogs import PRODUCTS, catalog_version
+from crossdock.connectors.wix.paging import Query
+from crossdock.connectors.wix.resources import RESOURCES, Resource
+from crossdock.connectors.wix.session import WixClient
+from crossdock.connectors.wix.settings import WixProfile
+from crossdock.errors import LoginError, PermanentError
+
+
+async def probe(profile: WixProfile, context: Context) -> str:
+    readable, refusals = [], {}
+    async with WixClient(profile, context, is_patient=True) as client:
+        for resource in RESOURCES:
+            try:
+                readable.append(await _tried(client, resource))
+            except LoginError:
+                raise
+            except PermanentError as error:
+                refusals[resource] = error
+    if not readable:
+        raise PermanentError(f"Wix lets this profile read nothing. {refusals['contacts']}")
+    others = "".join(f"\nIt cannot read {resource}: {error}" for resource, error in refusals.items())
+    return f"{client.base_url} answered. The profile can read {', '.join(readable)}.{others}"
+
+
+async def _tried(client: Client, resource: Resource) -> str:
+    version = await catalog_version(client) if resource == "products" else None
+    query = Query(replace(PRODUCTS[version] if version else RESOURCES[resource], size=1))
+    query.elements(await Document.get(client, query.request()))
+    return f"{resource} ({version})" if version else resource

@@ -1,0 +1,78 @@
+"""Reads one kind of record from a site: by listing them, and by key."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.records import in_chunks
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths
+from crossdock.connectors.scale import Scale
+from crossdock.connectors.wix.catalogs import Catalog
+from crossdock.connectors.wix.lists import MOST_IDS, WixList, value_in
+from crossdock.connectors.wix.resources import RESOURCES
+from crossdock.connectors.wix.session import WixClient
+from crossdock.connectors.wix.settings import WixExtraction, WixProfile
+
+_GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_ORDER_NUMBER = re.compile(r"#?([0-9]+)")
+
+
+@asynccontextmanager
+async def open_reader(
+    profile: WixProfile, extraction: WixExtraction, _: SourcePaths, context: Context
+) -> AsyncIterator["WixReader"]:
+    async with WixClient(profile, context, is_patient=extraction.resource == "products") as client:
+        yield WixReader(client, extraction, site=profile.site_id or profile.instance_id)
+
+
+class WixReader:
+    is_ordered = keys_are_unique = False
+    keeps_records = True
+
+    def __init__(self, client: Client, extraction: WixExtraction, site: str | None) -> None:
+        self._client, self._extraction = client, extraction
+        self.scale = Scale("instant", datetime.now(UTC).isoformat(), site) if extraction.cursor else None
+        whole = WixList(client, RESOURCES[extraction.resource], extraction)
+        self._list = whole.where("status", extraction.statuses) if extraction.statuses else whole
+        self._known_catalog: Catalog | None = None
+
+    async def _catalog(self) -> Catalog | None:
+        if self._extraction.resource == "products" and not self._known_catalog:
+            self._known_catalog = await Catalog.of(self._client, self._extraction)
+        return self._known_catalog
+
+    async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        async with aclosing((await self._catalog() or self._list).pages(floor, position)) as pages:
+            async for page in pages:
+                for chunk in in_chunks(page, size):
+                    yield chunk
+
+    async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        ids = list(dict.fromkeys(filter(None, map(_respelled, keys))))
+        for start in range(0, len(ids), MOST_IDS):
+            async with aclosing(self._found(set(ids[start : start + MOST_IDS]))) as pages:
+                async for page in pages:
+                    for chunk in in_chunks(page, size):
+                        yield chunk
+
+    async def _found(self, keys: set[str]) -> AsyncGenerator[Chunk]:
+        if catalog := await self._catalog():
+            async with aclosing(catalog.find(keys)) as pages:
+                async for page in pages:
+                    yield page
+            return
+        if self._extraction.resource == "orders":
+            numbers = {key: typed[1] for key in keys if (typed := _ORDER_NUMBER.fullmatch(key))}
+            orders = await self._list.find(numbers.values(), "number")
+            yield Chunk(orders)
+            found = {str(value_in(each, "number")) for each in orders}
+            keys = {key for key in keys if numbers.get(key) not in found} - {each.key for each in orders}
+        yield Chunk(await self._list.find(keys))
+
+
+def _respelled(key: str) -> str:
+    return _GUID.sub(lambda id: id[0].lower(), key.strip())

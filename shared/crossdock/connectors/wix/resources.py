@@ -1,0 +1,82 @@
+"""The lists that Wix offers, and the ways in which each differs from the others."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+CATALOG_VERSION = "/stores/v3/provision/version"
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: str
+    list_key: str
+    paging: Literal["cursor", "offset"]
+    size: int
+    changed: str | None = None
+    """The field by which it can be filtered for changes."""
+    sort: Any = None
+    """The order that its pages need. If not set, one that is paged by cursor comes in the order of change."""
+    dialect: Literal["query", "search", "text", "get"] = "query"
+    """The first two name the body's key. `text` takes filter and sort as JSON in a string, and `get` takes neither."""
+    beside: Mapping[str, Any] = field(default_factory=dict)
+    """What the body holds besides the query."""
+    within: str = ""
+    """What goes before a field's name in a record, though not in a filter."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.within}id"
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.within}updatedDate"
+
+
+def ascending(name: str) -> list[dict[str, str]]:
+    return [{"fieldName": name, "order": "ASC"}]
+
+
+PRODUCTS_V1 = Listing(
+    "/stores-reader/v1/products/query",
+    "products",
+    "offset",
+    100,
+    changed="lastUpdated",
+    sort=[{"numericId": "asc"}],
+    dialect="text",
+    beside={"includeVariants": True, "includeHiddenProducts": True},
+)
+PRODUCTS_V3 = Listing(
+    "/stores/v3/products/query",
+    "products",
+    "cursor",
+    100,
+    changed="updatedDate",
+    beside={"fields": ["CURRENCY", "PLAIN_DESCRIPTION"]},
+)
+VARIANTS = Listing("/stores/v3/products/query-variants", "variants", "cursor", 100)
+INVENTORY = Listing("/stores/v3/inventory-items/query", "inventoryItems", "cursor", 1000)
+
+Resource = Literal["products", "contacts", "orders", "bookings", "subscriptions", "services", "plans", "menuItems"]
+
+RESOURCES: Mapping[Resource, Listing] = {
+    "products": PRODUCTS_V3,
+    "contacts": Listing(
+        "/contacts/v4/contacts/query", "contacts", "offset", 1000, "updatedDate", sort=ascending("createdDate")
+    ),
+    "orders": Listing("/ecom/v1/orders/search", "orders", "cursor", 100, "updatedDate", dialect="search"),
+    "bookings": Listing(
+        "/bookings/bookings-reader/v2/extended-bookings/query",
+        "extendedBookings",
+        "cursor",
+        100,
+        "updatedDate",
+        beside={"withEcomOrder": True},
+        within="booking.",
+    ),
+    "subscriptions": Listing("/pricing-plans/v2/orders", "orders", "offset", 50, dialect="get"),
+    "services": Listing("/bookings/v2/services/query", "services", "offset", 100),
+    "plans": Listing("/pricing-plans/v3/plans/query", "plans", "cursor", 50, "updatedDate"),
+    "menuItems": Listing("/restaurants/menus/v1/items/query", "items", "cursor", 500, "updatedDate"),
+}

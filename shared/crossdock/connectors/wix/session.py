@@ -1,0 +1,89 @@
+"""A client for one site: logged in with an API key or as an app, and with Wix's refusals explained."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from crossdock import exactjson
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.auth import Fixed
+from crossdock.connectors.http.client import Client, Proof
+from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.oauth import Issued
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.wix.settings import WixProfile
+from crossdock.errors import CrossdockError, LoginError, ThrottledError, TransientError
+
+TOKEN_SECONDS = 4 * 3600
+PAUSE_SECONDS = 10
+"""Wix counts requests by the minute, and seldom says how much of it is left."""
+
+
+class TooManyRequests(ThrottledError):
+    """Wix's own word, as against a wait that `pace` imposes."""
+
+
+class WixClient(Client):
+    """With `is_patient`, it sits out a short pause that follows an answer.
+
+    That is for reads whose steps take several requests: giving up would throw away the earlier ones each time.
+    """
+
+    def __init__(self, profile: WixProfile, context: Context, *, is_patient: bool = False) -> None:
+        super().__init__(profile, context)
+        self._profile, self._is_patient, self._was_answered = profile, is_patient, False
+        if profile.api_key:
+            self.mask.add(key := profile.api_key.get_secret_value())
+            self.identity = Fixed(Proof({"authorization": key, "wix-site-id": str(profile.site_id)}))
+        else:
+            self.mask.add(self._secret)
+            account = fingerprint(profile.client_id, profile.instance_id)
+            self.identity = SharedLogin(self, account, fingerprint(self.base_url, self._secret), self._log_in)
+
+    @property
+    def _secret(self) -> str:
+        assert self._profile.client_secret
+        return self._profile.client_secret.get_secret_value()
+
+    async def send(self, request: Request) -> Reply:
+        try:
+            reply = await super().send(request)
+        except TooManyRequests as asked:
+            if not (self._is_patient and self._was_answered) or asked.seconds > PAUSE_SECONDS:
+                raise
+            await asyncio.sleep(asked.seconds)
+            reply = await super().send(request)
+        self._was_answered = True
+        return reply
+
+    def failure(self, request: Request, reply: Reply) -> CrossdockError:
+        error = super().failure(request, reply)
+        if isinstance(error, ThrottledError):
+            return TooManyRequests(str(error), error.seconds if "retry-after" in reply.headers else PAUSE_SECONDS)
+        if reply.status == 403:
+            who, site = ("API key", "siteId") if self._profile.api_key else ("app", "instanceId")
+            return RejectedError(f'{error} Give the {who} the permission to read this, and check "{site}".', 403)
+        return error
+
+    async def _log_in(self, _: dict[str, Any]) -> Grant:
+        app = {"client_id": self._profile.client_id, "client_secret": self._secret}
+        form = {"grant_type": "client_credentials", **app, "instance_id": self._profile.instance_id}
+        request = Request("POST", "/oauth2/token", exactjson.encode(form))
+        issued = self._issued(request, await self.exchange(request))
+        return Grant({"authorization": issued.access_token}, [issued.access_token], issued.seconds or TOKEN_SECONDS)
+
+    def _issued(self, request: Request, reply: Reply) -> Issued:
+        if reply.status >= 300:
+            if isinstance(error := self.failure(request, reply), TransientError):
+                raise error
+            told = self.told(request, reply)
+            raise LoginError(f"Wix gave no token. {told} Check the profile's clientId, clientSecret and instanceId.")
+        if reply.flaw:
+            raise TransientError(f"The reply to {self.title(request, reply)} {reply.flaw}")
+        try:
+            return msgspec.json.decode(reply.body, type=Issued)
+        except (msgspec.DecodeError, RecursionError):
+            # Its body is not quoted: it may hold a token under another name.
+            raise LoginError(f'{self.title(request, reply)} answered without a token. Check "baseUrl".') from None

@@ -1,0 +1,106 @@
+"""The keys of a wix profile, and those that the connector adds to a mapping."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from crossdock.connectors.http.settings import BaseAddress, OneLine, WebProfile
+from crossdock.connectors.settings import Extraction, Text
+from crossdock.connectors.wix.resources import RESOURCES, Resource
+from crossdock.errors import Problem
+
+OrderStatus = Literal["APPROVED", "CANCELED", "PENDING", "REJECTED"]
+
+
+def _id(text: str) -> str:
+    if not (text := text.strip()).isascii() or not text.isprintable() or not text:
+        raise ValueError("must be an id as Wix shows it, on one line.")
+    return text
+
+
+def _public_key(key: SecretStr) -> SecretStr:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    # An environment variable often has its line breaks written out.
+    text = key.get_secret_value().replace("\\n", "\n").strip()
+    try:
+        if text.startswith("secret:") or isinstance(load_pem_public_key(text.encode()), RSAPublicKey):
+            return SecretStr(text)
+    except (ValueError, UnsupportedAlgorithm):
+        pass
+    raise ValueError("must be the app's public RSA key. Copy all of it, from -----BEGIN PUBLIC KEY----- on.")
+
+
+Id = Annotated[str, AfterValidator(_id)]
+
+
+class WixProfile(WebProfile):
+    address_keys = ("baseUrl", "siteId", "instanceId")
+
+    api_key: OneLine | None = None
+    """An API key of the account. It needs `siteId`."""
+    site_id: Id | None = None
+    """The site's id, as in the address of its dashboard."""
+    client_id: Text | None = None
+    """An app's id, in place of `apiKey`. It needs `clientSecret` and `instanceId`."""
+    client_secret: OneLine | None = None
+    """The app's secret key."""
+    instance_id: Id | None = None
+    """The id of the app's installation on the site. Webhooks of any other start nothing."""
+    webhook_key: Annotated[SecretStr, AfterValidator(_public_key)] | None = None
+    """The app's public key, in PEM, by which its webhooks are verified."""
+    base_url: BaseAddress = "https://www.wixapis.com"
+    """Another address for Wix's API, such as that of a proxy or a test server."""
+
+    @property
+    def base(self) -> str:
+        return self.base_url
+
+    @model_validator(mode="after")
+    def _has_one_login(self) -> Self:
+        if self.api_key and (self.client_id or self.client_secret):
+            raise ValueError('has both "apiKey" and an app\'s "clientId" or "clientSecret". Keep one way to log in.')
+        if not (self.api_key and self.site_id) and not (self.client_id and self.client_secret and self.instance_id):
+            raise ValueError('needs "apiKey" and "siteId", or an app\'s "clientId", "clientSecret" and "instanceId".')
+        return self
+
+    def warnings(self) -> Iterator[str]:
+        if self.webhook_secret:
+            yield 'Wix does not sign with a "webhookSecret". Put the app\'s public key in "webhookKey".'
+
+
+class WixExtraction(Extraction):
+    resource: Resource
+    """What to read. The defaults of each entity type set it."""
+    stock: bool = False
+    """For products: adds their quantities. These change without a product's date, so each run then reads them all."""
+    statuses: Annotated[list[OrderStatus], Field(min_length=1)] | None = None
+    """For orders: those to ask for. If not set, Wix gives the APPROVED and the CANCELED ones."""
+
+    @property
+    def cursor_basis(self) -> str:
+        """Orders of a status that is added lie before the saved cursor too."""
+        return " ".join([self.resource, self.cursor, *sorted(self.statuses or ())]) if self.cursor else ""
+
+    def problems(self) -> list[Problem]:
+        return [*super().problems(), *self._field_problems(), *self._option_problems()]
+
+    def _field_problems(self) -> Iterator[Problem]:
+        listing = RESOURCES[self.resource]
+        if self.key != [listing.key]:
+            yield Problem(("key",), f'must be "{listing.key}", by which Wix finds its {self.resource}.')
+        if self.cursor not in (None, listing.stamp):
+            yield Problem(("cursor",), f'must be "{listing.stamp}", or null to read all {self.resource} in each run.')
+
+    def _option_problems(self) -> Iterator[Problem]:
+        if self.stock and self.resource != "products":
+            yield Problem(("stock",), "is for products only. Remove it.")
+        if self.stock and self.since:
+            yield Problem(
+                ("since",), 'cannot apply to quantities, which have no date. Remove it, or set "stock": false.'
+            )
+        if self.statuses and self.resource != "orders":
+            yield Problem(("statuses",), "is for orders only. Remove it.")

@@ -1,0 +1,51 @@
+"""The wix connector with its defaults, used through its protocols as the workers use it."""
+
+from crossdock import exactjson
+from crossdock.config.inheriting import completed
+from crossdock.conformance import System
+from crossdock.conformance.driving import Driver
+from crossdock.connectors.wix import connector
+from crossdock.mapping.plan import compile_plan
+from standins import wix_records as made
+
+# For each entity type but items: the stand-in's list, and what makes a record for it.
+KINDS = {
+    "customer": ("contacts", made.contact),
+    "order": ("orders", made.order),
+    "booking": ("bookings", made.booking),
+    "subscription": ("subscriptions", made.subscription),
+    "service": ("services", made.service),
+    "plan": ("plans", made.plan),
+    "menuitem": ("menuItems", made.menu_item),
+}
+
+
+def mapping(entity_type, **blocks):
+    return completed({"entityType": entity_type, **blocks}, connector, None)
+
+
+def driver(wix, entity_type, profile=None, **extraction):
+    system = System()
+    system.profile = profile or wix.profile()
+    system.extraction = mapping(entity_type, extraction=extraction)["extraction"]
+    return Driver(system)
+
+
+def plan(entity_type, **transformation):
+    return compile_plan(entity_type, mapping(entity_type)["normalization"], transformation)
+
+
+def entities(wix, entity_type, **extraction):
+    convert = plan(entity_type).to_canonical
+    return [convert(exactjson.decode(each.body)) for each in driver(wix, entity_type, **extraction).read()]
+
+
+def add(wix, entity_type, count=1, **fields):
+    if entity_type == "item":
+        return [wix.add_product("Mug", made.variant(id=made.NO_VARIANT), **fields) for _ in range(count)]
+    name, make = KINDS[entity_type]
+    return [wix.add(name, make(), **fields) for _ in range(count)]
+
+
+def keys(records):
+    return sorted(each.key for each in records)

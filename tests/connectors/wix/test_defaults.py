@@ -1,0 +1,166 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from connectors.wix.sites import entities, plan
+from crossdock import exactjson
+from standins import wix_records as made
+from standins.wix import pruned
+from standins.wix_records import line, money, order
+from support.deployment import crossdock
+
+TWO = line("MUG", "9.99", 3), line("TEE", "20.00")
+COUPON = line("MUG", "9.99", 3, off="3.00"), line("TEE", "20.00", off="2.00")
+# Each order's parts, and its discount, shipping and fees.
+ORDERS = {
+    "plain": (TWO, {}, "0 0 0"),
+    "shipped": (TWO, {"shipping": "4.90"}, "0 4.90 0"),
+    "coupon": (COUPON, {"shipping": "4.90"}, "5 4.90 0"),
+    "automatic discount": ([line("MUG", "10", 2, off="4") | {"price": money(8)}], {}, "4 0 0"),
+    "discount that no line bears": (TWO, {"off": "7.00", "shipping": "4.90"}, "7 4.90 0"),
+    "both kinds of discount": (COUPON, {"off": "7.00"}, "12 0 0"),
+    "free shipping": (TWO, {"shipping": "4.90", "shipping_off": "4.90"}, "0 0 0"),
+    "free shipping and a discount": (TWO, {"shipping": "4.90", "shipping_off": "4.90", "off": "7.00"}, "7 0 0"),
+    "fee": (COUPON, {"fee": "1.50", "shipping": "4.90"}, "5 4.90 1.50"),
+    "free": ([line("MUG", "10", off="10")], {}, "10 0 0"),
+}
+
+
+def canonical(entity_type, raw):
+    return plan(entity_type).to_canonical(pruned({"id": "1", "number": "10001"} | raw))
+
+
+def added_up(entity):
+    check = plan("order", fields={"sum": {"expr": "record | orderTotal"}})
+    return check.to_payload(exactjson.decode(exactjson.encode(entity)))["sum"]
+
+
+def known(entity):
+    return json.loads(exactjson.encode(pruned(entity | {"updatedAt": None})), parse_float=Decimal)
+
+
+@pytest.mark.parametrize(("rate", "included"), [("0", False), ("0.0825", False), ("0.19", True)])
+@pytest.mark.parametrize("name", ORDERS)
+def test_an_orders_parts_add_up_to_its_total(name, rate, included):
+    lines, more, amounts = ORDERS[name]
+    entity = canonical("order", order(*lines, rate=rate, included=included, **more))
+    assert added_up(entity) == entity["total"]
+    assert [entity[it] for it in ("discount", "shipping", "fees")] == list(map(Decimal, amounts.split()))
+    assert all(it["quantity"] * it["unitPrice"] - it["discount"] == it["total"] for it in entity["lines"])
+    assert entity["tax"] == sum(it["tax"] for it in entity["lines"]) + entity["shippingTax"] + entity["feesTax"]
+    assert entity["taxIncluded"] is included
+
+
+@pytest.mark.parametrize("lines", [TWO, COUPON])
+def test_an_order_with_only_its_summary_and_its_lines_totals_adds_up(lines):
+    raw = order(*lines, shipping="4.90", off="1.00") | {"shippingInfo": None}
+    raw["lineItems"] = [it | {"priceBeforeDiscounts": None, "totalDiscount": None} for it in raw["lineItems"]]
+    entity = canonical("order", raw)
+    assert (added_up(entity), entity["shipping"]) == (entity["total"], Decimal("4.90"))
+
+
+def test_a_refund_leaves_the_amounts_as_they_were_sold():
+    raw = order(line(quantity=2, refundQuantity=1), rate="0.1") | {"paymentStatus": "PARTIALLY_REFUNDED"}
+    entity = canonical("order", raw)
+    assert (added_up(entity), entity["total"], entity["lines"][0]["quantity"]) == (22, 22, 2)
+
+
+def test_a_total_that_nothing_explains_is_not_made_to_fit():
+    raw = order(*COUPON)
+    raw["priceSummary"]["total"] = money("40.00")
+    assert added_up(canonical("order", raw)) == Decimal("44.97")
+
+
+def test_an_order_names_its_buyer_as_the_customer_is_named(wix):
+    wix.add("orders", order(contact_id=wix.add("contacts", made.contact())))
+    wix.add("orders", order() | {"billingInfo": None}, status="CANCELED")
+    [customer], [sold, guests] = entities(wix, "customer"), entities(wix, "order")
+    assert (sold["customerCode"], sold["customerName"], sold["channel"]) == (customer["code"], "Ada Byron", "wix")
+    assert (guests["customerCode"], guests["customerName"], guests["billingAddress"]) == (None, "Ada Byron", None)
+    assert (sold["cancelled"], guests["cancelled"], customer["channel"]) == (False, True, "wix")
+    place = {"street": "1 Mill Lane", "city": "Albany", "region": "NY", "postalCode": "05021", "country": "US"}
+    assert pruned(customer["billingAddress"]) == place
+    assert pruned(sold["shippingAddress"]) == place | {"name": "Ada Byron", "phone": "+1 555 0100"}
+
+
+@pytest.mark.parametrize("status", ["PENDING", "REJECTED", "INITIALIZED"])
+def test_an_order_that_is_no_sale_is_filtered(status):
+    assert canonical("order", order() | {"status": status}) is None
+
+
+def test_a_booking_and_the_order_that_bills_it_name_each_other(wix):
+    service, dish = wix.add("services", made.service()), wix.add("menuItems", made.menu_item())
+    booked = wix.add("bookings", made.booking(service, order_number="7001"))
+    lines = (
+        line(None, item=booked, app=made.BOOKINGS, rootCatalogItemId=service),
+        line(None, item=dish, app=made.RESTAURANTS),
+    )
+    wix.add("orders", order(*lines), number="7001")
+    wix.add("orders", order())
+    [booking], [billed, other] = entities(wix, "booking"), entities(wix, "order")
+    assert (booking["orderNumber"], booking["number"]) == (billed["number"], billed["extra"]["bookingNumbers"])
+    assert other["extra"]["bookingNumbers"] is None
+    codes = [entities(wix, each)[0]["code"] for each in ("service", "menuitem")]
+    assert [each["itemCode"] for each in billed["lines"]] == codes
+    assert booking["serviceCode"] == codes[0]
+
+
+def test_a_contacts_addresses_go_by_their_tags_and_its_name_by_what_it_has():
+    street = {"streetAddress": {"number": "12", "name": "High St"}}
+    places = ("HOME", made.ADDRESS), ("SHIPPING", street), ("BILLING", {"addressLine": "PO Box 7"})
+    customer = canonical("customer", made.contact(None, None, addresses=places))
+    streets = [customer[each]["street"] for each in ("billingAddress", "shippingAddress")]
+    assert (customer["name"], streets) == ("ada@example.com", ["PO Box 7", "12 High St"])
+    assert known(canonical("customer", {})) == {"code": "1", "name": "1", "channel": "wix"}
+
+
+@pytest.mark.parametrize(
+    ("entity_type", "raw", "expected"),
+    [
+        ("service", made.service(), {"type": "appointment", "rateType": "fixed", "price": 25, "active": True}),
+        ("service", made.service(price=None) | {"hidden": True}, {"rateType": "free", "price": None, "active": False}),
+        ("plan", made.plan(), {"price": 20, "cycleUnit": "month", "cycleLength": 1, "currency": "USD", "active": True}),
+        ("plan", {"name": "Old", "buyable": False}, {"cycleUnit": None, "active": False}),
+        ("menuitem", made.menu_item(), {"price": Decimal("4.50"), "variants": None, "active": True}),
+        ("menuitem", made.menu_item(portions=["3"]), {"variants": [{"code": made.guid("3"), "price": 3}]}),
+        ("subscription", made.subscription("p", "c", 2), {"planCode": "p", "customerCode": "c", "total": 15}),
+        ("subscription", made.subscription(cycle=3), {"cycleUnit": "month", "discount": 0, "total": 20}),
+        ("subscription", made.subscription(cycle=None), {"currentCycle": None, "total": 15}),
+        ("subscription", {}, {"number": "1", "total": None}),
+        (
+            "booking",
+            {"booking": made.booking("s", course=True) | {"id": "b"}},
+            {"serviceCode": "s", "startsAt": "2026-03-15T09:00:00Z", "participants": 1, "orderNumber": None},
+        ),
+    ],
+)
+def test_the_other_entity_types(entity_type, raw, expected):
+    entity = known(canonical(entity_type, raw))
+    assert {name: entity.get(name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("profile", "mapping", "told"),
+    [
+        ({"siteId": None}, {}, 'needs "apiKey" and "siteId", or'),
+        ({"clientSecret": "x"}, {}, "Keep one way to log in"),
+        ({"siteId": "a\nb"}, {}, "on one line"),
+        ({"webhookKey": "abc"}, {}, "public RSA key"),
+        ({}, {"entityType": "warehouse"}, "warehouse"),
+        ({}, {"extraction": {"key": "sku"}}, 'must be "id"'),
+        ({}, {"extraction": {"cursor": "createdDate"}}, 'must be "updatedDate", or null'),
+        ({}, {"extraction": {"since": "2026-01-01"}}, '"stock": false'),
+        ({}, {"extraction": {"statuses": ["PENDING"]}}, "for orders only"),
+        ({}, {"entityType": "plan", "extraction": {"stock": True}}, "for products only"),
+    ],
+)
+def test_validate_refuses_what_cannot_work(wix, drop, tmp_path, profile, mapping, told):
+    document = {
+        "profiles": {"site": pruned(wix.profile(**profile)), "files": drop},
+        "mappings": {"m": {"entityType": "item"} | mapping},
+        "jobs": {"j": {"source": "site", "target": "files", "mappings": ["m"]}},
+    }
+    (tmp_path / "site.json").write_text(json.dumps(document))
+    output = crossdock("validate", tmp_path, status=2)
+    assert told in " ".join((output.out + output.err).split())

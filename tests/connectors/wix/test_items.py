@@ -1,0 +1,130 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from connectors.wix.sites import add, driver, entities, keys, plan
+from crossdock.conformance.driving import records_in
+from crossdock.connectors.reading import Floor
+from crossdock.errors import PermanentError
+from standins.wix_records import NO_VARIANT, guid, line, order, product_v1, variant
+from support.scripted import Answer
+
+LONG_AGO = datetime(2024, 1, 1, tzinfo=UTC)
+LATELY = Floor("2025-01-01T00:00:00Z", inclusive=True)
+
+
+def items(store, *names, **extraction):
+    return {each["code"]: tuple(map(each.get, names)) for each in entities(store, "item", **extraction)}
+
+
+def sizes(count, prefix="S"):
+    return [variant(f"{prefix}{n}", size=str(n), stock=n) for n in range(count)]
+
+
+def test_both_catalogs_give_the_same_item_for_each_variant(store):
+    store.add_product("Mug", variant("MUG", "0.10", stock=4))
+    store.add_product("Draft", variant(" HIDDEN ", "0"), visible=False)
+    store.add_product("Tee", variant("T-S", "20", [2, 3], "S", sale="15.5"), variant("T-L", "22", 0, "L"))
+    assert items(store, "name", "price", "salePrice", "stock", "active") == {
+        "MUG": ("Mug", Decimal("0.10"), None, 4, True),
+        "HIDDEN": ("Draft", 0, None, None, False),
+        "T-S": ("Tee - S", 20, Decimal("15.5"), 5, True),
+        "T-L": ("Tee - L", 22, None, 0, True),
+    }
+    assert set(items(store, "currency", "description").values()) == {("USD", "<p>Good</p>")}
+
+
+def test_without_a_sku_an_item_and_its_order_line_have_the_same_code(store):
+    shared = guid("copied with its product")
+    bought = [(store.add_product("Tee", variant(size="S", id=shared)), shared) for _ in range(2)]
+    bought += [(add(store, "item")[0], each) for each in (None, NO_VARIANT)]
+    store.add("orders", order(*(line(None, item=product, variant=id) for product, id in bought)))
+    codes = sorted(items(store))
+    assert codes == sorted(each["itemCode"] for each in entities(store, "order")[0]["lines"])
+    assert len(codes) == 4
+    assert max(map(len, codes)) <= 50
+
+
+@pytest.mark.parametrize("id", [NO_VARIANT, guid("copied")])
+def test_variants_that_share_an_id_keep_their_own_stock(wix, id):
+    for number in (1, 2):
+        wix.add_product("Mug", variant(f"M{number}", stock=number, id=id))
+    assert items(wix, "stock") == {"M1": (1,), "M2": (2,)}
+
+
+def test_a_quantity_that_changes_without_its_products_date_changes_the_record(store):
+    id = store.add_product("Mug", variant("MUG", stock=4), at=LONG_AGO)
+    [before] = driver(store, "item").read(floor=LATELY)
+    store.add_product("Mug", variant("MUG", stock=3), at=LONG_AGO, id=id)
+    [after] = driver(store, "item").read(floor=LATELY)
+    assert (after.cursor, after.key) == (None, before.key)
+    assert after.body != before.body
+    assert driver(store, "item").fetch([id]) == [after]
+
+
+def test_without_stock_only_changed_products_are_asked_for(store):
+    store.forbidden.add("inventory")
+    add(store, "item", at=LONG_AGO)
+    changed = add(store, "item")
+    assert keys(driver(store, "item", stock=False).read(floor=LATELY)) == changed
+
+
+def test_a_products_id_gives_all_its_variants_and_a_variants_key_just_that_one(store):
+    store.largest_page, tee = 2, store.add_product("Tee", *sizes(5))
+    store.add_product("Cap", *sizes(2, "C"))
+    found = keys(driver(store, "item").fetch([tee.upper()]))
+    assert len(found) == 5
+    assert keys(driver(store, "item").fetch([found[3], f"{tee}:{guid()}"])) == [found[3]]
+
+
+def test_a_read_goes_on_from_among_one_products_variants(wix):
+    wix.largest_page = 2
+    for prefix in "ABC":
+        wix.add_product("Tee", *sizes(5, prefix))
+    chunks = driver(wix, "item").scan()
+    assert max(len(each.records) for each in chunks) == 2
+    for at, chunk in enumerate(chunks, 1):
+        rest = driver(wix, "item").read(position=chunk.position)
+        assert records_in(chunks[:at]) + rest == records_in(chunks)
+
+
+def test_a_site_that_moves_to_the_new_catalog_during_a_read_is_read_afresh(wix):
+    wix.catalog, wix.largest_page = "V1_CATALOG", 2
+    add(wix, "item", 3)
+    position, wix.catalog = driver(wix, "item").scan()[0].position, "V3_CATALOG"
+    moved = add(wix, "item", 3)
+    assert keys(driver(wix, "item").read(position=position)) == sorted(moved)
+
+
+def test_a_429_between_a_product_and_its_stock_does_not_throw_the_page_away(wix):
+    wix.add_product("Mug", variant("MUG", stock=4))
+    wix.ration(1)
+    assert items(wix, "stock") == {"MUG": (4,)}
+
+
+def test_a_site_without_a_store_is_an_error_and_not_an_empty_catalog(wix):
+    wix.catalog = "STORES_NOT_INSTALLED"
+    with pytest.raises(PermanentError, match="Wix Stores is not installed"):
+        driver(wix, "item").read()
+
+
+def test_stock_that_may_not_be_read_is_an_error_and_stock_that_is_not_served_is_unknown(wix):
+    wix.add_product("Mug", variant("MUG", stock=4))
+    wix.forbidden.add("inventory")
+    with pytest.raises(PermanentError, match='"stock": false'):
+        driver(wix, "item").read()
+    wix.script = lambda call, usual: Answer(404, {}) if "inventory" in call.path else usual(call)
+    assert items(wix, "stock") == {"MUG": (None,)}
+
+
+def test_the_old_catalog_is_read_unsorted_where_its_order_is_refused(wix):
+    wix.catalog = "V1_CATALOG"
+    products = add(wix, "item", 2)
+    wix.script = lambda call, usual: Answer(400, {}) if b"numericId" in call.content else usual(call)
+    assert keys(driver(wix, "item").read()) == sorted(products)
+
+
+def test_a_product_pasted_from_the_old_catalog_is_a_sample():
+    item = plan("item").to_canonical({"id": guid(), **product_v1("Mug", [variant("MUG", "9.50", stock=2)])})
+    assert (item["code"], item["name"], item["price"], item["stock"]) == ("MUG", "Mug", Decimal("9.50"), 2)

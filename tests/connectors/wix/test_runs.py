@@ -1,0 +1,37 @@
+"""Through the real workers."""
+
+import csv
+from datetime import UTC, datetime
+
+from connectors.wix.sites import KINDS, add
+from standins.wix_records import variant
+
+LONG_AGO = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+def rows(folder):
+    return [row for path in folder.rglob("*.csv") for row in csv.DictReader(path.read_text("utf-8-sig").splitlines())]
+
+
+def test_every_entity_type_reaches_files_without_a_rule_and_then_only_what_changes(cd, wix, drop, tmp_path):
+    ids = {each: add(wix, each, 2, at=LONG_AGO) for each in KINDS}
+    mug = wix.add_product("Mug", variant("MUG", stock=4), at=LONG_AGO)
+    job = cd.job(wix.app_profile(), drop | {"format": "csv"}, *({"entityType": each} for each in ("item", *KINDS)))
+    assert cd.run(job)["counts"]["read"] == len(rows(tmp_path)) == 15
+    wix.expire_login()
+    wix.add_product("Mug", variant("MUG", stock=3), at=LONG_AGO, id=mug)
+    wix.change("orders", ids["order"][0], status="CANCELED")
+    assert cd.run(job)["counts"]["read"] == 2
+    assert sorted(each["stock"] for each in rows(tmp_path) if each.get("code") == "MUG") == ["3", "4"]
+    assert wix.logins == 2
+
+
+def test_long_reads_under_throttling_end_with_each_record_once_and_spend_no_retry(cd, wix, drop, tmp_path):
+    wix.largest_page = 3
+    add(wix, "customer", 7)
+    tee = wix.add_product("Tee", *(variant(f"T{n}", size=str(n), stock=n) for n in range(7)))
+    mappings = {"entityType": "item"}, {"entityType": "customer"}
+    job = cd.job(wix.profile(), drop | {"format": "csv"}, *mappings, retry={"max": 0})
+    wix.ration(2)
+    assert cd.run(job)["counts"]["read"] == len(rows(tmp_path)) == len({it["code"] for it in rows(tmp_path)}) == 14
+    assert cd.run(job, "--mapping", f"{job}-1", "--key", tee)["counts"]["read"] == 7
