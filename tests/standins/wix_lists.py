@@ -64,7 +64,7 @@ def page_of(rules, rows, query, cap):
     page, metadata = ranked[:limit], {"count": len(ranked[:limit]), "hasNext": len(ranked) > limit}
     if metadata["hasNext"]:
         metadata["cursors"] = {"next": urlsafe_b64encode(json.dumps(query | {"after": page[-1][0]}).encode()).decode()}
-    if rules.name in ("bookings", "inventory"):
+    if rules.name in ("bookings", "plans", "inventory"):
         del metadata["hasNext"]
     return [record for _, record in page], metadata
 

@@ -82,8 +82,9 @@ class WixExtraction(Extraction):
 
     @property
     def cursor_basis(self) -> str:
-        """Orders of a status that is added lie before the saved cursor too."""
-        return " ".join([self.resource, self.cursor, *sorted(self.statuses or ())]) if self.cursor else ""
+        """What a wider read adds lies before the saved cursor too."""
+        breadth = ["stock"] if self.stock else sorted(self.statuses or ())
+        return " ".join([self.resource, self.cursor, *breadth]) if self.cursor else ""
 
     def problems(self) -> list[Problem]:
         return [*super().problems(), *self._field_problems(), *self._option_problems()]
