@@ -10,7 +10,7 @@ from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.transformers import casts, codes, formats, netting, text, totals
+from crossdock.mapping.transformers import casts, codes, formats, netting, shopify, text, totals
 from crossdock.mapping.transformers.base import Transformer
 
 GROUP = "crossdock.transformers"
@@ -37,6 +37,7 @@ BUILT_IN: dict[str, type[Transformer]] = {
     "hash": text.Hash,
     "orderTotal": totals.OrderTotal,
     "netAmounts": netting.NetAmounts,
+    "shopifyAmounts": shopify.ShopifyAmounts,
 }
 
 
