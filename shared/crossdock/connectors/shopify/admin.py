@@ -1,0 +1,99 @@
+"""Sends operations to the Admin API, and gives their data or raises."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+
+from crossdock import exactjson
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.shopify import failures, login
+from crossdock.connectors.shopify.failures import Json, RefusedWriteError, UserError
+from crossdock.connectors.shopify.profile import ShopifyProfile
+from crossdock.errors import CrossdockError, InDoubtError, ThrottledError
+
+VERSION = "2026-07"
+ENDPOINT = f"/admin/api/{VERSION}/graphql.json"
+
+# The seconds of throttling that one request sits out. Beyond them all workers pause, and the work begins again.
+# Work that is half done waits longest: begun again, it would spend each new allowance on its first half.
+AT_ONCE, BRIEFLY, MIDWAY = 0, 5, 45
+
+
+@asynccontextmanager
+async def connect(profile: ShopifyProfile, context: Context) -> AsyncIterator["Admin"]:
+    async with Client(profile, context) as client:
+        client.identity = login.identity(profile, client)
+        yield Admin(client)
+
+
+@dataclass(frozen=True)
+class Admin:
+    client: Client
+
+    async def ask(self, query: str, variables: Json, patience: float, optional: Collection[str] = ()) -> Json:
+        """`optional` names the fields that may be null because the server does not offer them."""
+        body = exactjson.spell({"query": query, "variables": variables})
+        request = Request("POST", ENDPOINT, body, writes=query.startswith("mutation"))
+        while True:
+            try:
+                return await self._data(request, optional)
+            except ThrottledError as asked:
+                is_shopifys = type(asked) is ThrottledError  # A subclass comes from `pace`.
+                if not is_shopifys or (patience := patience - asked.seconds) < 0:
+                    raise
+                await asyncio.sleep(asked.seconds)
+
+    async def change(self, mutation: str, variables: Json, patience: float = MIDWAY) -> Json:
+        """Gives the payload of a mutation with one field."""
+        payload = next(iter((await self.ask(mutation, variables, patience)).values()))
+        if not isinstance(payload, dict):
+            raise InDoubtError("Shopify answered a write with neither a result nor an error.")
+        if errors := payload.get("userErrors"):
+            raise RefusedWriteError([UserError.of(each, self.client.mask) for each in errors])
+        return payload
+
+    async def _data(self, request: Request, optional: Collection[str]) -> Json:
+        try:
+            answer = self._answer(request, await self.client.send(request))
+        except RejectedError as error:
+            raise failures.of_status(error) from None
+        errors = [each for each in _errors_in(answer) if not (answer.get("data") and _is_bearable(each, optional))]
+        if errors:
+            raise failures.of_errors(answer, errors, self.client.mask, request.writes)
+        data: Json = answer["data"]
+        return data
+
+    def _answer(self, request: Request, reply: Reply) -> Json:
+        try:
+            return _decoded(Document.of(self.client, request, reply))
+        except CrossdockError as error:
+            raise (InDoubtError(str(error)) if request.writes else error) from None
+
+
+def _decoded(document: Document) -> Json:
+    """Python's own parser takes half a surrogate pair, which then fails only the record that holds it."""
+    try:
+        answer = json.loads(document.text, parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError):
+        raise document.not_json() from None
+    data = isinstance(answer, dict) and answer.get("data")
+    if not isinstance(answer, dict) or not (isinstance(data, dict) if data else answer.get("errors")):
+        raise document.error('has neither data nor errors. Check the profile\'s "baseUrl".')
+    return answer
+
+
+def _errors_in(answer: Json) -> list[Json]:
+    errors = answer.get("errors") or []
+    listed = errors if isinstance(errors, list) else [errors]
+    return [each if isinstance(each, dict) and "message" in each else {"message": each} for each in listed]
+
+
+def _is_bearable(error: Json, optional: Collection[str]) -> bool:
+    return not failures.code_of(error) and (error.get("path") or [None])[0] in optional

@@ -1,0 +1,86 @@
+"""Classes what goes wrong at each of Shopify's three layers: the HTTP status, `errors` and `userErrors`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from crossdock.connectors.http.masking import Mask
+from crossdock.connectors.http.refusals import SHORTEST_PAUSE, USUAL_PAUSE, RejectedError
+from crossdock.errors import CrossdockError, InDoubtError, LoginError, PermanentError, ThrottledError, TransientError
+from crossdock.mapping import paths
+
+Json = dict[str, Any]
+
+PASSING = {"INTERNAL_SERVER_ERROR", "TIMEOUT"}
+CLOSED = {
+    402: "The shop is frozen. Its owner must pay Shopify's bill.",
+    403: "The app may not use this shop. Check that it is installed there, with its scopes.",
+    404: 'There is no such shop. Correct the profile\'s "shop" or "baseUrl".',
+    423: "The shop is locked. Its owner must ask Shopify's support.",
+}
+
+
+class TooCostlyError(PermanentError):
+    """The same question with smaller pages may be answered."""
+
+
+class QueryError(PermanentError):
+    """Shopify took the login, and did not take the query."""
+
+
+def of_status(error: RejectedError) -> CrossdockError:
+    return LoginError(f"{error} {CLOSED[error.status]}") if error.status in CLOSED else error
+
+
+def of_errors(answer: Json, errors: Sequence[Json], mask: Mask, writes: bool) -> CrossdockError:
+    codes = set(map(code_of, errors))
+    said = mask.quote("; ".join(dict.fromkeys(str(each.get("message")).rstrip(".") for each in errors)))
+    if "THROTTLED" in codes:
+        return _throttled(paths.follower(["extensions", "cost"])(answer))
+    if "MAX_COST_EXCEEDED" in codes:
+        return TooCostlyError(f'Shopify finds the query too costly: {said}. Ask for less in "select".')
+    if "ACCESS_DENIED" in codes:
+        return LoginError(f"Shopify denies the app access: {said}. Give the app that scope or approval.")
+    # An error with a path arose while the operation ran, and not before.
+    if writes and (codes & PASSING or any(each.get("path") and not code_of(each) for each in errors)):
+        return InDoubtError(f"Shopify failed during a write: {said}.")
+    if codes & PASSING:
+        return TransientError(f"Shopify failed: {said}.")
+    return QueryError(f"Shopify refuses the request: {said}. Correct the mapping or the record.")
+
+
+def code_of(error: Json) -> str:
+    return str(paths.follower(["extensions", "code"])(error) or "")
+
+
+def _throttled(cost: Any) -> CrossdockError:
+    try:
+        needed, bucket = float(cost["requestedQueryCost"]), cost["throttleStatus"]
+        if needed > bucket.get("maximumAvailable", needed):
+            return TooCostlyError(f"A query costs {needed:g} points, more than Shopify ever allows this app at once.")
+        seconds = (needed - float(bucket["currentlyAvailable"])) / float(bucket["restoreRate"])
+    except (LookupError, TypeError, ValueError, ArithmeticError, AttributeError):
+        seconds = USUAL_PAUSE
+    return ThrottledError(
+        "Shopify has throttled the app, whose query points are used up.", max(seconds, SHORTEST_PAUSE)
+    )
+
+
+@dataclass(frozen=True)
+class UserError:
+    code: str | None
+    field: tuple[str, ...]
+    message: str
+
+    @classmethod
+    def of(cls, told: Json, mask: Mask) -> Self:
+        return cls(told.get("code"), tuple(map(str, told.get("field") or ())), mask.quote(str(told.get("message"))))
+
+    def __str__(self) -> str:
+        return f"{self.message.rstrip('.')} ({self.field[-1]})" if self.field else self.message.rstrip(".")
+
+
+class RefusedWriteError(PermanentError):
+    def __init__(self, errors: Sequence[UserError]) -> None:
+        super().__init__(f"Shopify refuses it: {'; '.join(map(str, errors[:5]))}. Correct the record or the mapping.")
+        self.errors, self.codes = errors, {each.code for each in errors}

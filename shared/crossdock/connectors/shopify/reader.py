@@ -1,0 +1,111 @@
+"""Reads a shop's products, customers or orders: by listing them, and by id."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from crossdock import limits
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.records import in_chunks
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
+from crossdock.connectors.records import source_record
+from crossdock.connectors.scale import Scale
+from crossdock.connectors.shopify.admin import BRIEFLY, MIDWAY, Admin, connect
+from crossdock.connectors.shopify.failures import Json
+from crossdock.connectors.shopify.ids import global_id
+from crossdock.connectors.shopify.paging import Page, Pager
+from crossdock.connectors.shopify.profile import ShopifyProfile
+from crossdock.connectors.shopify.queries import Queries, queries_for
+from crossdock.connectors.shopify.settings import ShopifyExtraction
+from crossdock.errors import GoneError
+
+FIRST_CHILDREN, MORE_CHILDREN = 10, 100
+
+
+@asynccontextmanager
+async def open_reader(
+    profile: ShopifyProfile, extraction: ShopifyExtraction, read: SourcePaths, context: Context
+) -> AsyncIterator["ShopifyReader"]:
+    async with connect(profile, context) as admin:
+        kind = VariantReader if extraction.resource == "products" else ShopifyReader
+        yield kind(admin, extraction, queries_for(extraction.resource, read, extraction.select), profile.shop)
+
+
+class ShopifyReader:
+    # The filter and the order come from a search index, which lags, and which keeps only the day for customers.
+    is_ordered = keys_are_unique = False
+    keeps_records = True
+
+    def __init__(self, admin: Admin, extraction: ShopifyExtraction, queries: Queries, shop: str) -> None:
+        self._admin, self._extraction, self._queries = admin, extraction, queries
+        self.scale = Scale("instant", datetime.now(UTC).isoformat(), shop) if extraction.cursor else None
+        nested = {"nested": FIRST_CHILDREN} if queries.children else {}
+        sizes = {"first": extraction.page_size or queries.page_size, **nested}
+        # Without a cursor, a record that changed during the read must not come a second time.
+        listing = queries.listing("UPDATED_AT" if extraction.cursor else "ID")
+        self._listing = Pager(admin, listing, [extraction.resource], sizes, BRIEFLY)
+        self._single = Pager(admin, queries.by_id, [queries.one], nested)
+        self._rest = Pager(
+            admin, queries.more_children, [queries.one, queries.children or ""], {"first": MORE_CHILDREN}
+        )
+
+    async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        async with aclosing(self._listing.pages({"q": _changed_since(floor)}, position)) as pages:
+            async for page in pages:
+                records: list[SourceRecord] = []
+                for node in page.nodes:
+                    if sum(len(each.body) for each in records) >= limits.BATCH_BYTES:
+                        for chunk in in_chunks(Chunk(records), size):
+                            yield chunk
+                        records = []
+                    records += await self._records(node)
+                for chunk in in_chunks(Chunk(records, page.after), size):
+                    yield chunk
+
+    async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        for key in keys:
+            if records := await self._fetched(key):
+                for chunk in in_chunks(Chunk(records), size):
+                    yield chunk
+
+    async def _fetched(self, key: str) -> list[SourceRecord]:
+        id = global_id(self._queries.kind, key)
+        node = id and (await self._single.ask({"id": id})).get(self._queries.one)
+        return await self._records(node) if node else []
+
+    async def _records(self, node: Json) -> list[SourceRecord]:
+        if name := self._queries.children:
+            first = Page.of(node.get(name), name)
+            try:
+                rest = await self._rest.nodes({"id": node["id"]}, first.after) if first.after else []
+            except GoneError:
+                return []
+            node = node | {name: {"nodes": first.nodes + rest}}
+        return self._split(node)
+
+    def _split(self, node: Json) -> list[SourceRecord]:
+        return [source_record(node, self._extraction)]
+
+
+class VariantReader(ShopifyReader):
+    """Gives each variant with its `product`, as the query productVariant does."""
+
+    async def _fetched(self, key: str) -> list[SourceRecord]:
+        if id := global_id("ProductVariant", key):
+            data = await self._admin.ask(self._queries.variant_by_id, {"id": id}, MIDWAY)
+            own = [source_record(variant, self._extraction)] if (variant := data.get("productVariant")) else []
+            # A bare number may be a product's as well.
+            return own + [each for each in await super()._fetched(key) if each.key != id or not own]
+        return await super()._fetched(key)
+
+    def _split(self, node: Json) -> list[SourceRecord]:
+        product = {name: value for name, value in node.items() if name != "variants"}
+        variants = (each | {"product": product | each.get("product", {})} for each in node["variants"]["nodes"])
+        return [source_record(each, self._extraction) for each in variants]
+
+
+def _changed_since(floor: Floor | None) -> str | None:
+    """Without the quotes, Shopify drops the time and says nothing."""
+    since = floor and Scale("instant").parse(floor.value)
+    return f"updated_at:>='{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}'" if since else None

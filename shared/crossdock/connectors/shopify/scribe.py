@@ -1,0 +1,67 @@
+"""Writes back to a shop's records: metafields are set, and tags are added to those that are there."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.reading import Note
+from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin, connect
+from crossdock.connectors.shopify.failures import Json
+from crossdock.connectors.shopify.payloads import as_tags, as_text
+from crossdock.connectors.shopify.profile import ShopifyProfile
+from crossdock.connectors.shopify.settings import ShopifyExtraction, ShopifyWriteback
+from crossdock.connectors.shopify.variants import Variants
+from crossdock.errors import InDoubtError, PermanentError, TransientError
+
+SET_METAFIELDS = """mutation Metafields($metafields: [MetafieldsSetInput!]!) {
+  metafieldsSet(metafields: $metafields) { userErrors { field message code } } }"""
+ADD_TAGS = """mutation Tags($id: ID!, $tags: [String!]!) {
+  tagsAdd(id: $id, tags: $tags) { userErrors { field message } } }"""
+
+USUAL_TYPE = "single_line_text_field"
+
+
+@asynccontextmanager
+async def open_scribe(
+    profile: ShopifyProfile, _: ShopifyExtraction, writeback: ShopifyWriteback, context: Context
+) -> AsyncIterator["ShopifyScribe"]:
+    async with connect(profile, context) as admin:
+        yield ShopifyScribe(admin, writeback.types)
+
+
+class ShopifyScribe:
+    batch_size = 1
+
+    def __init__(self, admin: Admin, types: dict[str, str]) -> None:
+        self._admin, self._types, self.timeout = admin, types, admin.client.timeout
+
+    async def write(self, notes: Sequence[Note]) -> list[None]:
+        """The tags come last, since other apps take them as the sign that all is done."""
+        [note] = notes
+        try:
+            if metafields := self._metafields(note):
+                await self._admin.change(SET_METAFIELDS, {"metafields": metafields}, AT_ONCE)
+            if tags := as_tags(note.fields.get("tags")):
+                await self._admin.change(ADD_TAGS, {"id": await self._bearer_of_tags(note.key), "tags": tags}, MIDWAY)
+        except InDoubtError as error:  # Writing the same values again settles it.
+            raise TransientError(str(error)) from None
+        return [None]
+
+    def _metafields(self, note: Note) -> list[Json]:
+        """Shopify has no empty metafield, so a null writes nothing."""
+        return [
+            {"ownerId": note.key, "namespace": namespace, "key": key, "value": text}
+            | {"type": self._types.get(f"metafields.{namespace}.{key}", USUAL_TYPE)}
+            for namespace, values in (note.fields.get("metafields") or {}).items()
+            for key, value in (values or {}).items()
+            if (text := as_text(value))
+        ]
+
+    async def _bearer_of_tags(self, id: str) -> str:
+        """A variant has none of its own."""
+        if "/ProductVariant/" not in id:
+            return id
+        [variant] = await Variants(self._admin, "id sku product { id }").by_ids([id], MIDWAY)
+        if not variant:
+            raise PermanentError(f"Shopify no longer has the variant {id}. Discard this dead letter.")
+        return str(variant["product"]["id"])

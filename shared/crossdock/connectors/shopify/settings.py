@@ -1,0 +1,87 @@
+"""The keys that the shopify connector adds to a mapping."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from crossdock.connectors.settings import Execution, Extraction, Text, Writeback
+from crossdock.connectors.shopify.payloads import FIELDS, not_taken
+from crossdock.errors import Problem, suggest
+from crossdock.mapping import paths
+from crossdock.mapping.shape import Shape
+
+MOST_METAFIELDS = 25
+
+
+class ShopifyExtraction(Extraction):
+    resource: Literal["products", "customers", "orders"]
+    """What to read. Products give one record for each variant."""
+    select: Text | None = None
+    """Further fields of each record, in GraphQL, such as `tags poNumber`."""
+    page_size: int | None = Field(default=None, ge=1, le=250)
+    """How many to ask for at once. A page that Shopify finds too costly is made smaller."""
+
+    @property
+    def cursor_basis(self) -> str:
+        return f"{self.resource} {super().cursor_basis}"
+
+    def problems(self) -> list[Problem]:
+        found, stamp = super().problems(), "product.updatedAt" if self.resource == "products" else "updatedAt"
+        if self.key != ["id"]:
+            found.append(Problem(("key",), 'must be "id", by which Shopify\'s records are fetched. Remove this key.'))
+        if self.cursor not in (stamp, None):
+            found.append(Problem(("cursor",), f'must be "{stamp}", by which Shopify filters, or null to read all.'))
+        if self.since and self.since.lstrip("-").replace(".", "").isdigit():
+            found.append(Problem(("since",), "must be a date (2026-03-15) or a time (2026-03-15T02:00:00Z)."))
+        if self.select and self.select.count("{") != self.select.count("}"):
+            found.append(Problem(("select",), "has braces that do not pair up. Write it as in: tags app { name }"))
+        return found
+
+
+class ShopifyExecution(Execution):
+    resource: Literal["products", "inventory"]
+    """What to write. Either is matched by the payload's `sku`."""
+    create_only: list[Text] = []  # noqa: RUF012
+    """For products, the payload's fields that an update leaves as they are in the shop."""
+    location: Text | int | None = None
+    """For inventory, the name or id of the location, unless the payload has one. If not set, the only active one."""
+    untracked: Literal["fail", "skip", "track"] = "fail"
+    """For inventory, what becomes of a variant whose quantity Shopify does not track."""
+
+    @property
+    def is_exclusive(self) -> bool:
+        return self.resource == "inventory"
+
+    @property
+    def sought(self) -> list[str]:
+        return ["sku"]
+
+    def problems(self, shape: dict[str, Shape]) -> list[Problem]:
+        known, is_stock = FIELDS[self.resource], self.resource == "inventory"
+        needed = ("sku", "quantity") if is_stock else ("sku",)
+        flaws = [f'the payload has no "{name}". Give it a rule.' for name in needed if name not in shape]
+        flaws += (f"in the transformation: {flaw}" for name in shape if (flaw := not_taken(name, known)))
+        found = [*super().problems(shape), *(Problem((), flaw) for flaw in flaws)]
+        found += (Problem(("createOnly",), flaw) for name in self.create_only if (flaw := not_taken(name, known)))
+        if is_stock and self.only != "update":
+            found.append(Problem(("only",), 'must be "update", since stock makes no product. Remove this key.'))
+        for key in sorted(self.model_fields_set & ({"create_only"} if is_stock else {"location", "untracked"})):
+            name = type(self).model_fields[key].alias or key
+            found.append(Problem((name,), f"does not apply to {self.resource}. Remove it."))
+        return found
+
+
+class ShopifyWriteback(Writeback):
+    types: dict[str, Text] = {}  # noqa: RUF012
+    """The type of each metafield that is no `single_line_text_field`, by its path in `fields`."""
+
+    def problems(self, extraction: Extraction) -> list[Problem]:
+        flaw = "Shopify takes only tags and metafields.NAMESPACE.KEY in a writeback. Use one of these."
+        metafields = [path for path in self.fields if (it := paths.split(path))[0] == "metafields" and len(it) == 3]
+        others = (path for path in self.fields if path not in metafields and paths.split(path)[0] != "tags")
+        found = [*super().problems(extraction), *(Problem(("fields", path), flaw) for path in others)]
+        for path in sorted(self.types.keys() - metafields):
+            found.append(Problem(("types", path), f'is no metafield in "fields". {suggest(path, metafields)}'))
+        if len(metafields) > MOST_METAFIELDS:
+            found.append(Problem(("fields",), f"Shopify sets at most {MOST_METAFIELDS} metafields at once."))
+        return found

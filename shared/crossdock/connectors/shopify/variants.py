@@ -1,0 +1,113 @@
+"""Looks variants up, several in one request: by id, and by their exact SKU."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from crossdock.connectors.shopify.admin import MIDWAY, Admin
+from crossdock.connectors.shopify.failures import Json, TooCostlyError
+from crossdock.connectors.shopify.paging import PAGE_INFO, Pager
+from crossdock.errors import PermanentError
+
+FIRST_HITS, MORE_HITS = 5, 100
+
+
+def handle_for(sku: str, attempt: int = 0) -> str:
+    """For a new product. The digest tells "B-1" from "b 1", and keeps clear of handles that people choose."""
+    words = re.findall("[a-z0-9]+", unicodedata.normalize("NFKD", sku).encode("ascii", "ignore").decode().lower())
+    digest = hashlib.sha256(f"{attempt} {sku}".encode()).hexdigest()[:8]
+    return f"{'-'.join(words)[:60].rstrip('-') or 'item'}-{digest}"
+
+
+def search_for(sku: str) -> str:
+    escaped = sku.replace("\\", "\\\\").replace('"', '\\"')
+    return f'sku:"{escaped}"'
+
+
+@dataclass(frozen=True)
+class Variants:
+    admin: Admin
+    fields: str
+    """What is asked of each variant, with its id and its sku."""
+
+    async def by_ids(self, ids: Sequence[str], patience: float) -> list[Json | None]:
+        try:
+            data = await self.admin.ask(self.ids_query(len(ids)), _numbered("id", ids), patience)
+        except TooCostlyError:
+            if not (half := len(ids) // 2):
+                raise
+            return await self.by_ids(ids[:half], MIDWAY) + await self.by_ids(ids[half:], MIDWAY)
+        return [data.get(f"variant{at}") for at in range(len(ids))]
+
+    async def by_skus(self, skus: Sequence[str], patience: float) -> list[list[Json]]:
+        """The search lags behind writes, so a product that was just made is found by its handle, which does not."""
+        variables = _numbered("q", list(map(search_for, skus))) | _numbered("handle", list(map(handle_for, skus)))
+        try:
+            data = await self.admin.ask(self.skus_query(len(skus)), variables, patience, _numbered("made", skus))
+        except TooCostlyError:
+            if not (half := len(skus) // 2):
+                raise
+            return await self.by_skus(skus[:half], MIDWAY) + await self.by_skus(skus[half:], MIDWAY)
+        return [await self._hits(sku, data.get(f"found{at}"), data.get(f"made{at}")) for at, sku in enumerate(skus)]
+
+    async def by_handle(self, handle: str, patience: float) -> Json | None:
+        """The first variant of that product."""
+        made = (await self.admin.ask(self.handle_query, {"handle0": handle}, patience, ["made0"])).get("made0")
+        return made["variants"]["nodes"][0] if made else None
+
+    async def _hits(self, sku: str, found: Json | None, made: Json | None) -> list[Json]:
+        if not found:
+            raise PermanentError("Shopify's reply lacks the result of a search. Check the profile's \"baseUrl\".")
+        near = found["nodes"] if len(found["nodes"]) < FIRST_HITS else await self._among_many(sku)
+        candidates = [*near, *(made["variants"]["nodes"] if made else ())]
+        return list({each["id"]: each for each in candidates if has_sku(each, sku)}.values())
+
+    async def _among_many(self, sku: str) -> list[Json]:
+        pager, hits = Pager(self.admin, self.search_query, ["productVariants"], {"first": MORE_HITS}), []
+        async with aclosing(pager.pages({"q": search_for(sku)})) as pages:
+            async for page in pages:
+                hits += [each for each in page.nodes if has_sku(each, sku)]
+                if len(hits) > 1:
+                    break
+        return hits
+
+    def ids_query(self, count: int) -> str:
+        declared = ", ".join(f"$id{at}: ID!" for at in range(count))
+        asked = " ".join(f"variant{at}: productVariant(id: $id{at}) {{ ...V }}" for at in range(count))
+        return self._query("ById", declared, asked)
+
+    def skus_query(self, count: int) -> str:
+        declared = ", ".join(f"$q{at}: String!, $handle{at}: String!" for at in range(count))
+        asked = " ".join(
+            f"found{at}: productVariants(first: {FIRST_HITS}, query: $q{at}) {{ nodes {{ ...V }} }} {_made(at)}"
+            for at in range(count)
+        )
+        return self._query("BySku", declared, asked)
+
+    @property
+    def handle_query(self) -> str:
+        return self._query("ByHandle", "$handle0: String!", _made(0))
+
+    @property
+    def search_query(self) -> str:
+        asked = f"productVariants(first: $first, after: $after, query: $q) {{ {PAGE_INFO} nodes {{ ...V }} }}"
+        return self._query("AllBySku", "$first: Int!, $after: String, $q: String!", asked)
+
+    def _query(self, name: str, declared: str, asked: str) -> str:
+        return f"query {name}({declared}) {{ {asked} }} fragment V on ProductVariant {{ {self.fields} }}"
+
+
+def has_sku(variant: Json, sku: str) -> bool:
+    return (variant["sku"] or "").strip() == sku
+
+
+def _made(at: int) -> str:
+    first_variant = "variants(first: 1) { nodes { ...V } }"
+    return f"made{at}: productByIdentifier(identifier: {{handle: $handle{at}}}) {{ {first_variant} }}"
+
+
+def _numbered(name: str, values: Sequence[str]) -> Json:
+    return {f"{name}{at}": value for at, value in enumerate(values)}

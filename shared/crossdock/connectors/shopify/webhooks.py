@@ -1,0 +1,35 @@
+"""Checks a webhook of Shopify's, and tells which record it is about."""
+
+from crossdock.connectors.hooks import Call, Event, UnsignedError, check_hmac
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.shopify.ids import global_id
+from crossdock.connectors.shopify.profile import ShopifyProfile
+from crossdock.errors import UsageError
+
+ORDER, CUSTOMER, PRODUCT = ("order", "Order"), ("customer", "Customer"), ("item", "Product")
+ORDER_EVENTS = ("create", "updated", "paid", "cancelled", "fulfilled", "partially_fulfilled")
+
+# For each topic: the entity type, the kind of id, and where the body has it.
+TOPICS: dict[str, tuple[str, str, str]] = {
+    **{f"orders/{event}": (*ORDER, "id") for event in ORDER_EVENTS},
+    "orders/edited": (*ORDER, "order_edit.order_id"),
+    "refunds/create": (*ORDER, "order_id"),
+    **{f"customers/{event}": (*CUSTOMER, "id") for event in ("create", "update", "enable", "disable")},
+    **{f"products/{event}": (*PRODUCT, "id") for event in ("create", "update")},
+}
+
+
+def event_in(profile: ShopifyProfile, call: Call) -> Event:
+    check_hmac(call, "X-Shopify-Hmac-Sha256", profile.webhook_secret or profile.client_secret)
+    # An app signs the webhooks of all its shops with one secret.
+    if call.headers.get("x-shopify-shop-domain", profile.shop).strip().lower() != profile.shop:
+        raise UnsignedError("X-Shopify-Shop-Domain is not the profile's \"shop\". Send it to that shop's own job.")
+    id, topic = call.headers.get("x-shopify-webhook-id") or None, call.headers.get("x-shopify-topic", "").strip()
+    if topic not in TOPICS:
+        return Event(id)
+    entity_type, kind, path = TOPICS[topic]
+    body = call.body.strip()
+    told = (rawjson.value_at(body, each.split(".")) for each in (path, "admin_graphql_api_id"))
+    if not (key := next(filter(None, (global_id(kind, str(each)) for each in told)), None)):
+        raise UsageError(f'A webhook for {topic} must be JSON with an id at "{path}". Choose the format JSON for it.')
+    return Event(id, {entity_type: [key]})

@@ -1,0 +1,103 @@
+"""Resolves queries. graphql-core takes a field from a dict, and calls it where it is a function."""
+
+import json
+import re
+from base64 import b64decode, b64encode
+from functools import partial
+
+from graphql import GraphQLError
+
+from standins.shopify.store import number_of
+
+LARGEST_PAGE = 250
+
+
+def connection(nodes, view, _, first=None, after=None, order=lambda node: [number_of(node["id"])]):
+    """A cursor holds the place in the order, so records that move or leave shift no other."""
+    if first is None or first > LARGEST_PAGE:
+        raise GraphQLError(f"you must provide first, of at most {LARGEST_PAGE}")
+    rest = sorted((each for each in nodes if not after or order(each) > json.loads(b64decode(after))), key=order)
+    end = b64encode(json.dumps(order(rest[:first][-1])).encode()).decode() if rest else None
+    return {"nodes": list(map(view, rest[:first])), "pageInfo": {"hasNextPage": len(rest) > first, "endCursor": end}}
+
+
+def lowest_time(query, whole_day):
+    """Without quotes, the time of day is dropped."""
+    if not (found := re.fullmatch(r"updated_at:>=('?)(\d{4}-\d\d-\d\d)(T\d\d:\d\d:\d\dZ)\1", query or "")):
+        assert not query, f"The stand-in does not know the filter {query}."
+        return ""
+    return found[2] + (found[3] if found[1] and not whole_day else "")
+
+
+def words(text):
+    return " ".join(re.findall(r"[^\W_]+", (text or "").casefold()))
+
+
+class Queries:
+    def __init__(self, shop):
+        self.shop = shop
+
+    def root(self):
+        shop = self.shop
+        return {
+            "products": partial(self.listed, "read_products", shop.products, self.product),
+            "customers": partial(self.listed, "read_customers", shop.customers, dict),
+            "orders": partial(self.listed, "read_orders", shop.orders, self.order),
+            "product": partial(self.one, shop.products, self.product),
+            "productVariant": partial(self.one, shop.variants, self.variant),
+            "customer": partial(self.one, shop.customers, dict),
+            "order": partial(self.one, shop.orders, self.order),
+            "productVariants": self.searched,
+            "productByIdentifier": self.by_handle,
+            "locations": self.locations,
+            "shop": {"name": "Acme Tools", "myshopifyDomain": "acme.myshopify.com"},
+            "currentAppInstallation": {"accessScopes": [{"handle": each} for each in sorted(shop.scopes)]},
+        }
+
+    def listed(self, scope, records, view, info, first, after=None, query=None, sortKey="ID", **_):
+        self.shop.need(scope)
+        lowest = lowest_time(query, whole_day=records is self.shop.customers)
+        nodes = [each for each in records.values() if each["updatedAt"] >= lowest]
+        by_time = sortKey == "UPDATED_AT"
+        return connection(nodes, view, info, first, after, lambda it: [it["updatedAt"] * by_time, number_of(it["id"])])
+
+    def one(self, records, view, info, id):
+        if not re.fullmatch(rf"gid://shopify/{info.return_type.name}/\d+", id):
+            raise GraphQLError(f"Invalid global id '{id}'")
+        return view(records[id]) if id in records else None
+
+    def searched(self, info, first, query, after=None, **_):
+        """It goes by the start of the words, whatever their case and punctuation."""
+        if not (quoted := re.fullmatch(r'sku:"((?:[^"\\]|\\.)*)"', query, re.DOTALL)):
+            return connection([], dict, info, first)
+        sought = words(re.sub(r"\\(.)", r"\1", quoted[1]))
+        indexed = (each for each in self.shop.variants.values() if each["id"] not in self.shop.unindexed)
+        hits = [each for each in indexed if each["sku"] and words(each["sku"]).startswith(sought)]
+        return connection(hits, self.variant, info, first, after)
+
+    def by_handle(self, _, identifier):
+        found = (each for each in self.shop.products.values() if each["handle"] == identifier["handle"])
+        return next(map(self.product, found), None)
+
+    def locations(self, info, first, after=None, **_):
+        self.shop.need("read_locations")
+        return connection([it for it in self.shop.locations.values() if it["isActive"]], dict, info, first, after)
+
+    def product(self, product):
+        return product | {"variants": self.nested(product["variants"], self.variant)}
+
+    def variant(self, variant):
+        quantity = sum(variant["inventoryItem"]["levels"].values())
+        return variant | {
+            "product": self.product(self.shop.products[variant["productId"]]),
+            "inventoryQuantity": quantity,
+        }
+
+    def order(self, order):
+        def customer(_):
+            return order["customer"] and self.shop.need("read_customers") and order["customer"]
+
+        return order | {"lineItems": self.nested(order["lineItems"], dict), "customer": customer}
+
+    def nested(self, nodes, view):
+        return lambda info, first=None, after=None, **_: connection(nodes, view, info, first, after)

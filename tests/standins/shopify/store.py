@@ -1,0 +1,164 @@
+"""What a shop holds, with plain methods to fill and inspect it. Records are dicts in the API's own field names."""
+
+import itertools
+import re
+import threading
+from datetime import UTC, datetime
+from decimal import ROUND_HALF_UP, Decimal
+
+ADDRESS = {
+    "name": "Ada Lovelace",
+    "company": None,
+    "address1": "12 Harbour Road",
+    "address2": None,
+    "city": "Boston",
+    "provinceCode": "MA",
+    "zip": "02110",
+    "countryCodeV2": "US",
+    "phone": None,
+}
+NO_OPTION = [{"name": "Title", "value": "Default Title"}]
+
+
+def stamp(time=None):
+    return time if isinstance(time, str) else f"{(time or datetime.now(UTC)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def number_of(id):
+    return int(id.rpartition("/")[2])
+
+
+def money(amount):
+    return {"shopMoney": {"amount": str(amount), "currencyCode": "USD"}}
+
+
+def cents(amount):
+    return Decimal(amount).quantize(Decimal("0.01"), ROUND_HALF_UP)
+
+
+class Store:
+    def __init__(self):
+        self.lock, self._numbers = threading.RLock(), itertools.count(7_000_000_000_001)
+        self.products, self.variants, self.customers, self.orders, self.locations = {}, {}, {}, {}, {}
+        self.search_lags = False
+        """While true, the search does not find the variants that are made."""
+        self.unindexed = set()
+        self.main_location = self.add_location("Main")
+
+    def new_id(self, kind):
+        return f"gid://shopify/{kind}/{next(self._numbers)}"
+
+    def add_location(self, name, active=True):
+        location = {"id": self.new_id("Location"), "name": name, "isActive": active}
+        self.locations[location["id"]] = location
+        return location["id"]
+
+    def add_product(self, title, *variants, updated=None, **fields):
+        """Each variant is a SKU, or a dict of the arguments of add_variant."""
+        with self.lock:
+            product = {"id": self.new_id("Product"), "title": title, "status": "ACTIVE", "tags": [], "variants": []}
+            product |= {"handle": re.sub(r"\W+", "-", title.lower()), "descriptionHtml": "", "metafields": {}}
+            product |= {"vendor": "Acme", "productType": "", "updatedAt": stamp(updated), **fields}
+            self.products[product["id"]] = product
+            for at, each in enumerate(variants):
+                options = [{"name": "Size", "value": f"S{at + 1}"}] if len(variants) > 1 else NO_OPTION
+                given = each if isinstance(each, dict) else {"sku": each}
+                self.add_variant(product, **{"selectedOptions": options, **given})
+            return product
+
+    def add_variant(self, product, sku=None, tracked=True, stock=0, **fields):
+        """It is stocked at the main location, unless `stock` is None."""
+        levels = {} if stock is None else {self.main_location: stock}
+        item = {"id": self.new_id("InventoryItem"), "tracked": tracked, "measurement": {}, "levels": levels}
+        variant = {"id": self.new_id("ProductVariant"), "productId": product["id"], "sku": sku, "price": "10.00"}
+        variant |= {"taxable": True, "selectedOptions": NO_OPTION, "inventoryItem": item, "metafields": {}, **fields}
+        product["variants"].append(variant)
+        self.variants[variant["id"]] = variant
+        self.unindexed |= {variant["id"]} if self.search_lags else set()
+        return variant
+
+    def remove_product(self, product):
+        with self.lock:
+            for variant in self.products.pop(product["id"])["variants"]:
+                del self.variants[variant["id"]]
+
+    def variant(self, sku):
+        [variant] = [each for each in self.variants.values() if each["sku"] == sku]
+        return variant
+
+    def product(self, sku):
+        return self.products[self.variant(sku)["productId"]]
+
+    def stock(self, sku, location=None):
+        return self.variant(sku)["inventoryItem"]["levels"].get(location or self.main_location)
+
+    def touch(self, record, updated=None, **fields):
+        record |= {"updatedAt": stamp(updated), **fields}
+
+    def add_customer(self, name="Ada Lovelace", email="ada@example.com", updated=None, **fields):
+        first, _, last = name.partition(" ")
+        customer = {"id": self.new_id("Customer"), "firstName": first, "lastName": last, "displayName": name}
+        customer |= {"defaultEmailAddress": email and {"emailAddress": email}, "taxExempt": False, "tags": []}
+        customer |= {
+            "defaultAddress": ADDRESS | {"name": name},
+            "metafields": {},
+            "updatedAt": stamp(updated),
+            **fields,
+        }
+        with self.lock:
+            self.customers[customer["id"]] = customer
+        return customer
+
+    def add_order(self, *lines, customer=None, shipping=0, shipping_discount=0, rate=0, duties=0, tip=0, **fields):
+        """A line is (sku, quantity, price), or those and its discount. `rate`, such as "0.19", taxes all but the tip.
+
+        The other arguments are fields of the order, such as taxesIncluded, or `updated`.
+        """
+        rate, included, time = Decimal(rate), fields.get("taxesIncluded", False), stamp(fields.pop("updated", None))
+        share = rate / (1 + rate) if included else rate
+        items = [self._line_item(rate, share, *each) for each in lines]
+        items += [self._line_item(0, 0, None, 1, tip) | {"name": "Tip"}] if tip else []
+        carriage = Decimal(shipping) - Decimal(shipping_discount)
+        tax = sum(each["tax"] for each in items) + cents(carriage * share)
+        total = sum(each["net"] for each in items) + carriage + Decimal(duties) + (0 if included else tax)
+        address = customer["defaultAddress"] if customer else ADDRESS | {"name": "Grace Guest"}
+        email = (customer["defaultEmailAddress"] or {}).get("emailAddress") if customer else "guest@example.com"
+        order = {
+            "id": self.new_id("Order"),
+            "name": f"#{1001 + len(self.orders)}",
+            "createdAt": time,
+            "updatedAt": time,
+        }
+        order |= {"test": False, "currencyCode": "USD", "taxesIncluded": False, "tags": [], "metafields": {}}
+        order |= {"displayFinancialStatus": "PAID", "displayFulfillmentStatus": "UNFULFILLED", "lineItems": items}
+        order |= {"customer": customer, "email": email, "billingAddress": address, "shippingAddress": address}
+        order |= {"totalPriceSet": money(total), "currentTotalPriceSet": money(total), "totalTaxSet": money(tax)}
+        order["totalDiscountsSet"] = money(sum(each["discount"] for each in items) + Decimal(shipping_discount))
+        order |= {"totalShippingPriceSet": money(shipping), "shippingLine": {"title": "Standard"} if shipping else None}
+        order |= dict.fromkeys(("originalTotalDutiesSet", "currentTotalDutiesSet"), money(duties) if duties else None)
+        with self.lock:
+            self.orders[order["id"]] = order | fields
+        return self.orders[order["id"]]
+
+    def _line_item(self, rate, share, sku, quantity, price, discount=0):
+        net = quantity * Decimal(price) - Decimal(discount)
+        line = {"id": self.new_id("LineItem"), "sku": sku, "name": f"Item {sku}", "originalUnitPriceSet": money(price)}
+        line |= {"quantity": quantity, "currentQuantity": quantity}
+        line |= {"net": net, "tax": cents(net * share), "discount": Decimal(discount)}
+        line["variant"] = next((each for each in self.variants.values() if sku and each["sku"] == sku), None)
+        line["taxLines"] = [{"rate": float(rate), "priceSet": money(line["tax"])}] if rate else []
+        return line | {"discountAllocations": [{"allocatedAmountSet": money(discount)}] if discount else []}
+
+    def refund(self, order, line=0, units=0, amount=0):
+        """Takes units off a line, as a refund or an edit does, and gives back a further amount."""
+        item = order["lineItems"][line]
+        item["currentQuantity"] -= units
+        paid = item["net"] + (0 if order["taxesIncluded"] else item["tax"])
+        back = cents(paid * units / item["quantity"]) + Decimal(amount)
+        left = Decimal(order["currentTotalPriceSet"]["shopMoney"]["amount"]) - back
+        self.touch(order, currentTotalPriceSet=money(left), displayFinancialStatus="PARTIALLY_REFUNDED")
+
+    def cancel(self, order):
+        for line in order["lineItems"]:
+            line["currentQuantity"] = 0
+        self.touch(order, cancelledAt=stamp(), currentTotalPriceSet=money("0.0"), displayFinancialStatus="REFUNDED")
