@@ -1,0 +1,9 @@
+import pytest
+
+from standins.shopify import Shopify
+
+
+@pytest.fixture
+def shopify():
+    with Shopify() as server:
+        yield server

@@ -1,0 +1,51 @@
+"""The shopify connector through all five workers."""
+
+from connectors.shopify.calls import on
+from standins.shopify import Shopify
+from support.systems import tally, written
+
+ITEMS = {
+    "entityType": "item",
+    "extraction": {"files": "goods.csv", "key": "code"},
+    "normalization": {"fields": {"code": "code", "name": "name", "price": "price"}},
+}
+STOCK = ITEMS | {"entityType": "itemstock", "normalization": {"fields": {"itemCode": "code", "available": "stock"}}}
+
+
+def test_items_and_stock_arrive_once_despite_throttling_a_lost_answer_and_a_lagging_search(cd, shopify, tmp_path):
+    shopify.add_product("Made by hand", "G00", "Other")
+    rows = (f"G{n:02},Good {n},{n}.50,{n}.7\n" for n in range(12))
+    (tmp_path / "goods.csv").write_text(f"code,name,price,stock\n{''.join(rows)}")
+    source = {"connector": "flatfile", "inputDirectory": str(tmp_path)}
+    job = cd.job(source, shopify.profile("client"), ITEMS, STOCK, retry={"max": 1, "delays": [0.05]})
+    shopify.search_lags = True
+    shopify.lose_answer("productSet")
+    on(shopify, "query", lambda: None if len(shopify.calls) % 5 else shopify.throttle(rate=2000))
+    assert tally(cd.run(job)) == {"read": 24, "created": 11, "updated": 13}
+    assert (shopify.throttled > 0, shopify.logins, len(shopify.variants)) == (True, 1, 13)
+    assert [shopify.stock(f"G{n:02}") for n in range(12)] == list(range(12))
+    shopify.performed.clear()
+    cd.run(job)
+    assert shopify.performed == []
+
+
+def test_orders_are_read_once_and_their_writeback_does_not_bring_them_round_again(cd, shopify, drop, tmp_path):
+    first, _ = (shopify.add_order(*[("B-1", 1, "2.50")] * 12, tags=["gift"], test=test) for test in (False, True))
+    writeback = {"fields": {"tags": {"value": "exported"}, "metafields.erp.number": "entity.number"}}
+    shopify.touch(first, "2026-01-01T00:00:00Z")
+    job = cd.job(shopify.profile("client"), drop, {"entityType": "order", "writeback": writeback})
+    assert tally(cd.run(job)) == {"read": 2, "created": 1, "filtered": 1}
+    assert (first["tags"], first["metafields"]) == (["exported", "gift"], {"erp.number": "#1001"})
+    shopify.expire_login()
+    assert tally(cd.run(job)) == {"read": 1, "unchanged": 1}
+    assert [(row["number"], row["total"]) for row in written(tmp_path)] == [("#1001", "30.00")]
+
+
+def test_an_entity_type_is_a_whole_mapping_between_two_shops(cd, shopify):
+    product = shopify.add_product("Shirt", "S", "M")
+    with Shopify() as other:
+        job = cd.job(shopify.profile(), other.profile(), {"entityType": "item"})
+        assert tally(cd.run(job)) == {"read": 2, "created": 2}
+        shopify.variant("M")["price"] = "12.00"
+        assert tally(cd.run(job, "--key", product["id"]))["updated"] >= 1
+        assert (other.product("M")["title"], other.variant("M")["price"]) == ("Shirt - S2", "12.00")
