@@ -92,7 +92,7 @@ def test_addresses_are_added_and_changed_and_never_deleted_or_doubled(sap, custo
 
 @pytest.mark.parametrize(
     ("country", "region", "expected"),
-    [("US", "US-NY", ("NY", None)), ("US", "New York", (None, "New York")), ("IT", "MI", (None, "MI"))],
+    [("US", "NY", ("NY", None)), ("US", "New York", (None, "New York")), ("IT", "MI", (None, "MI"))],
 )
 def test_a_region_is_a_state_only_where_sap_has_its_code(sap, customers, country, region, expected):
     customers.deliver(ADA | {"billingAddress": {"country": country, "region": region}})

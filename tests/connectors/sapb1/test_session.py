@@ -122,7 +122,7 @@ def test_a_page_that_repeats_or_is_no_list_is_an_error(sap, body):
     ("keys", "told"),
     [
         ({}, 'or "url"'),
-        ({"baseUrl": "https://sap.example.com", "username": "a"}, '"companyDb" and "password"'),
+        ({"baseUrl": "https://sap.example.com", "username": "a"}, '"companyDb", "password"'),
         ({"url": "hana://sap"}, "must start with"),
     ],
 )

@@ -33,7 +33,7 @@ class SapProfile(WebProfile):
         if len(lacking) == 4 and not self.url:
             raise ValueError(f'needs {", ".join(lacking)} for the Service Layer, or "url" to read from the database.')
         if 0 < len(lacking) < 4:
-            raise ValueError(f"needs {' and '.join(lacking)} too, to log in to the Service Layer.")
+            raise ValueError(f"also needs {', '.join(lacking)} to log in to the Service Layer.")
         return self
 
     @property
