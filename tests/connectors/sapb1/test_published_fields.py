@@ -1,26 +1,8 @@
 """The stand-in refuses a field that it does not know, so checking its names checks all that the tests send."""
 
-import ast
-
 import pytest
 
 from standins.sapb1_fields import SETS, Kind
-from support.published import pypi_package
-
-
-@pytest.fixture(scope="module")
-def published():
-    """The fields of each type in SAP's metadata, from models that were generated from it."""
-    folder = pypi_package("b1sl-python", "0.16.0") / "b1sl/b1sl/models/_generated"
-    nodes = (node for path in folder.rglob("*.py") for node in ast.parse(path.read_bytes()).body)
-    return {node.name: set(_names(node)) for node in nodes if isinstance(node, ast.ClassDef)}
-
-
-def _names(model):
-    for node in ast.walk(model):
-        is_alias = isinstance(node, ast.keyword) and node.arg == "alias"
-        if (is_alias or isinstance(node, ast.Assign)) and isinstance(node.value, ast.Constant):
-            yield node.value.value
 
 
 def unknown(kind, published):

@@ -75,3 +75,9 @@ def test_the_clock_is_never_ahead_of_the_servers(sap, timezone, hours):
     scale = Reading(sap, "bp", timezone=timezone).ask(lambda reader: reader.scale)
     expected = datetime.now(UTC).replace(tzinfo=None) + timedelta(hours=hours)
     assert timedelta() <= expected - scale.parse(scale.now) < timedelta(minutes=5)
+
+
+def test_a_cursor_belongs_to_its_company_by_either_route(sap):
+    profiles = (sap.profile(), *(sap.profile(url=f"mssql://reader:pw@127.0.0.1/{it}") for it in ("SBODEMO", "TEST")))
+    origins = [Reading(each, "bp").ask(lambda reader: reader.scale.origin) for each in profiles]
+    assert origins == ["SBODEMO", "SBODEMO", "TEST"]

@@ -12,7 +12,7 @@ class Partners(suite.System):
     def __init__(self):
         self.extraction = {"resource": "BusinessPartners", "key": "CardCode", "cursor": "UpdatedAt", "pageSize": 5}
         self.fields = {"code": "CardCode", "name": "CardName", "price": "CreditLimit", "changed": "UpdatedAt"}
-        self._rows = {}
+        self.execution, self._rows = {"resource": "BusinessPartners"}, {}
 
     def put(self, rows):
         rows = [row | {"UpdatedAt": (at := row["UpdatedAt"]) and f"{at:%Y-%m-%dT%H:%M:%S}"} for row in rows]

@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.http.records import in_chunks
@@ -35,7 +36,12 @@ async def open_reader(
             route = DatabaseRoute(database, context)
         else:
             route = ServiceRoute(await stack.enter_async_context(ServiceLayer(profile, context)), extraction)
-        yield SapReader(route, await Shaper.prepared(route, extraction, selection), profile.company_db)
+        yield SapReader(route, await Shaper.prepared(route, extraction, selection), _company(profile))
+
+
+def _company(profile: SapProfile) -> str | None:
+    """A company is named after its database, so both routes share a cursor, and another company does not."""
+    return urlsplit(profile.url.get_secret_value()).path.rpartition("/")[2] if profile.url else profile.company_db
 
 
 class SapReader:

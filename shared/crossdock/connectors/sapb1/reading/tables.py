@@ -38,11 +38,15 @@ class Table:
             found = self.need(column.name) if column.is_needed else self.find(column.name)
             return Column(found, column.spell) if found else None
         if not (found := self.find(field)):
-            raise PermanentError(
-                f'The mapping reads "{field}", which is neither a column of {self.name} nor a field that '
-                f"Crossdock knows the column of. {suggest(field, {*known, *self.kinds})}"
-            )
+            raise PermanentError(f'The mapping reads "{field}", {self._unknown(field, known)}')
         return Column(found, day if self.kinds[found] in ("date", "time") else plain)
+
+    def _unknown(self, field: str, known: Columns) -> str:
+        if field.startswith("U_"):
+            theirs = (each for each in self.kinds if each.startswith("U_"))
+            return f"and {self.name} has no such user field. {suggest(field, theirs)}"
+        hint = suggest(field, {*known, *self.kinds})
+        return f"which is neither a column of {self.name} nor a field that Crossdock knows the column of. {hint}"
 
     def select(self, columns: Iterable[str], where: str = "") -> str:
         names = ", ".join(map(self._quoted, dict.fromkeys(columns)))
