@@ -49,3 +49,20 @@ def test_an_entity_type_is_a_whole_mapping_between_two_shops(cd, shopify):
         shopify.variant("M")["price"] = "12.00"
         assert tally(cd.run(job, "--key", product["id"]))["updated"] >= 1
         assert (other.product("M")["title"], other.variant("M")["price"]) == ("Shirt - S2", "12.00")
+
+
+def test_a_server_that_finds_variants_only_by_search_still_takes_changes(cd, shopify, tmp_path):
+    shopify.withheld = {"productVariant", "productByIdentifier"}
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), ITEMS, STOCK)
+    for amount in (5, 7, 5):
+        (tmp_path / "goods.csv").write_text(f"code,name,price,stock\nB-1,Bolt,{amount},{amount}\n")
+        cd.run(job)
+        assert (shopify.variant("B-1")["price"], shopify.stock("B-1")) == (f"{amount}.00", amount)
+
+
+def test_a_second_warehouses_row_does_not_overwrite_the_first_at_one_location(cd, shopify, tmp_path):
+    shopify.add_product("Bolt", "B-1")
+    (tmp_path / "goods.csv").write_text("code,warehouse,stock\nB-1,01,5\nB-1,02,9\n")
+    mapping = STOCK | {"extraction": {"files": "goods.csv", "key": ["code", "warehouse"]}}
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), mapping)
+    assert (tally(cd.run(job, status=None)), shopify.stock("B-1")) == ({"read": 2, "updated": 1, "failed": 1}, 5)

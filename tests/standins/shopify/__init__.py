@@ -24,6 +24,10 @@ def failing(code, message="Something went wrong", **more):
     return Answer(200, {"errors": [{"message": message, "extensions": {"code": code}}], **more})
 
 
+def withhold(info, **_):
+    raise GraphQLError(f"{info.field_name} is not passed on.")
+
+
 class Shopify(Scripted, Store):
     def __init__(self):
         Scripted.__init__(self)
@@ -33,6 +37,8 @@ class Shopify(Scripted, Store):
         self.most_cost, self.logins, self.throttled = 1000, 0, 0
         self.performed = []
         """The field of each mutation that was run, such as "productSet"."""
+        self.withheld = set()
+        """Fields of the root that fail, as behind a proxy that passes on only some."""
         self._to_lose = []
         self._root = Queries(self), Mutations(self)
         self.throttle(rate=1_000_000, available=2000)
@@ -104,6 +110,7 @@ class Shopify(Scripted, Store):
             self.throttled += 1
             return failing("THROTTLED", "Throttled", extensions=self._costs(cost, None))
         root = {name: field for each in self._root for name, field in each.root().items()}
+        root |= dict.fromkeys(self.withheld, withhold)
         result = execute_sync(schema(), document, root, variables, variables).formatted
         is_mutation = query.startswith("mutation")
         spent = cost if is_mutation else min(cost, objects_in(result.get("data")))

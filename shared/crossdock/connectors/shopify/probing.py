@@ -12,7 +12,7 @@ SHOP = "query Shop { shop { name myshopifyDomain } }"
 SCOPES = "query Scopes { currentAppInstallation { accessScopes { handle } } }"
 
 NEEDED_TO = {
-    "read_products": "read items",
+    "read_products": "read items and orders",
     "write_products": "write items",
     "write_inventory": "write stock",
     "read_locations": "write stock",

@@ -35,7 +35,9 @@ class Variants:
 
     async def by_ids(self, ids: Sequence[str], patience: float) -> list[Json | None]:
         try:
-            data = await self.admin.ask(self.ids_query(len(ids)), _numbered("id", ids), patience)
+            data = await self.admin.ask(
+                self.ids_query(len(ids)), _numbered("id", ids), patience, _numbered("variant", ids)
+            )
         except TooCostlyError:
             if not (half := len(ids) // 2):
                 raise
