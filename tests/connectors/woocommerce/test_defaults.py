@@ -94,6 +94,11 @@ def test_the_parts_of_an_order_add_up_to_its_total(store, lines, rest):
     assert sum_of_parts(exactjson.decode(exactjson.encode(order))) == Decimal(order["total"])
 
 
+def test_a_unit_price_that_never_ends_is_rounded(woo, store):
+    store.add_order(line("A", 3, Decimal(10) / 3), line("B", 2, "2.50"))
+    assert [str(each["unitPrice"]) for each in entities(woo, "order")[0]["lines"]] == ["3.333333", "2.50"]
+
+
 def test_more_than_rounding_is_not_hidden_in_the_tax(store):
     order = store.add_order(line("A"), tax_percent=20, total="11.90")
     assert sum_of_parts(exactjson.decode(exactjson.encode(order))) == 12

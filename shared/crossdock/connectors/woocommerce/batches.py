@@ -6,11 +6,9 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from crossdock.connectors.http import rawjson
-from crossdock.connectors.http.messages import Reply
-from crossdock.connectors.http.reasons import reason_in
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.connectors.woocommerce.lists import Record
-from crossdock.connectors.woocommerce.refusals import BlockedError, CrashError, ShopError
+from crossdock.connectors.woocommerce.refusals import BlockedError, CrashError, ShopError, reason_of
 from crossdock.connectors.woocommerce.session import Shop
 from crossdock.errors import (
     AwayError,
@@ -87,7 +85,8 @@ class Batch:
     def _answer(self, result: bytes) -> Answer:
         """The call answers 200 whatever became of its entries."""
         if rawjson.value_at(result, ["error"]) and (error := rawjson.at(result, ["error"])):
-            told = f"WooCommerce refused the product: {self.shop.mask.quote(reason_in(Reply('', 400, {}, error)))}."
+            reason = self.shop.mask.quote(reason_of(error) or error.decode(errors="replace"))
+            told = f"WooCommerce refused the product: {reason}."
             status = rawjson.value_at(error, ["data", "status"])
             return TransientError(told) if status in range(500, 600) else ShopError(told, 400, error)
         record = _record(result)

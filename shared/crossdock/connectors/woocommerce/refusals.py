@@ -65,6 +65,15 @@ def classed(request: Request, reply: Reply, told: str, timeout: float) -> Crossd
     return None
 
 
+def reason_of(error: bytes) -> str | None:
+    """None where it is not one of WordPress's errors. Neither masked nor trimmed."""
+    code, message, fields = (rawjson.value_at(error, path) for path in (["code"], ["message"], ["data", "params"]))
+    if not code or not isinstance(message, str):
+        return None
+    details = fields.values() if isinstance(fields, dict) else ()
+    return f"{'; '.join(str(each).rstrip('.') for each in (message, *details))} ({code})"
+
+
 def lacks_permission(reply: Reply) -> bool:
     return b"permission" in reply.body
 

@@ -8,12 +8,12 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import is_within
 from crossdock.connectors.http.client import Client
-from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.records import to_json
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.proofs import proofs_for
-from crossdock.connectors.woocommerce.refusals import NO_API, ShopError, classed, lacks_permission
+from crossdock.connectors.woocommerce.refusals import NO_API, ShopError, classed, lacks_permission, reason_of
 from crossdock.errors import CrossdockError, InDoubtError
 
 
@@ -62,6 +62,11 @@ class Shop(Client):
         is_own = is_within(reply.url, self.base_url)
         error = classed(request, reply, self.told(request, reply), self.timeout) if is_own else None
         return error or super().failure(request, reply)
+
+    def told(self, request: Request, reply: Reply) -> str:
+        if reason := reason_of(json_in(reply)):
+            return f"{self.title(request, reply)} answered {reply.status}: {self.mask.quote(reason)}."
+        return super().told(request, reply)
 
     async def one(self, path: str) -> bytes | None:
         """None for a record that is not there, or is in the trash, where lists do not show it either."""
