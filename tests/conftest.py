@@ -7,7 +7,14 @@ from support.deployment import Deployment
 from support.servers import real_servers
 from support.systems import Erp
 
-pytest_plugins = ["support.console", "support.mysql", "support.openssh", "support.scripted", "support.tryton"]
+pytest_plugins = [
+    "support.api",
+    "support.console",
+    "support.mysql",
+    "support.openssh",
+    "support.scripted",
+    "support.tryton",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

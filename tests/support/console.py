@@ -14,12 +14,12 @@ from support.systems import eventually
 
 
 class Console:
-    def __init__(self, deployment, **variables):
+    def __init__(self, deployment, command=COMMAND, **variables):
         self.deployment, self._clients = deployment, []
         log = deployment.home / f"serve-{uuid.uuid4().hex[:8]}.log"
         with log.open("w") as file:
             environment = deployment.environment | variables
-            popen = subprocess.Popen([*COMMAND, "serve", "--port=0"], env=environment, stderr=file)
+            popen = subprocess.Popen([*command, "serve", "--port=0"], env=environment, stderr=file)
         self.process = Process("serve", popen, log, None)
         eventually(lambda: '"serving"' in log.read_text() or popen.poll() is not None)
         assert popen.poll() is None, log.read_text()

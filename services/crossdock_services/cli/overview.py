@@ -3,7 +3,7 @@
 from crossdock import urls
 from crossdock.broker.publisher import Depth
 from crossdock.operations import status
-from crossdock.runs.reports import Report
+from crossdock.operations.status import Status
 from crossdock.runs.site import Site
 from crossdock.settings import read_settings
 from crossdock.store.workers import Worker
@@ -12,16 +12,7 @@ from crossdock_services.cli.terminal import facts, say, show, table
 from crossdock_services.local.home import NotRunning, console_url, saved_endpoints
 
 
-class Overview(Report, frozen=True):
-    database_url: str | None
-    amqp_url: str | None
-    management_url: str | None
-    console_url: str | None
-    workers: list[Worker]
-    queues: list[Depth]
-
-
-def gather(show_secrets: bool) -> Overview:
+def gather(show_secrets: bool) -> Status:
     async def look(site: Site) -> tuple[list[Worker], list[Depth]]:
         return await status.live_workers(site), await status.queues(site)
 
@@ -31,9 +22,9 @@ def gather(show_secrets: bool) -> Overview:
         say(error)
         workers, queues = [], []
     if not (endpoints := saved_endpoints(read_settings())):
-        return Overview(None, None, None, None, workers, queues)
+        return Status(None, None, None, None, workers, queues)
     spell = str if show_secrets else urls.masked
-    return Overview(
+    return Status(
         spell(endpoints.database_url),
         spell(endpoints.amqp_url),
         endpoints.management_url,
@@ -43,7 +34,7 @@ def gather(show_secrets: bool) -> Overview:
     )
 
 
-def show_overview(overview: Overview) -> None:
+def show_overview(overview: Status) -> None:
     if not overview.queues:
         return
     sign_in = "  (sign in as in the broker's URL, which `crossdock status --show-secrets` prints)"
@@ -59,7 +50,7 @@ def show_overview(overview: Overview) -> None:
         say("\nNo workers are running. Start them with `crossdock up --detach`.", "yellow")
 
 
-def _pids(overview: Overview, queue: str) -> list[str]:
+def _pids(overview: Status, queue: str) -> list[str]:
     several_hosts = len({worker.host for worker in overview.workers}) > 1
     mine = (worker for worker in overview.workers if queue.endswith(worker.stage))
     return [f"{worker.pid}@{worker.host}" if several_hosts else str(worker.pid) for worker in mine]

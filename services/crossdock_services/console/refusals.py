@@ -44,13 +44,16 @@ AWAY = "Crossdock's database or broker cannot be reached. Try again in a moment.
 
 class Flaw(Report, frozen=True):
     path: str
+    """The parameter, or the dotted path in the body. Empty for the request as a whole."""
     message: str
 
 
 class Error(Report, frozen=True):
     status: int
     message: str
+    """The cause and the fix, for a person."""
     problems: list[Flaw]
+    """Each mistake in a request that was refused with 422."""
 
 
 class ErrorReply(Report, frozen=True):

@@ -1,5 +1,6 @@
 """The message that anyone may publish to start a run."""
 
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 from uuid import uuid4
 
@@ -14,7 +15,6 @@ from crossdock.models import Model
 from crossdock.stages import Stage
 
 Mode = Literal["incremental", "reconcile", "full", "replay"]
-LetterId = Annotated[int, Field(ge=1, lt=1 << 63)]
 
 
 def _as_key(value: object) -> object:
@@ -23,19 +23,42 @@ def _as_key(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-class Trigger(Model):
-    job: str
-    correlation_id: str = Field(default_factory=lambda: str(uuid4()))
+def _as_id(value: object) -> object:
+    """pydantic would take true for 1, and spend minutes on 1e99999999."""
+    return str(value) if isinstance(value, bool | Decimal) else value
+
+
+Key = Annotated[Text, BeforeValidator(_as_key, json_schema_input_type=Text | int | list[str | int])]
+Keys = Annotated[list[Key], Field(min_length=1)]
+LetterId = Annotated[int, Field(ge=1, lt=1 << 63), BeforeValidator(_as_id)]
+Limit = Annotated[int, Field(ge=1, lt=1 << 63, strict=True)]
+Cause = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
+
+
+class RunRequest(Model):
+    correlation_id: str = Field(
+        default_factory=lambda: str(uuid4()), json_schema_extra={"pattern": "^[A-Za-z0-9_-]{1,64}$"}
+    )
+    """The run's id; else a random UUID. That of a run in the history starts nothing."""
     mode: Mode = "incremental"
     mappings: Annotated[list[str], Field(min_length=1)] | None = None
-    keys: Annotated[list[Annotated[Text, BeforeValidator(_as_key)]], Field(min_length=1)] | None = None
-    limit: Annotated[int, Field(ge=1, lt=1 << 63, strict=True)] | None = None
+    """Only these mappings."""
+    keys: Keys | None = None
+    """Only these records, leaving the cursor."""
+    limit: Limit | None = None
+    """At most this many records per mapping."""
     dead_letters: Annotated[list[LetterId], Field(min_length=1)] | None = None
+    """For a replay: only the dead letters with these ids."""
     stage: Stage | None = None
+    """For a replay: only those that failed there."""
     match: Text | None = None
+    """For a replay: only those with this key, or this in their error."""
     category: Category | None = None
-    cause: Annotated[str, Field(pattern="^[0-9a-f]{16}$")] | None = None
+    """For a replay: only those of this category."""
+    cause: Cause | None = None
+    """For a replay: only those with this cause."""
     raw: dict[str, Any] | None = None
+    """For a replay of one dead letter: the source record to use."""
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +81,10 @@ class Trigger(Model):
         if self.raw is not None and len(self.dead_letters or ()) != 1:
             raise ValueError("raw replaces the source record of one dead letter. Name exactly one, by its id.")
         return self
+
+
+class Trigger(RunRequest):
+    job: str
 
     @property
     def moves_cursors(self) -> bool:

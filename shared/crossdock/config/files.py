@@ -9,6 +9,9 @@ from typing import Any
 from crossdock import exactjson, limits
 from crossdock.errors import ConfigurationError, Problem
 
+# Making a whole number of 1e99999999 takes minutes.
+LARGEST_EXPONENT = 10_000
+
 
 def json_files(paths: Sequence[Path]) -> Iterator[Path]:
     """Each file once, a folder standing for the *.json directly in it."""
@@ -43,7 +46,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def parse_json(data: bytes, subject: str = "the file") -> Any:
     try:
-        value = json.loads(data, parse_float=Decimal, parse_constant=no_constant, object_pairs_hook=_object)
+        value = json.loads(
+            data, parse_float=_fraction, parse_int=_whole, parse_constant=no_constant, object_pairs_hook=_object
+        )
         if limits.is_too_deep(value):
             raise RecursionError
         exactjson.encode(value)
@@ -75,6 +80,19 @@ def _syntax(error: json.JSONDecodeError) -> str:
     else:
         fix = "Check the commas, quotes and brackets there."
     return f"line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). {fix}"
+
+
+def _whole(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise ValueError("a number has too many digits. Write it as text, in double quotes.") from None
+
+
+def _fraction(text: str) -> Decimal:
+    if abs((number := Decimal(text)).adjusted()) > LARGEST_EXPONENT:
+        raise ArithmeticError
+    return number
 
 
 def no_constant(name: str) -> None:

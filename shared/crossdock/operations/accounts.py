@@ -9,7 +9,7 @@ import asyncpg
 from crossdock.config.models import NAME_RULE, is_name
 from crossdock.errors import ConflictError, NotFoundError, UsageError, suggest
 from crossdock.roles import Role
-from crossdock.runs.reports import Report, timestamp
+from crossdock.runs.reports import Report, Timestamp, timestamp
 from crossdock.runs.site import Site
 from crossdock.store import accounts, audit, locks
 from crossdock.store.database import Db
@@ -21,14 +21,14 @@ class UserReport(Report, frozen=True):
     name: str
     role: Role
     has_password: bool
-    created_at: str | None
+    created_at: Timestamp | None
 
 
 class KeyReport(Report, frozen=True):
     name: str
     role: Role
-    created_at: str | None
-    used_at: str | None
+    created_at: Timestamp | None
+    used_at: Timestamp | None
 
 
 class NewKey(Report, frozen=True):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from crossdock.errors import NotFoundError
 from crossdock.runs import reports
-from crossdock.runs.reports import LetterReport, Report, Stretch, WholeLetter
+from crossdock.runs.reports import LetterReport, Report, Stretch, Timestamp, WholeLetter
 from crossdock.runs.site import Site
 from crossdock.store import audit, configuration, letterbox
 from crossdock.store.database import Db
@@ -18,7 +18,7 @@ class Group(Report, frozen=True):
     """The dead letters of one job and mapping that have one cause."""
 
     count: int
-    first_at: str | None
+    first_at: Timestamp | None
     newest: LetterReport
 
 

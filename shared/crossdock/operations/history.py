@@ -9,7 +9,7 @@ from crossdock.errors import NotFoundError, UsageError
 from crossdock.keys import spellings
 from crossdock.runs import reports
 from crossdock.runs.mappings import mapping_in
-from crossdock.runs.reports import Report, RunReport, Stretch
+from crossdock.runs.reports import OutcomeWord, Report, RunReport, Stretch, Timestamp
 from crossdock.runs.site import Site
 from crossdock.runs.starting import spelled_keys
 from crossdock.store import audit, configuration, ledger, pages, runs, steps
@@ -17,21 +17,23 @@ from crossdock.store.database import Db
 from crossdock.store.ledger import Outcome
 
 RUNS_AT_ONCE = 100
+# More than any page holds, so that one number can name a page and a place on it.
+PAGE_SPAN = 1 << 20
 
 
 class RecordOutcome(Report, frozen=True):
     mapping: str
     key: str | None
-    outcome: str
+    outcome: OutcomeWord
 
 
 class RecordReport(Report, frozen=True):
     mapping: str
     key: str
     target_id: str | None
-    outcome: str
+    outcome: OutcomeWord
     correlation_id: str
-    at: str | None
+    at: Timestamp | None
 
 
 class Sighting(RecordReport, frozen=True):
@@ -45,7 +47,7 @@ class Sighting(RecordReport, frozen=True):
 
 class AuditEntry(Report, frozen=True):
     id: int
-    at: str | None
+    at: Timestamp | None
     actor: str
     action: str
     subject: str
@@ -82,13 +84,13 @@ async def list_runs(site: Site, job: str | None, limit: int | None) -> AsyncIter
 
 
 async def runs_page(
-    site: Site, job: str | None, status: str | None, start: int | None, most: int
+    site: Site, job: str | None, status: str | None, start: int | None, most: int, *, failures: bool = False
 ) -> Stretch[RunReport]:
-    """Newest first, and without their failures."""
+    """Newest first."""
     async with site.store.connection() as db:
         job_id = (await configuration.find(db, "job", job)).id if job is not None else None
         found = await runs.before(db, job_id, start, most + 1, status)
-        items = await reports.of_runs(db, found[:most], failures=False)
+        items = await reports.of_runs(db, found[:most], failures=failures)
     return Stretch(items, found[most - 1].number if found[most:] else None)
 
 
@@ -107,6 +109,24 @@ async def run_records(site: Site, id: str) -> AsyncIterator[list[RecordOutcome]]
                 last = found[-1][0]
                 pairs = (pair for _, keys, outcomes in found for pair in zip(keys, outcomes, strict=True))
                 yield [RecordOutcome(state.name, key, Outcome(it).word) for key, it in pairs if it != Outcome.DROPPED]
+
+
+async def records_page(site: Site, id: str, start: int | None, most: int) -> Stretch[RecordOutcome]:
+    """A run's mappings read one after another, so its pages are in the order of their ids."""
+    items: list[RecordOutcome] = []
+    first_page, first_place = divmod(start or 0, PAGE_SPAN)
+    async with site.store.connection() as db:
+        for state in await steps.of_runs(db, [(await find_run(db, id)).id]):
+            last = first_page - 1
+            while found := await pages.outcomes_after(db, state.id, last, 1):
+                [(last, keys, outcomes)] = found
+                for place in range(first_place if last == first_page else 0, len(keys)):
+                    if outcomes[place] == Outcome.DROPPED:
+                        continue
+                    if len(items) == most:
+                        return Stretch(items, last * PAGE_SPAN + place)
+                    items.append(RecordOutcome(state.name, keys[place], Outcome(outcomes[place]).word))
+    return Stretch(items, None)
 
 
 async def record(site: Site, job: str, key: str) -> list[RecordReport]:

@@ -1,13 +1,13 @@
 """How things stand: each job's health, records over time, and the five stages."""
 
 from datetime import UTC, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 from crossdock.broker import topology
 from crossdock.config.models import Document
 from crossdock.operations import status
 from crossdock.runs import reports
-from crossdock.runs.reports import Report, RunReport
+from crossdock.runs.reports import Report, RunReport, Timestamp, with_keys
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES, Stage
 from crossdock.store import configuration, hooks, letterbox, runs, schedules, tallies, workers
@@ -31,22 +31,22 @@ class JobState(Report, frozen=True):
     """The latest finished one that read for changes. It lists no failures."""
     unfinished: list[str]
     """The ids of runs that are under way or wait."""
-    succeeded_at: str | None
+    succeeded_at: Timestamp | None
     pending_dead_letters: int
     paused: bool
     held_webhooks: int
     """Events that wait for the job to be resumed."""
     schedule: str | None
     timezone: str
-    next_run_at: str | None
-    """None without a schedule, and while it is paused."""
+    next_run_at: Timestamp | None
+    """Null without a schedule, and while it is paused."""
     overdue: bool
     """It has a schedule and has stopped running: its tick or its run is late, or its run makes no progress."""
 
 
 class Bar(Report, frozen=True):
-    start: str | None
-    counts: dict[str, int]
+    start: Timestamp | None
+    counts: Annotated[dict[str, int], with_keys(*tallies.WORDS)]
 
 
 class StageState(Report, frozen=True):

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from crossdock.broker import topology
 from crossdock.broker.triggers import Trigger
-from crossdock.errors import ConflictError, NotFoundError, UsageError
+from crossdock.errors import AwayError, ConflictError, NotFoundError, UsageError
 from crossdock.operations.history import find_run
 from crossdock.runs import advancing, reports, starting
 from crossdock.runs.reports import RunReport
@@ -32,7 +33,7 @@ async def check(site: Site, trigger: Trigger) -> None:
     async with site.store.connection() as db:
         job = await configuration.find(db, "job", trigger.job)
         starting.chosen_mappings(job, trigger.mappings)
-        for id in trigger.dead_letters or ():
+        for id in dict.fromkeys(trigger.dead_letters or ()):
             await _check_replayable(db, job, id)
 
 
@@ -58,7 +59,26 @@ async def idle_stages(site: Site) -> list[Stage]:
     return [stage for stage in STAGES if topology.stage_queue(stage) not in busy]
 
 
-async def start(site: Site, trigger: Trigger) -> None:
+async def submit(site: Site, trigger: Trigger) -> RunReport:
+    """Checks and starts a run. Asked again with its id, it gives that run, even if its letters are resolved."""
+    async with site.store.connection() as db:
+        earlier = await _stored(db, trigger)
+    if earlier:
+        return earlier
+    await check(site, trigger)
+    return await start(site, trigger)
+
+
+async def _stored(db: Db, trigger: Trigger) -> RunReport | None:
+    if not (run := await runs.get(db, trigger.correlation_id)):
+        return None
+    if run.job_name != trigger.job:
+        raise ConflictError(f'The correlationId "{run.id}" is that of a run of {run.job_name}. Choose another.')
+    return (await reports.of_runs(db, [run]))[0]
+
+
+async def start(site: Site, trigger: Trigger) -> RunReport:
+    """Once the run is stored this does not fail, or a caller who tries again would get two."""
     await site.broker.declare()
     async with site.store.transaction() as db:
         if await starting.queue(db, trigger, audit.actor()):
@@ -66,7 +86,11 @@ async def start(site: Site, trigger: Trigger) -> None:
                 name: "edited" if name == "raw" else it for name, it in trigger.document().items() if name != "job"
             }
             await audit.note(db, "replay" if trigger.mode == "replay" else "run", trigger.job, audit.worded(asked))
-    await site.broker.trigger(trigger)
+        report = await _stored(db, trigger)
+    assert report
+    with suppress(AwayError):  # The sweep starts a run whose trigger is lost.
+        await site.broker.trigger(trigger)
+    return report
 
 
 async def snapshot(site: Site, correlation_id: str) -> Snapshot:

@@ -8,7 +8,7 @@ from crossdock.config.models import Job
 from crossdock.errors import AwayError, NotFoundError
 from crossdock.logs import log
 from crossdock.runs import hooked, reports, starting
-from crossdock.runs.reports import Report
+from crossdock.runs.reports import Report, Timestamp
 from crossdock.runs.site import Site
 from crossdock.store import audit, configuration, letterbox, runs, schedules
 from crossdock.store.database import Db
@@ -19,7 +19,7 @@ from crossdock.store.schedules import Timing
 class Standing(Report, frozen=True):
     job: str
     paused: bool
-    next_run_at: str | None
+    next_run_at: Timestamp | None
     started: list[str]
     """The runs that resuming started, for the webhooks that were held back."""
 

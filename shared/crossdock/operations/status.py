@@ -6,10 +6,20 @@ from crossdock.broker import topology
 from crossdock.broker.publisher import Depth
 from crossdock.checking import parse
 from crossdock.config.models import Job
+from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
 from crossdock.store import configuration, letterbox, runs, tallies, workers
 from crossdock.store.workers import Worker
+
+
+class Status(Report, frozen=True):
+    database_url: str | None
+    amqp_url: str | None
+    management_url: str | None
+    console_url: str | None
+    workers: list[Worker]
+    queues: list[Depth]
 
 
 @dataclass(frozen=True)

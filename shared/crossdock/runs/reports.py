@@ -2,20 +2,42 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
 import asyncpg
 import msgspec
 
+from crossdock.broker.triggers import Mode
+from crossdock.errors import Category
 from crossdock.runs.step import Progress
+from crossdock.stages import STAGES
 from crossdock.store import letterbox, steps
 from crossdock.store.database import Db
-from crossdock.store.ledger import SUCCESSES
+from crossdock.store.ledger import COUNTED, SUCCESSES
 from crossdock.store.letterbox import Search
 from crossdock.store.runs import Run
 from crossdock.store.steps import COUNTS, LISTED_FAILURES, StepState
 
 T = TypeVar("T")
+
+RunStatus = Literal["queued", "running", "success", "partial", "failed", "cancelled"]
+LetterStatus = Literal["pending", "replaying", "resolved", "discarded"]
+
+
+def one_of(*words: str) -> msgspec.Meta:
+    """For the API's description of a word that comes from the store as plain text."""
+    return msgspec.Meta(extra_json_schema={"enum": list(words)})
+
+
+def with_keys(*names: str) -> msgspec.Meta:
+    whole_numbers = {name: {"type": "integer", "minimum": 0} for name in names}
+    return msgspec.Meta(extra_json_schema={"properties": whole_numbers, "required": list(names)})
+
+
+Timestamp = Annotated[str, msgspec.Meta(extra_json_schema={"format": "date-time"})]
+StatusWord = Annotated[str, one_of(*get_args(RunStatus))]
+OutcomeWord = Annotated[str, one_of("open", *(outcome.word for outcome in COUNTED))]
+Counts = Annotated[dict[str, int], with_keys(*COUNTS)]
 
 
 class Report(msgspec.Struct, frozen=True, rename="camel"):
@@ -31,23 +53,29 @@ class Stretch(Report, Generic[T], frozen=True):
 
 
 class LetterReport(Report, frozen=True):
+    """A dead letter."""
+
     id: int | None
+    """Null in a dry run, which stores none."""
     job: str | None
     mapping: str | None
     entity_type: str | None
     key: str | None
+    """Null for a failed read, a record without a key, or a message that could not be understood."""
     correlation_id: str | None
-    stage: str
-    category: str
+    stage: Annotated[str, one_of(*STAGES)]
+    category: Annotated[str, one_of(*get_args(Category))]
     error: str
     retries: int
-    status: str | None
-    created_at: str | None
+    status: Annotated[str, one_of(*get_args(LetterStatus))] | None
+    created_at: Timestamp | None
     cause: str | None = None
     """The same for letters whose errors differ only in their values."""
 
 
 class WholeLetter(LetterReport, frozen=True, kw_only=True):
+    """A dead letter with its record, as far as that got. The forms that it did not reach are null."""
+
     raw: msgspec.Raw
     canonical: msgspec.Raw
     payload: msgspec.Raw
@@ -56,9 +84,10 @@ class WholeLetter(LetterReport, frozen=True, kw_only=True):
 class MappingReport(Report, frozen=True):
     name: str
     entity_type: str
-    status: str
-    counts: dict[str, int]
+    status: StatusWord
+    counts: Counts
     files: list[str]
+    """Those that it wrote to."""
     error: str | None
     cursor_before: str | None = None
     cursor_after: str | None = None
@@ -67,16 +96,19 @@ class MappingReport(Report, frozen=True):
 class RunReport(Report, frozen=True):
     correlation_id: str | None
     job: str | None
-    mode: str
-    status: str
-    started_at: str | None = None
-    finished_at: str | None = None
+    mode: Annotated[str, one_of(*get_args(Mode))]
+    status: StatusWord
+    started_at: Timestamp | None = None
+    finished_at: Timestamp | None = None
     seconds: float | None = None
     error: str | None = None
-    counts: dict[str, int] = msgspec.field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
+    """Why a read or a delivery broke off."""
+    counts: Counts = msgspec.field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
+    """In a finished run, `read` is the sum of the others."""
     mappings: list[MappingReport] = []
     failures: list[LetterReport] = []
-    created_at: str | None = None
+    """Its first 100 dead letters."""
+    created_at: Timestamp | None = None
     started_by: str | None = None
 
     @property

@@ -151,9 +151,9 @@ async def open_past_pure_stages(db: Db, run: str) -> tuple[int, int]:
     return row[0], row[1]
 
 
-async def outcomes_after(db: Db, step: int, page: int) -> list[tuple[int, list[str | None], bytes]]:
-    sql = "select id, keys, outcomes from pages where step_id = $1 and id > $2 order by id limit 10"
-    return [(row[0], row[1], row[2]) for row in await db.fetch(sql, step, page)]
+async def outcomes_after(db: Db, step: int, page: int, most: int = 10) -> list[tuple[int, list[str | None], bytes]]:
+    sql = "select id, keys, outcomes from pages where step_id = $1 and id > $2 order by id limit $3"
+    return [(row[0], row[1], row[2]) for row in await db.fetch(sql, step, page, most)]
 
 
 async def open_keys(db: Db, lane: int, keys: Sequence[str]) -> set[str]:

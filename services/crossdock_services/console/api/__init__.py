@@ -5,11 +5,16 @@ from functools import cache
 from fastapi import Response
 
 from crossdock import exactjson
-from crossdock_services.console.api import access
+from crossdock_services.console.api import access, deadletters, documents, overview, records, runs
 from crossdock_services.console.api.description import describe
 from crossdock_services.console.api.routes import router_of
 
 TOPICS = [
+    overview.routes,
+    runs.routes,
+    deadletters.routes,
+    records.routes,
+    documents.routes,
     access.routes,
 ]
 ROUTES = [route for topic in TOPICS for route in topic.each]

@@ -29,6 +29,7 @@ REFUSALS = {
     409: "It could be done, were things in another state.",
     413: "The request is larger than the limit.",
     422: "A parameter or the body is wrong. `problems` says where.",
+    500: "A fault in Crossdock. The server's log has the traceback.",
     503: "Crossdock's database or broker cannot be reached. Try again after `Retry-After` seconds.",
 }
 
@@ -93,7 +94,7 @@ def _parameters(route: Route) -> Iterator[Schema]:
 
 def _refusals(route: Route) -> list[int]:
     forbidden, missing = [403] * (route.role != "viewer"), [404] * ("{" in route.path)
-    return sorted({400, 401, 413, 422, 503, *forbidden, *missing, *route.refuses})
+    return sorted({400, 401, 413, 422, 500, 503, *forbidden, *missing, *route.refuses})
 
 
 def _json(schema: Schema) -> Schema:

@@ -9,10 +9,11 @@ The result is anything that msgspec can describe. A Stretch goes out as a bare a
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from http import HTTPMethod
 from typing import Any, TypeVar, get_type_hints
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import BaseModel, create_model
 
 from crossdock import exactjson
@@ -100,4 +101,12 @@ def router_of(routes: Sequence[Route]) -> APIRouter:
     router = APIRouter()
     for it in routes:
         router.add_api_route(it.path, it.answer, methods=[it.method], dependencies=[Depends(key_with(it.role))])
+    for path in dict.fromkeys(it.path for it in routes):
+        allowed = [it.method for it in routes if it.path == path]
+        router.add_route(path, partial(_not_allowed, allowed), methods=list(HTTPMethod))
     return router
+
+
+async def _not_allowed(allowed: list[str], _: Request) -> Response:
+    """The router's own reply would name only one of the path's methods."""
+    raise HTTPException(405, headers={"allow": ", ".join(allowed)})

@@ -36,14 +36,15 @@ def of_bodies(models: Iterable[type[BaseModel]]) -> tuple[dict[type, Schema], di
 def of_replies(kinds: list[Any]) -> tuple[list[Schema], dict[str, Schema]]:
     """msgspec describes what it would read, where a field with a default may be missing. A reply has them all."""
     schemas, components = msgspec.json.schema_components(kinds, ref_template=COMPONENTS + "{name}")
-    for report in _reports_in(kinds, set()):
-        component = components[report.__name__]
-        notes = {name: note for base in reversed(report.__mro__) for name, note in _notes(base)}
+    for component in (it for it in components.values() if "properties" in it):
         component["required"] = list(component["properties"])
+        for schema in component["properties"].values():
+            schema.pop("default", None)
+    for report in _reports_in(kinds, set()):
+        notes = {name: note for base in reversed(report.__mro__) for name, note in _notes(base)}
         for field in msgspec.structs.fields(report):
-            component["properties"][field.encode_name].pop("default", None)
             if field.name in notes:
-                component["properties"][field.encode_name]["description"] = notes[field.name]
+                components[report.__name__]["properties"][field.encode_name]["description"] = notes[field.name]
     return list(schemas), components
 
 

@@ -1,0 +1,123 @@
+"""Looking at dead letters, replaying them and giving them up."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from crossdock import exactjson, limits
+from crossdock.broker.triggers import Cause, LetterId, Trigger
+from crossdock.checking import parse
+from crossdock.connectors.settings import Text
+from crossdock.errors import Category
+from crossdock.operations import deadletters, running
+from crossdock.operations.deadletters import Group
+from crossdock.runs.reports import LetterReport, LetterStatus, Report, RunReport, Stretch, WholeLetter
+from crossdock.runs.site import Site
+from crossdock.stages import Stage
+from crossdock.store.letterbox import Search
+from crossdock_services.console.api.paging import Paging
+from crossdock_services.console.api.reading import Choice
+from crossdock_services.console.api.routes import Routes
+from crossdock_services.console.refusals import TooLargeError
+
+Ids = Annotated[list[LetterId], Field(min_length=1, max_length=1000)]
+
+routes = Routes("Dead letters")
+
+
+class Letters(Choice):
+    stage: Stage | None = None
+    """Only those that failed there."""
+    category: Category | None = None
+    """Only those of this category."""
+    cause: Cause | None = None
+    """Only those with this `cause`, which a group's letters share."""
+    mapping: Text | None = None
+    """Only this mapping's."""
+    match: Text | None = None
+    """Only those with this key, or this in their error."""
+
+    def search(self, status: str | None = "pending", ids: list[int] | None = None) -> Search:
+        return Search(None, status, ids, self.stage, self.match, None, self.category, self.cause, self.mapping)
+
+
+class LetterQuery(Paging, Letters):
+    job: str | None = None
+    """Only this job's."""
+    status: Literal[LetterStatus, "all"] = "pending"
+    """Which ones."""
+
+    @property
+    def chosen(self) -> Search:
+        return self.search(None if self.status == "all" else self.status)
+
+
+class ReplayRequest(Letters):
+    job: str
+    """Whose pending dead letters to replay."""
+    ids: Ids | None = None
+    """Only these. For a create that is in doubt, naming its letter is your word that it may be created."""
+    raw: dict[str, Any] | None = None
+    """The source record to use for the one letter in `ids`. It may be up to 4 MiB."""
+    correlation_id: Annotated[str, Field(pattern="^[A-Za-z0-9_-]{1,64}$")] | None = None
+    """The run's id; else a random UUID. That of a run in the history starts nothing."""
+
+
+class DiscardRequest(Letters):
+    """It needs `job`, `ids` or `all`."""
+
+    job: str | None = None
+    """Only this job's."""
+    ids: Ids | None = None
+    """Only these."""
+    all: Annotated[bool, Field(strict=True)] = False
+    """Those of every job."""
+
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if self.match is not None and not self.match.strip():
+            raise ValueError("match is blank, which would discard them all. Give it text, or leave it out.")
+        if self.job is None and not (self.ids or self.all):
+            raise ValueError('Say which dead letters to discard: those of a "job", some by "ids", or "all": true.')
+        return self
+
+
+class Discarded(Report, frozen=True):
+    discarded: int
+
+
+@routes.get("/dead-letters", "viewer", refuses=[404])
+async def list_dead_letters(site: Site, query: LetterQuery) -> Stretch[LetterReport]:
+    """List dead letters, oldest first."""
+    return await deadletters.letters_page(site, query.job, query.chosen, query.start, query.limit)
+
+
+@routes.get("/dead-letters/groups", "viewer", refuses=[404])
+async def list_groups(site: Site, query: LetterQuery) -> Stretch[Group]:
+    """Group dead letters by job, mapping and cause, the largest group first.
+
+    A group that grows or shrinks between two pages may change its place, and so be missed or come twice.
+    """
+    return await deadletters.groups_page(site, query.job, query.chosen, query.start, query.limit)
+
+
+@routes.get("/dead-letters/{id}", "viewer")
+async def show_dead_letter(site: Site, id: Annotated[LetterId, Field(description="The letter's id.")]) -> WholeLetter:
+    """Show one dead letter, with its record as far as it got."""
+    return await deadletters.show_letter(site, id)
+
+
+@routes.post("/dead-letters/replay", "operator", status=202, refuses=[404, 409])
+async def replay_dead_letters(site: Site, body: ReplayRequest) -> RunReport:
+    """Read a job's pending dead letters afresh, and run them through today's mapping, as one new run."""
+    if (size := len(exactjson.encode(body.raw))) > limits.RECORD_BYTES:
+        raise TooLargeError(f"raw is {size:,} bytes as JSON, and the limit for a record is 4 MiB. Shorten it.")
+    choice = {"mode": "replay", "deadLetters": body.ids, "mappings": [body.mapping] if body.mapping else None}
+    trigger = parse(Trigger, body.model_dump(by_alias=True, exclude={"ids", "mapping"}) | choice)
+    return await running.submit(site, trigger)
+
+
+@routes.post("/dead-letters/discard", "operator", refuses=[404])
+async def discard_dead_letters(site: Site, body: DiscardRequest) -> Discarded:
+    """Give up the pending dead letters that meet all of the conditions."""
+    return Discarded(await deadletters.discard(site, body.job, body.search(ids=body.ids)))

@@ -1,0 +1,51 @@
+"""How things stand."""
+
+from crossdock import urls
+from crossdock.operations import overview, status
+from crossdock.operations.overview import Bar, JobState, Pipeline, Span
+from crossdock.operations.status import Status
+from crossdock.runs.site import Site
+from crossdock_services.console.api.reading import Choice
+from crossdock_services.console.api.routes import Routes
+from crossdock_services.local.home import console_url, saved_endpoints
+
+routes = Routes("Overview")
+
+
+class ChartQuery(Choice):
+    span: Span = "day"
+    """A day has a bar for each hour, a week one for every six hours, and a month one for each day."""
+    job: str | None = None
+    """Only this job's records."""
+
+
+@routes.get("/status", "viewer")
+async def show_status(site: Site) -> Status:
+    """Show the servers, the workers and the queues. Passwords are masked."""
+    found = saved_endpoints(site.settings)
+    return Status(
+        urls.masked(found.database_url) if found else None,
+        urls.masked(found.amqp_url) if found else None,
+        found.management_url if found else None,
+        console_url(site.settings),
+        await status.live_workers(site),
+        await status.queues(site),
+    )
+
+
+@routes.get("/overview/jobs", "viewer")
+async def list_job_states(site: Site) -> list[JobState]:
+    """Show each job's health, last run and pending dead letters."""
+    return await overview.job_states(site)
+
+
+@routes.get("/overview/chart", "viewer", refuses=[404])
+async def show_chart(site: Site, query: ChartQuery) -> list[Bar]:
+    """Count the records of finished runs over time. The last bar is the present one."""
+    return await overview.records_over_time(site, query.span, query.job)
+
+
+@routes.get("/overview/pipeline", "viewer")
+async def show_pipeline(site: Site) -> Pipeline:
+    """Show each stage's queue, workers and rate."""
+    return await overview.pipeline(site)

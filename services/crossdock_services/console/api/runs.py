@@ -1,0 +1,110 @@
+"""Starting, following and cancelling runs, and holding them back."""
+
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from crossdock.broker.triggers import Keys, Limit, Mode, RunRequest, Trigger
+from crossdock.checking import parse
+from crossdock.models import Model
+from crossdock.operations import history, running, scheduling
+from crossdock.operations.history import RecordOutcome
+from crossdock.operations.rehearsing import DryRun, rehearse
+from crossdock.operations.scheduling import Standing
+from crossdock.runs.reports import RunReport, RunStatus, Stretch
+from crossdock.runs.site import Site
+from crossdock_services.console.api.paging import Paging
+from crossdock_services.console.api.reading import JobName
+from crossdock_services.console.api.routes import Routes
+
+RunId = Annotated[str, Field(alias="correlationId", description="The run's id, or a start of it that no other has.")]
+
+routes = Routes("Runs")
+
+# Each holds two of the store's ten connections for as long as it reads.
+_dry_runs = asyncio.Semaphore(2)
+
+
+class DryRunRequest(Model):
+    mode: Mode = "incremental"
+    mappings: Annotated[list[str], Field(min_length=1)] | None = None
+    """Only these mappings."""
+    keys: Keys | None = None
+    """Only these records."""
+    limit: Limit | None = None
+    """At most this many records per mapping."""
+
+
+class RunQuery(Paging):
+    limit: Annotated[int, Field(ge=1, le=100)] = 20
+    """At most this many in one reply. Each run holds up to 100 failures."""
+    job: str | None = None
+    """Only this job's."""
+    status: RunStatus | None = None
+    """Only those with this status."""
+
+
+def _trigger(job: str, request: Model) -> Trigger:
+    return parse(Trigger, {**request.model_dump(by_alias=True), "job": job})
+
+
+@routes.post("/jobs/{job}/runs", "operator", status=202, refuses=[409])
+async def start_run(site: Site, job: JobName, body: RunRequest) -> RunReport:
+    """Start a run.
+
+    It is stored when this answers, and starts even if no worker is running yet. The `correlationId` of an earlier
+    run of the job starts nothing, and gives that run: send one, and a request is safe to repeat.
+    The body may be up to 1 MiB.
+    """
+    return await running.submit(site, _trigger(job, body))
+
+
+@routes.post("/jobs/{job}/dry-run", "operator")
+async def dry_run(site: Site, job: JobName, body: DryRunRequest) -> DryRun:
+    """Count what a run would do, and change nothing.
+
+    The server reads the source itself, and answers when it has finished. For a large source, give a `limit`.
+    """
+    async with _dry_runs:
+        return await rehearse(site, _trigger(job, body))
+
+
+@routes.get("/runs", "viewer", refuses=[404])
+async def list_runs(site: Site, query: RunQuery) -> Stretch[RunReport]:
+    """List runs, newest first."""
+    return await history.runs_page(site, query.job, query.status, query.start, query.limit, failures=True)
+
+
+@routes.get("/runs/{correlationId}", "viewer")
+async def show_run(site: Site, id: RunId) -> RunReport:
+    """Show one run, with its failures."""
+    return await history.show_run(site, id)
+
+
+@routes.get("/runs/{correlationId}/records", "viewer")
+async def list_run_records(site: Site, id: RunId, query: Paging) -> Stretch[RecordOutcome]:
+    """List a run's records as they were read, each with its outcome. One that is still on its way is `open`."""
+    return await history.records_page(site, id, query.start, query.limit)
+
+
+@routes.post("/runs/{correlationId}/cancel", "operator", status=202)
+async def cancel_run(site: Site, id: RunId) -> RunReport:
+    """Stop a run.
+
+    It ends once any delivery that is under way has, and leaves the rest for the next run.
+    One that has finished stays as it is.
+    """
+    return await history.show_run(site, await running.cancel(site, id))
+
+
+@routes.post("/jobs/{job}/pause", "operator")
+async def pause_job(site: Site, job: JobName) -> Standing:
+    """Hold back a job's schedule and webhooks. Runs that are under way go on, and one can still be started."""
+    return await scheduling.pause(site, job)
+
+
+@routes.post("/jobs/{job}/resume", "operator")
+async def resume_job(site: Site, job: JobName) -> Standing:
+    """Let a paused job's schedule go on, and run the webhooks that were held back."""
+    return await scheduling.resume(site, job)

@@ -1,0 +1,99 @@
+"""Schemathesis over the description. For a longer search, set FUZZ_EXAMPLES and FUZZ_SEED, and give --timeout=0.
+
+A fuzzed profile or job can name any address and folder, so nothing may act on one. The routes that set work going are
+fuzzed while the configuration is the test's own, and those that store configuration once the workers have stopped.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from support.api import V1, exact, flawed_job, operations
+from support.console import Console
+from support.deployment import OUTSIDE
+from support.systems import goods
+
+EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "6"), os.environ.get("FUZZ_SEED", "1")
+PHASES = "coverage,fuzzing,stateful" if "FUZZ_EXAMPLES" in os.environ else "fuzzing"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_headers_conformance,response_schema_conformance"
+)
+WITHOUT_CHORES = [
+    sys.executable,
+    "-c",
+    "from crossdock_services.cli.main import main; from crossdock_services.console import serving;"
+    "serving.CHORES.clear(); main()",
+]
+
+OPERATING = {"Overview", "Runs", "Dead letters", "Cursors and records", "Access"}
+CONNECTING = re.compile(r".*\b(test|preview)\b.*")
+STORING = re.compile(r"(GET|PUT|DELETE) .*|POST .*/(configuration|apply|validate|rename|restore)")
+
+
+def sorted_by_reach(description):
+    operating, storing = [], []
+    for verb, path, operation in operations(description):
+        if CONNECTING.fullmatch(name := f"{verb} {path}"):
+            continue
+        if operation["tags"][0] in OPERATING or (verb, operation["x-role"]) == ("GET", "viewer"):
+            operating.append(name)
+        else:
+            assert STORING.fullmatch(name), f"Say here whether {name} can connect to an address that it is given."
+            storing.append(name)
+    return operating, storing
+
+
+def real_values(console, admin, jobs):
+    """With made-up names alone, nearly every reply would be a 404."""
+    letters, mappings = exact(admin.get(f"{V1}/dead-letters")), [f"{job}-1" for job in jobs]
+    console.link("viewer", "someone")
+    ids, runs = [it["id"] for it in letters], [it["correlationId"] for it in exact(admin.get(f"{V1}/runs"))]
+    return {
+        **dict.fromkeys(("path.job", "query.job", "body.job"), jobs),
+        **dict.fromkeys(("path.mapping", "query.mapping", "body.mapping", "body.mappings[*]"), mappings),
+        **dict.fromkeys(("path.id", "body.ids[*]", "body.deadLetters[*]"), ids),
+        **dict.fromkeys(("query.key", "query.id", "body.keys[*]"), ("1", "2")),
+        "path.correlationId": runs,
+        "path.name": [jobs[0], f"{jobs[0]}-in", mappings[0], "someone"],
+        "body.value": ["2026-03-01", "17"],
+    }
+
+
+def fuzz(console, key, names, values, folder):
+    lines = [f"dictionaries.d{number}.values = {json.dumps(each)}" for number, each in enumerate(values.values())]
+    lines += [f'parameters."{name}" = {{dictionary = "d{n}", probability = 0.8}}' for n, name in enumerate(values)]
+    (folder / "schemathesis.toml").write_text("\n".join(lines))
+    words = [f"--checks={CHECKS}", f"--phases={PHASES}", f"--max-examples={EXAMPLES}", f"--seed={SEED}"]
+    words += ["--suppress-health-check=all", "--max-redirects=0", "--request-timeout=60", "--generation-database=none"]
+    words += [f"--header=Authorization: Bearer {key}", *(f"--include-name={name}" for name in names)]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{console.url}/openapi.json", *words]
+    done = subprocess.run(command, cwd=folder, env=OUTSIDE | {"no_proxy": "*"}, capture_output=True, text=True)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    assert f"Tested: {len(names)}\n" in done.stdout
+
+
+def test_no_request_gets_a_server_error_or_a_reply_that_the_description_lacks(own, erp, drop, tmp_path_factory):
+    own.start_all()
+    jobs = [flawed_job(own, erp, drop, 40), own.job(erp.profile, drop, goods(table="absent"), retry={"max": 0})]
+    own.run(jobs[1], status=1)
+    key = own.json("key", "create", "fuzzer", "--role", "admin")["key"]
+    own.store.execute("""
+        create function spare() returns trigger language plpgsql as 'begin return null; end';
+        create trigger spare before delete on crossdock.api_keys
+        for each row when (old.name = 'fuzzer') execute function spare()""")
+    with Console(own, WITHOUT_CHORES) as console:
+        admin = console.anyone(headers={"Authorization": f"Bearer {key}"})
+        values = real_values(console, admin, jobs)
+        operating, storing = sorted_by_reach(exact(admin.get("/openapi.json")))
+        fuzz(console, key, operating, values, tmp_path_factory.mktemp("operating"))
+        assert any(it["startedBy"] == "key fuzzer" for it in exact(admin.get(f"{V1}/runs")))
+        for worker in own.workers:
+            worker.stop(signal.SIGKILL)
+        if storing:
+            fuzz(console, key, storing, values, tmp_path_factory.mktemp("storing"))

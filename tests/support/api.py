@@ -1,0 +1,56 @@
+"""Clients for the API, and a job with something to show."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from support.systems import goods
+
+V1 = "/api/v1"
+
+
+def exact(reply, status=200):
+    assert reply.status_code == status, reply.text
+    return json.loads(reply.text, parse_float=Decimal)
+
+
+def refusal(reply, status):
+    """The message of an error, which has the one shape."""
+    error = exact(reply, status)["error"]
+    assert (list(error), error["status"]) == (["status", "message", "problems"], status)
+    return error["message"]
+
+
+def pages(client, url):
+    while url:
+        yield exact(reply := client.get(url))
+        url = reply.links.get("next", {}).get("url")
+
+
+def operations(description):
+    return [(verb.upper(), path, it) for path, verbs in description["paths"].items() for verb, it in verbs.items()]
+
+
+def flawed_job(cd, erp, drop, count=6, **settings):
+    """After one run, in which the even goods lacked a name."""
+    erp.stock(count)
+    erp.execute("update goods set name = null where id % 2 = 0")
+    job = cd.job(erp.profile, drop, goods(), retry={"max": 0}, **settings)
+    cd.run(job, status=3)
+    return job
+
+
+@pytest.fixture(scope="session")
+def viewer(console):
+    return console.client("viewer")
+
+
+@pytest.fixture(scope="session")
+def operator(console):
+    return console.client("operator")
+
+
+@pytest.fixture(scope="session")
+def admin(console):
+    return console.client("admin")
