@@ -37,7 +37,7 @@ class Worker:
     at_once: int
     """Messages in hand per queue. Each may hold one of the process's database connections."""
     other_queues: Sequence[str] = ()
-    chore: Chore | None = None
+    chores: Sequence[Chore] = ()
 
     def main(self, health_file: Path | None, host: str, port: int | None) -> None:
         async def connected() -> None:
@@ -67,6 +67,6 @@ class Worker:
         # A batch is thousands of short-lived objects in no cycle. The default would scan them again and again.
         gc.freeze()
         gc.set_threshold(50_000)
-        chores = [repeat(site, self.chore, site.settings.overdue_seconds / 6)] if self.chore else []
+        chores = [repeat(site, chore, site.settings.overdue_seconds / 6) for chore in self.chores]
         await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)
         log.info("stopped")

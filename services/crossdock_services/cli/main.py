@@ -39,6 +39,7 @@ for commands in (
 GROUPS = {"runs": running.history, "dlq": deadletters.commands, "cursor": cursors.commands, "ledger": ledger.commands}
 for name, group in GROUPS.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
+app.add_typer(scheduling.notifications, name="notify", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 for name, group in {"user": access.users, "key": access.keys}.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=access.PANEL)

@@ -7,6 +7,7 @@ from crossdock_services.cli.running import PANEL
 from crossdock_services.cli.terminal import print_json, show
 
 commands = typer.Typer()
+notifications = typer.Typer(help="Check that a job's notifications arrive.")
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -29,8 +30,21 @@ def resume(job: Job, json: Json = False) -> None:
     standing = connected(lambda site: scheduling.resume(site, job))
     if json:
         return print_json(standing)
-    lines = [f"{job} is not paused any more."]
+    lines = [f"{job} is resumed."]
     if standing.next_run_at:
         lines.append(f"Its next scheduled run is at {when(standing.next_run_at)} UTC.")
     lines += (f"Run {short_id(id)} takes webhooks that were held back." for id in standing.started)
     return show("\n".join(lines))
+
+
+@notifications.command("test")
+def send_test(job: Job, json: Json = False) -> None:
+    """Send a test message to each of a job's URLs, from this machine."""
+    from crossdock.operations import notifying
+    from crossdock_services.cli.session import connected
+    from crossdock_services.local.home import console_url
+
+    attempts = connected(lambda site: notifying.send_test(site, job, console_url(site.settings)))
+    lines = (f"{each.url}: {each.error or f'sent through {each.service}.'}" for each in attempts)
+    print_json(attempts) if json else show("\n".join(lines))
+    raise typer.Exit(1 if any(each.error for each in attempts) else 0)

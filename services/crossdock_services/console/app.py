@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from crossdock.errors import CrossdockError
 from crossdock.runs.site import Site
-from crossdock_services.console import api, pages, probes
+from crossdock_services.console import api, hooks, pages, probes
 from crossdock_services.console.guards import Guarded
 from crossdock_services.console.pages import rendering
 from crossdock_services.console.refusals import Refusal
@@ -20,7 +20,7 @@ FOR_PROGRAMS = re.compile(r"/(api|hooks|healthz|metrics|openapi\.json)(/|$)")
 def make_app(site: Site) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for router in (api.router, probes.router, pages.router):
+    for router in (api.router, hooks.router, probes.router, pages.router):
         app.include_router(router)
     for kind in (CrossdockError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)

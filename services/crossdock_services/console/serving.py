@@ -15,6 +15,7 @@ from crossdock.logs import configure_logging, log
 from crossdock.operations import scheduling
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
+from crossdock_services import telling
 from crossdock_services.chores import Chore, repeat, wait_for_servers
 from crossdock_services.console.app import make_app
 from crossdock_services.listening import cannot_listen, family_of
@@ -23,7 +24,7 @@ from crossdock_services.local.home import CONSOLE_PORT, find_endpoints
 GRACE_SECONDS = 5
 
 # Each with the seconds between its turns.
-CHORES: dict[Chore, float] = {scheduling.start_due: 1}
+CHORES: dict[Chore, float] = {scheduling.start_due: 1, **dict.fromkeys(telling.CHORES, 1)}
 
 
 class _Server(uvicorn.Server):

@@ -5,7 +5,7 @@ from crossdock.runs import systems
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.runs.systems import FileWriting
-from crossdock_services.execute import turns
+from crossdock_services.execute import pickups, turns
 from crossdock_services.execute.appends import append, repair
 from crossdock_services.execute.deliveries import deliver
 from crossdock_services.execute.revealing import reveal
@@ -42,4 +42,6 @@ async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
             await deliver(site, step, writing, batch, rest)
 
 
-worker = Worker("execute", {Batch: execute, Repair: repair, Reveal: reveal}, at_once=turns.HANDLERS)
+worker = Worker(
+    "execute", {Batch: execute, Repair: repair, Reveal: reveal}, at_once=turns.HANDLERS, chores=[pickups.look]
+)

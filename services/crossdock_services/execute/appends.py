@@ -21,7 +21,7 @@ from crossdock.runs.systems import FileWriting
 from crossdock.store import claims, locks, pages, staged
 from crossdock.store.claims import Claim
 from crossdock.store.database import Db
-from crossdock_services.execute import triage
+from crossdock_services.execute import pickups, triage
 from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2
@@ -43,7 +43,7 @@ async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: B
     if not (claim := await _claim(db, step, writing, batch, rest, site.overdue)):
         return
     try:
-        claim = await _write(db, step, target, claim, batch, rest)
+        claim = await _write(db, step, writing, claim, batch, rest)
     except CrossdockError as error:
         if isinstance(error, InDoubtError):
             await claims.expect_landing(db, claim.id, error.seconds)
@@ -68,8 +68,8 @@ async def _claim(db: Db, step: Step, writing: FileWriting, batch: Batch, rest: R
         )
 
 
-async def _write(db: Db, step: Step, target: AppendTarget, claim: Claim, batch: Batch, rest: Rest) -> Claim:
-    records = dict(zip(batch.positions, batch.records, strict=True))
+async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: Batch, rest: Rest) -> Claim:
+    target, records = writing.target, dict(zip(batch.positions, batch.records, strict=True))
     async with target.open() as file:
         draft = await file.draft([exactjson.decode(records[each.position]) for each in claim.deliveries])
         for index, reason in draft.refused.items():
@@ -78,6 +78,8 @@ async def _write(db: Db, step: Step, target: AppendTarget, claim: Claim, batch: 
         claim = replace(claim, deliveries=written, intent=draft.intent)
         if target.is_staged:
             await staged.add(db, step.lane_id, step.id, target.file, draft.begins)
+        elif written:
+            await pickups.expect(db, step, writing, target.file, is_new=draft.begins)
         if written:
             await claims.record_intent(db, claim)
             await file.append(draft)

@@ -14,6 +14,7 @@ from crossdock.runs.systems import FileWriting
 from crossdock.store import amendments, staged, steps
 from crossdock.store.database import Db
 from crossdock.store.staged import Staged
+from crossdock_services.execute import pickups
 from crossdock_services.execute.appends import take_file
 
 WAITING = "The records wait in a hidden file, which the job's next run or replay delivers."
@@ -58,6 +59,7 @@ async def _dispose(db: Db, step: Step, writing: FileWriting, file: Staged) -> No
         if name:
             log.info("file revealed", file=name, records=file.records)
             await steps.add_file(db, step.id, name)
+            await pickups.expect(db, step, writing, name, is_new=True)
         elif file.records:
             await amendments.take_back(db, step.lane_id, file.step_id)
             await steps.take_back(db, file.step_id)

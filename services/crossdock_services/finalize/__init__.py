@@ -1,10 +1,11 @@
-"""Finalize files dead letters, closes steps, saves cursors, announces runs and sweeps."""
+"""Finalize files dead letters, closes steps, saves cursors, announces runs, sweeps and notifies."""
 
 from crossdock.broker import topology
 from crossdock.broker.messages import Advance, FailedMessage, FailedRecords, FailedStep
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
 from crossdock.runs.sweeping import sweep
+from crossdock_services import telling
 from crossdock_services.finalize.filing import file_message, file_records, file_step
 from crossdock_services.worker import Worker
 
@@ -19,5 +20,5 @@ worker = Worker(
     {Advance: finalize, FailedRecords: file_records, FailedStep: file_step, FailedMessage: file_message},
     at_once=4,
     other_queues=[topology.DEAD_QUEUE],
-    chore=sweep,
+    chores=[sweep, *telling.CHORES],
 )

@@ -5,16 +5,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from crossdock import messengers
 from crossdock.checking import parse
 from crossdock.config.blocks import Blocks
-from crossdock.config.credentials import SECRET_NAME, secret_names
+from crossdock.config.credentials import HIDDEN, SECRET_NAME, secret_name, secret_names
 from crossdock.config.inheriting import completed, entity_type_of, possible_sides
-from crossdock.config.models import Configuration, Entry, Job, Kind
+from crossdock.config.models import MOST_URLS, Configuration, Entry, Job, Kind
 from crossdock.connectors.defaults import entity_types
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
 from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
+
+SECRET_RULE = "secret:NAME names a file in the secrets folder: letters, digits, -, _ and dots."
 
 
 @dataclass
@@ -58,6 +61,16 @@ def _references(job: Any) -> Iterator[tuple[Kind, str, tuple[str | int, ...]]]:
             yield "mapping", name, ("mappings", index)
 
 
+def _url_problems(job: Entry) -> Iterator[Problem]:
+    notify = job.document.get("notify") if isinstance(job.document, dict) else None
+    urls = notify.get("urls") if isinstance(notify, dict) else None
+    for index, url in enumerate(urls[:MOST_URLS] if isinstance(urls, list) else ()):
+        if (name := secret_name(url)) is not None:
+            yield from () if SECRET_NAME.fullmatch(name) else [Problem((index,), SECRET_RULE)]
+        elif isinstance(url, str) and (job.file or url != HIDDEN) and not messengers.is_usable(url):
+            yield Problem((index,), messengers.UNUSABLE)
+
+
 class _Checker:
     def __init__(self, entries: Configuration, is_all: bool) -> None:
         self.entries, self.findings, self._is_all = entries, Findings(), is_all
@@ -91,8 +104,9 @@ class _Checker:
         if not (connector := self._connector(entry)):
             return
         secrets = secret_names(entry.document)
-        rule = "secret:NAME names a file in the secrets folder: letters, digits, -, _ and dots."
-        self._report(entry, (Problem(at, rule) for at, name in secrets.items() if not SECRET_NAME.fullmatch(name)))
+        self._report(
+            entry, (Problem(at, SECRET_RULE) for at, name in secrets.items() if not SECRET_NAME.fullmatch(name))
+        )
         try:
             warnings = parse(connector.profile, entry.document).warnings()
             self.findings.warnings += (self._located(entry, Problem((), each)) for each in warnings)
@@ -103,6 +117,7 @@ class _Checker:
     def job(self, entry: Entry) -> None:
         with self._reporting(entry):
             parse(Job, entry.document)
+        self._report(entry, _url_problems(entry), "notify", "urls")
         connectors: dict[str | int, Connector | None] = {}
         for kind, name, path in _references(entry.document):
             if not (named := self.entries.get((kind, name))):

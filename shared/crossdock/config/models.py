@@ -16,6 +16,7 @@ KINDS: tuple[Kind, ...] = ("profile", "mapping", "job")
 NAME_RULE = "is 1 to 100 letters, digits, - and _."
 DEFAULT_DELAYS: tuple[float, ...] = (1, 5, 30, 120, 600)
 LONGEST_DELAY = 7 * 86400
+MOST_URLS = 20
 
 Document = dict[str, Any]
 
@@ -46,7 +47,7 @@ class Retry(Model):
 class Notify(Model):
     on: list[Literal["failed", "partial", "success", "cancelled"]] = Field(default=["failed", "partial"])
     """The statuses to tell of, when the job changes to one. Recovery is told too."""
-    urls: list[SecretStr] = Field(min_length=1, max_length=20)
+    urls: list[SecretStr] = Field(min_length=1, max_length=MOST_URLS)
     """Apprise URLs of the services that get the messages. They are credentials."""
 
 

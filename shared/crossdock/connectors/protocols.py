@@ -4,7 +4,7 @@ It raises only Crossdock's errors, and knows neither broker nor store. Each `ope
 instances of the connector's own models, and last a Context.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -58,11 +58,20 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Pickup:
+    seconds: Callable[[Any], float | None]
+    """Takes the profile, and says how long a delivered file may wait for its receiver."""
+    still_there: Callable[[Any, Sequence[str]], Awaitable[set[str]]]
+    """Takes the profile and delivered files."""
+
+
+@dataclass(frozen=True)
 class FileTarget:
     execution: type[Execution]
     make: Callable[[Any, Any, Delivery], AppendTarget]
     """Takes the profile, the execution and the delivery."""
     defaults: Defaults | None = None
+    pickup: Pickup | None = None
 
 
 @dataclass(frozen=True)

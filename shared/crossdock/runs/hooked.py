@@ -36,12 +36,13 @@ async def release(db: Db, job: Timing) -> list[Trigger]:
             wish = Wish(tuple(job.document["mappings"]), None)
         merged.setdefault((wish.mappings, wish.keys is None), {}).update(dict.fromkeys(wish.keys or ()))
     wishes = [Wish(mappings, list(keys) or None) for (mappings, _), keys in merged.items()]
+    wishes.sort(key=lambda wish: job.document["mappings"].index(wish.mappings[0]))
     return await _queue(db, job, str(uuid4()), wishes)
 
 
 async def _queue(db: Db, job: Timing, id: str, wishes: Sequence[Wish]) -> list[Trigger]:
     queued = []
-    for number, wish in enumerate(sorted(wishes, key=lambda it: job.document["mappings"].index(it.mappings[0]))):
+    for number, wish in enumerate(wishes):
         run = str(uuid5(NAMESPACE_URL, f"{id} {number}")) if number else id
         request = {"job": job.name, "correlationId": run, "mappings": list(wish.mappings), "keys": wish.keys}
         trigger = parse(Trigger, request)

@@ -10,7 +10,7 @@ from crossdock.runs import doubts
 from crossdock.runs.advancing import advance
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
-from crossdock.store import claims, letters, locks, pages, runs, steps, tallies, workers
+from crossdock.store import claims, hooks, letters, locks, pages, pickups, runs, steps, tallies, workers
 from crossdock.store.database import Db
 
 # Work that is late because the queues are long is not lost. It is sent again only this much later.
@@ -46,6 +46,8 @@ async def sweep(site: Site) -> None:
         history = timedelta(days=site.settings.history_days)
         await runs.prune(db, history)
         await letters.prune(db, history)
+        await hooks.prune(db, history)
+        await pickups.prune(db, history)
         await tallies.prune(db, max(history, timedelta(days=31)))
         await workers.prune(db)
 

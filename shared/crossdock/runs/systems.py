@@ -52,6 +52,7 @@ class Reading(System):
 class FileWriting(System):
     policy: Policy
     target: AppendTarget
+    pickup_seconds: float | None
 
     async def check(self, site: Site, db: Db) -> None:
         await self.target.check()
@@ -87,7 +88,8 @@ async def writing(site: Site, db: Db, step: Step) -> Writing:
     delivery = Delivery(step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id)
     if isinstance(side, FileTarget):
         policy = Policy.for_file(step, execution, is_export=not await _reads_changes(db, step))
-        return FileWriting(step.target_id, profile, policy, side.make(profile, execution, delivery))
+        pickup = side.pickup.seconds(profile) if side.pickup else None
+        return FileWriting(step.target_id, profile, policy, side.make(profile, execution, delivery), pickup)
     sink = partial(side.open, profile, execution, delivery)
     return SinkWriting(step.target_id, profile, Policy.for_sink(step, execution), sink)
 

@@ -27,6 +27,7 @@ class Search:
         return conditions(dict(zip(TESTS, astuple(self), strict=True)), first)
 
 
+OF_SCAN = """(d.kind = 'read' and strpos(d.raw, '"keys":') = 0)"""
 TESTS = (
     "d.job_id = $",
     "d.status = $",
@@ -37,7 +38,7 @@ TESTS = (
     "d.category = $",
     "d.cause = $",
     "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",
-    """(d.kind = 'read' and strpos(d.raw, '"keys":') = 0) = $""",
+    f"{OF_SCAN} = $",
 )
 
 FIELDS = """

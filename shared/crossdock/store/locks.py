@@ -25,6 +25,7 @@ class Lock(IntEnum):
     SLOT = 0x4344000B
     LOGIN = 0x4344000C
     ACCOUNTS = 0x4344000D
+    ALARMS = 0x4344000E
 
 
 def _number(subject: object) -> int:

@@ -118,7 +118,10 @@ async def start(db: Db, id: str, job: Document) -> None:
 async def finish(db: Db, id: str, status: str, error: str | None) -> None:
     sql = """
         with run as (
-            update runs set status = $2, error = $3, finished_at = clock_timestamp() where id = $1 returning *)
+            update runs set status = $2, error = $3, finished_at = clock_timestamp() where id = $1 returning *
+        ), unheard as (
+            insert into unheard_runs select run.id from run join jobs on jobs.id = job_id
+            where document->>'notify' is not null on conflict do nothing)
         update jobs set succeeded_at = finished_at from run
         where jobs.id = job_id and status = 'success' and exclusive"""
     await db.execute(sql, id, status, error)

@@ -4,11 +4,12 @@ from contextlib import closing
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.flatfile.disks import blocking, check_folder, connect
+from crossdock.connectors.flatfile.pickup import still_there
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.source.reader import open_reader
 from crossdock.connectors.flatfile.source.settings import FlatFileExtraction
 from crossdock.connectors.flatfile.target import FlatFileTarget
-from crossdock.connectors.protocols import Connector, FileTarget, Source
+from crossdock.connectors.protocols import Connector, FileTarget, Pickup, Source
 
 
 async def probe(profile: FlatFileProfile, context: Context) -> str:
@@ -29,5 +30,8 @@ async def probe(profile: FlatFileProfile, context: Context) -> str:
 
 
 connector = Connector(
-    FlatFileProfile, probe, Source(FlatFileExtraction, open_reader), FileTarget(FlatFileExecution, FlatFileTarget)
+    FlatFileProfile,
+    probe,
+    Source(FlatFileExtraction, open_reader),
+    FileTarget(FlatFileExecution, FlatFileTarget, pickup=Pickup(lambda profile: profile.pickup_within, still_there)),
 )

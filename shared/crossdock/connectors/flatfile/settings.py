@@ -56,6 +56,8 @@ class FlatFileProfile(Profile):
     """With atomic, a file appears only when it is complete. If not set, it is append, and over SFTP atomic."""
     manifest: bool = False
     """After an atomic file, writes NAME.manifest.json with its count of records and its SHA-256."""
+    pickup_within: float | None = Field(default=None, ge=1, le=366 * 86400)
+    """Seconds in which the receiver should take a delivered file away. The job's `notify` tells of one that stays."""
 
     @field_validator("input_directory", "output_directory")
     @classmethod

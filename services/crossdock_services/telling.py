@@ -1,0 +1,13 @@
+"""The chores of notification. `serve` and finalize both do them, so that either can tell of the other's absence."""
+
+from crossdock.operations import notifying
+from crossdock.runs.alerting import watch
+from crossdock.runs.site import Site
+from crossdock_services.local.home import console_url
+
+
+async def send(site: Site) -> None:
+    await notifying.send_due(site, console_url(site.settings))
+
+
+CHORES = (watch, send)

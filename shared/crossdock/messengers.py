@@ -1,0 +1,64 @@
+"""The services that Apprise reaches. Their URLs are credentials, so nothing that Apprise says is passed on."""
+
+import logging
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Literal
+
+from crossdock.errors import PermanentError, TransientError
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+SEND_SECONDS = 30
+UNUSABLE = (
+    "is not a URL that Apprise can use, or its service needs a package that is not installed. Write one such as "
+    "slack://TOKEN_A/TOKEN_B/TOKEN_C, mailtos://USER:PASSWORD@example.com or jsons://HOST/PATH."
+)
+
+
+@dataclass(frozen=True)
+class Message:
+    tone: Literal["info", "success", "warning", "failure"]
+    title: str
+    body: str
+    page: str = "/"
+    """The console's page that has more."""
+
+
+def is_usable(url: str) -> bool:
+    return _messenger(url) is not None
+
+
+def send(url: str, message: Message, console: str) -> str:
+    """Blocks. Gives the service's name."""
+    if not (messenger := _messenger(url)):
+        raise PermanentError(f"It {UNUSABLE}")
+    # Told that it is plain text, Apprise escapes it for services that read HTML or Markdown.
+    body, service = f"{message.body}\n{console}{message.page}", str(messenger[0].service_name)
+    if result := messenger.notify(body, message.title, message.tone, body_format="text", timeout=SEND_SECONDS):
+        return service
+    status = re.search(r"error=([1-5]\d\d)\b", " ".join(entry.message for entry in result.logs()))
+    cause = f"answered {status[1]}" if status else "could not be reached, or refused the message"
+    raise TransientError(f"The {service} service {cause}. Check the URL and the network.")
+
+
+def _messenger(url: str) -> "Apprise | None":
+    messenger = _apprise()()
+    try:
+        service = messenger.instantiate(url)
+    except Exception:  # Each of its many services parses URLs in its own way, and may quote them.
+        return None
+    return messenger if service is not None and messenger.add(service) else None
+
+
+@cache
+def _apprise() -> "type[Apprise]":
+    from apprise import Apprise
+
+    # Those that it sends through log addresses too.
+    for name in ("apprise", "urllib3", "requests_oauthlib"):
+        logging.getLogger(name).propagate = False
+        logging.getLogger(name).addHandler(logging.NullHandler())
+    return Apprise

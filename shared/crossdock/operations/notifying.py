@@ -1,0 +1,84 @@
+"""Sends the messages that wait, and test messages."""
+
+import asyncio
+from datetime import timedelta
+
+from crossdock import messengers
+from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.errors import CrossdockError, NotFoundError, UsageError
+from crossdock.logs import log
+from crossdock.messengers import Message
+from crossdock.runs import news
+from crossdock.runs.reports import Report
+from crossdock.runs.site import Site
+from crossdock.store import configuration, notices
+from crossdock.store.configuration import Stored
+from crossdock.store.notices import Notice
+
+AT_ONCE = 4
+LEASE = timedelta(seconds=4 * messengers.SEND_SECONDS)
+DELAYS = (10, 60, 300, 900, 3600)
+GIVEN_UP_AFTER = timedelta(hours=24)
+
+
+class Attempt(Report, frozen=True):
+    url: str
+    """Its place in the job, never the URL itself."""
+    service: str | None
+    error: str | None
+
+
+async def send_test(site: Site, name: str, console: str) -> list[Attempt]:
+    async with site.store.connection() as db:
+        job = await configuration.find(db, "job", name)
+    if not _count(job):
+        raise UsageError(f'The job "{name}" tells nobody. Give it "notify": {{"urls": [...]}}.')
+    return [await _attempt(site, job, place, news.of_test(name), console) for place in range(_count(job))]
+
+
+async def send_due(site: Site, console: str) -> None:
+    """No connection is held meanwhile. If the process dies, another sends the message once its lease is over."""
+    while not site.stopping.is_set():
+        async with site.store.connection() as db:
+            if not (claimed := await notices.claim(db, LEASE, AT_ONCE)):
+                return
+        await asyncio.gather(*(_send(site, notice, console) for notice in claimed))
+
+
+async def _send(site: Site, notice: Notice, console: str) -> None:
+    try:
+        async with site.store.connection() as db:
+            job = await configuration.by_id(db, "job", notice.job_id)
+    except NotFoundError:
+        return
+    is_done = notice.place >= _count(job) or await _is_sent_or_given_up(site, job, notice, console)
+    async with site.store.connection() as db:
+        delay = timedelta(seconds=DELAYS[: notice.tries][-1])
+        await (notices.remove(db, notice.id) if is_done else notices.postpone(db, notice.id, delay))
+
+
+async def _is_sent_or_given_up(site: Site, job: Stored, notice: Notice, console: str) -> bool:
+    attempt = await _attempt(site, job, notice.place, notice.message, console)
+    told = log.bind(job=job.name, url=attempt.url, title=notice.message.title)
+    if not attempt.error:
+        told.info("notification sent")
+    elif notice.age > GIVEN_UP_AFTER:
+        told.error("notification given up", error=attempt.error)
+    else:
+        told.warning("notification not sent", error=attempt.error, tries=notice.tries)
+        return False
+    return True
+
+
+def _count(job: Stored) -> int:
+    return len((job.document.get("notify") or {}).get("urls", ()))
+
+
+async def _attempt(site: Site, job: Stored, place: int, message: Message, console: str) -> Attempt:
+    label = f"notify.urls.{place}"
+    try:
+        document = with_credentials(job.document, site.vault.open(job.credentials, job.name, "job"))
+        url = with_secrets(document["notify"]["urls"][place], site.settings.secrets_dir)
+        return Attempt(label, await asyncio.to_thread(messengers.send, url, message, console), None)
+    except CrossdockError as error:
+        return Attempt(label, None, str(error))

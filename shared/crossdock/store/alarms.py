@@ -1,0 +1,92 @@
+"""The tables alarms and unheard_runs: what has been told of each job, and what has not been looked at yet."""
+
+from dataclasses import astuple, dataclass
+from datetime import datetime
+from typing import Literal
+
+import asyncpg
+
+from crossdock.store.database import Db
+from crossdock.store.letterbox import OF_SCAN
+
+Kind = Literal["scan", "letters", "stall", "pickup", "cancelled", "success"]
+
+
+@dataclass(frozen=True)
+class Alarm:
+    job_id: int
+    kind: Kind
+    status: str | None
+    told_at: datetime
+    is_relapse: bool = False
+    calm_since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Signs:
+    """What says whether a job's trouble is over."""
+
+    has_failed_scan: bool
+    has_letters: bool
+    has_unheard_runs: bool
+    last_run: str | None
+    """The latest finished one that was not keyed."""
+    last_error: str | None
+    last_finished_at: datetime | None
+
+
+async def each(db: Db) -> list[Alarm]:
+    return [Alarm(**row) for row in await db.fetch("select * from alarms")]
+
+
+async def save(db: Db, alarm: Alarm) -> None:
+    await db.execute(
+        """insert into alarms select id, $2, $3, $4, $5, $6 from jobs where id = $1 for key share
+           on conflict (job_id, kind) do update set status = $3, told_at = $4, is_relapse = $5, calm_since = $6""",
+        *astuple(alarm),
+    )
+
+
+async def forget_unwanted(db: Db) -> None:
+    """Those of jobs that tell nobody any more, and the stalls of jobs that are not meant to run."""
+    await db.execute(
+        """delete from alarms using jobs where jobs.id = job_id
+           and (document->>'notify' is null and kind <> 'pickup' or kind = 'stall' and next_run_at is null)"""
+    )
+
+
+async def take_unheard(db: Db, most: int) -> list[str]:
+    rows = await db.fetch(
+        """with taken as (
+               delete from unheard_runs where run_id in (
+                   select id from unheard_runs join runs on id = run_id order by finished_at limit $1)
+               returning run_id)
+           select id from taken join runs on id = run_id order by finished_at""",
+        most,
+    )
+    return [row[0] for row in rows]
+
+
+async def signs(db: Db, job: int) -> Signs:
+    is_open = "select from dead_letters d where job_id = $1 and status in ('pending', 'replaying')"
+    rows = await db.fetch(
+        f"""select exists ({is_open} and {OF_SCAN}), exists ({is_open} and kind <> 'message' and not {OF_SCAN}),
+                   exists (select from unheard_runs join runs on id = run_id where job_id = $1), last.*
+            from (select) as one left join (
+                select id, error, finished_at from runs
+                where job_id = $1 and finished_at is not null and not cancelled and request->'keys' is null
+                order by number desc limit 1) as last on true""",
+        job,
+    )
+    return Signs(*rows[0])
+
+
+async def commonest_error(db: Db, job: int, run: str) -> asyncpg.Record | None:
+    """The first of the run's dead letters that have its commonest cause, and their count."""
+    return await db.fetchrow(
+        """select count, key, error from dead_letters join (
+               select min(id) as id, count(*) from dead_letters where job_id = $1 and run_id = $2
+               group by cause order by 2 desc, 1 limit 1) as alike using (id)""",
+        job,
+        run,
+    )

@@ -1,0 +1,68 @@
+"""The table pickups: delivered files that the receiver is expected to take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from crossdock.store.database import Db
+
+# Of the rows that have not come to stand for a newer file since they were claimed.
+SAME_FILES = "(file, delivered_at) in (select * from unnest($1::text[], $2::timestamptz[]))"
+
+
+@dataclass(frozen=True)
+class Expected:
+    file: str
+    job_id: int
+    profile_id: int
+    run_id: str
+    delivered_at: datetime
+
+
+async def expect(db: Db, file: str, job: int, profile: int, run: str, within: timedelta, *, is_new: bool) -> None:
+    """A file that is appended to has been waiting since its first records."""
+    await db.execute(
+        """insert into pickups (file, job_id, profile_id, run_id, due) values ($1, $2, $3, $4, now() + $5)
+           on conflict (file) do update set job_id = $2, profile_id = $3, run_id = $4, due = excluded.due,
+               delivered_at = now(), is_told = false where $6""",
+        file,
+        job,
+        profile,
+        run,
+        within,
+        is_new,
+    )
+
+
+async def claim(db: Db, lease: timedelta, spacing: timedelta, most: int) -> list[Expected]:
+    """Those that are due, but of no job that has told of such files within `spacing`."""
+    rows = await db.fetch(
+        """update pickups set due = now() + $1 where file = any(array(
+               select file from pickups where due <= now() and not is_told and job_id not in (
+                   select job_id from alarms where kind = 'pickup' and told_at > now() - $2::interval)
+               order by due limit $3 for update skip locked))
+           returning file, job_id, profile_id, run_id, delivered_at""",
+        lease,
+        spacing,
+        most,
+    )
+    return [Expected(**row) for row in rows]
+
+
+async def remove(db: Db, files: Sequence[Expected]) -> None:
+    await db.execute(f"delete from pickups where {SAME_FILES}", *_columns(files))
+
+
+async def mark_told(db: Db, files: Sequence[Expected]) -> list[Expected]:
+    """Gives those that nobody has told of yet, oldest first."""
+    sql = f"update pickups set is_told = true where {SAME_FILES} and not is_told returning file"
+    marked = {row[0] for row in await db.fetch(sql, *_columns(files))}
+    return sorted((each for each in files if each.file in marked), key=lambda each: each.delivered_at)
+
+
+def _columns(files: Sequence[Expected]) -> tuple[list[str], list[datetime]]:
+    return [each.file for each in files], [each.delivered_at for each in files]
+
+
+async def prune(db: Db, age: timedelta) -> None:
+    await db.execute("delete from pickups where due < now() - $1::interval", age)
