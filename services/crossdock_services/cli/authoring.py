@@ -12,7 +12,15 @@ from crossdock_services.cli.terminal import print_document, print_json, warn
 
 PANEL = "Writing mappings"
 LIVE_RECORDS = 10
-TEMPLATES = ("items", "customers", "orders", "table")
+JOINING = (
+    "sap-to-shopify",
+    "sap-to-woocommerce",
+    "shopify-to-sap",
+    "woocommerce-to-sap",
+    "wix-to-files",
+    "sap-to-portal",
+)
+TEMPLATES = ("items", "customers", "orders", "table", *JOINING)
 
 commands = typer.Typer()
 
@@ -24,7 +32,7 @@ AlwaysJson = Annotated[bool, typer.Option("--json", hidden=True)]
 @commands.command(rich_help_panel=PANEL)
 def init(
     template: Annotated[
-        str | None, typer.Argument(metavar="[TEMPLATE]", help="items (the default), customers, orders or table.")
+        str | None, typer.Argument(metavar="[TEMPLATE]", help=f"{', '.join(TEMPLATES)}. The default is items.")
     ] = None,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to write. The default is here.")] = None,
     url: Annotated[str | None, typer.Option(envvar="ERP_URL", help="The database that has the table.")] = None,
@@ -38,17 +46,21 @@ def init(
 
     from crossdock.authoring.drafting import draft_from_table
     from crossdock.authoring.starting import from_template, write_starter
-    from crossdock_services.cli.startviews import show_started, started
+    from crossdock.authoring.templating import Template
+    from crossdock_services.cli.startviews import show_started, started, started_from
 
     wants_draft = table is not None or bool(entity or key) or (url or "") != os.environ.get("ERP_URL", "")
     template, folder = _template_and_folder(template, folder, wants_draft)
+    if template in JOINING:
+        joining = Template.named(template).beside(folder)
+        return (print_json if json else show_started)(started_from(joining, write_starter(joining, folder)))
     if template != "table":
         starter, url = from_template(template), None
     elif url and table:
         starter = asyncio.run(draft_from_table(url, table, entity, key or ()))
     else:
         raise UsageError("A draft needs --table, and the database's address in --url or ERP_URL.")
-    (print_json if json else show_started)(started(starter, write_starter(starter, folder), url))
+    return (print_json if json else show_started)(started(starter, write_starter(starter, folder), url))
 
 
 def _template_and_folder(first: str | None, folder: Path | None, wants_draft: bool) -> tuple[str, Path]:

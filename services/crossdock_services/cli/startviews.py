@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from crossdock.authoring.starting import URL_VARIABLE, Starter, Written
+from crossdock.authoring.templating import Template
 from crossdock_services.cli.terminal import plain, show
 
 OWN_DATABASE = """$(crossdock status --show-secrets --json | grep -Eo 'postgres(ql)?://[^"]+')"""
@@ -23,7 +24,7 @@ class Started(msgspec.Struct, frozen=True):
     configuration: str
     sample: str
     schema: str
-    output: str
+    output: str | None
     notes: list[str]
     next: list[Step]
 
@@ -50,12 +51,36 @@ def _steps(starter: Starter, written: Written, url: str | None) -> list[Step]:
     return [offline, live, Step("Run it:", [up, *run])]
 
 
+def started_from(template: Template, written: Written) -> Started:
+    folder, job = _word(written.configuration.parent), template.job
+    preview = f"crossdock preview {folder} {template.previewed}"
+    exports = [f"export {name}=…" for name in template.variables]
+    tests = (f"crossdock profile test {template.jobs[job][role]}" for role in ("source", "target"))
+    steps = [
+        Step("Try it, with no server:", [f"{preview} --sample {_word(written.sample)}", f"crossdock test {folder}"]),
+        Step("Give the credentials, and try it on your own records:", [*exports, f"{preview} --job {job}"]),
+        Step(
+            "Store it, and count what a run would do:",
+            ["crossdock up --detach", f"crossdock apply {folder}", *tests, f"crossdock run {job} --dry-run"],
+        ),
+        Step(
+            "Run a few records, look at them, and then run the rest:",
+            [f"crossdock run {job} --limit 3", f"crossdock run {job}"],
+        ),
+    ]
+    paths = str(written.configuration), str(written.sample), str(written.schema)
+    return Started(
+        template.previewed, job, *paths, str(written.output) if template.has_output else None, template.notes, steps
+    )
+
+
 def _word(path: Path) -> str:
     return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 def show_started(result: Started) -> None:
-    show(f"Wrote {result.configuration} and {result.sample}. Runs deliver to {result.output}/.")
+    delivery = f" Runs deliver to {result.output}/." if result.output else ""
+    show(f"Wrote {result.configuration} and {result.sample}.{delivery}")
     for note in result.notes:
         show(plain(note, "yellow"))
     for step in result.next:

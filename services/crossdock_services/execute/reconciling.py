@@ -19,9 +19,9 @@ from crossdock_services.execute.triage import Due
 T = TypeVar("T")
 
 TAKEN = (
-    "The record {key} is delivered to the same place at the target, and each would overwrite the other. Add them "
-    "up at the source, or leave one out with normalization.filter. If that record is no longer wanted, run "
-    "`crossdock ledger forget` for its key."
+    "The record {key} has been delivered to the one that this matches at the target, which cannot stand for both. "
+    "Make them one record or tell them apart, or leave one out with normalization.filter. If that record is "
+    "no longer wanted, run `crossdock ledger forget` for its key."
 )
 
 

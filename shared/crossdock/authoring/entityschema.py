@@ -37,10 +37,13 @@ def _parts(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
 
 
 def _mapping(name: str) -> Schema:
+    # A dotted path may reach into a default's list, whose rules read an element and not the entity.
+    reading = ref(f"{name}.reading")
+    sending = {"patternProperties": {r"\.": {"anyOf": [reading, {}]}}, "additionalProperties": reading}
     return {
         "properties": {
             "normalization": {"properties": {"fields": ref(f"{name}.fields")}},
-            "transformation": {"properties": {"fields": {"additionalProperties": ref(f"{name}.reading")}}},
+            "transformation": {"properties": {"fields": sending}},
         }
     }
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from crossdock import exactjson
 from crossdock.authoring.layout import laid_out
@@ -11,6 +11,9 @@ from crossdock.authoring.schema import configuration_schema
 from crossdock.config.models import Document
 from crossdock.errors import UsageError
 from crossdock.mapping.plan import Record
+
+if TYPE_CHECKING:
+    from crossdock.authoring.templating import Template
 
 URL_VARIABLE = "ERP_URL"
 # Hidden, so that commands which are given the folder do not take it for configuration.
@@ -30,6 +33,22 @@ class Starter:
     def job(self) -> str:
         return f"{self.name}-to-drop"
 
+    @property
+    def has_output(self) -> bool:
+        return True
+
+    def configuration(self, output: Path) -> Document:
+        """Its names all start with the mapping's, so that several starters can share a folder and a deployment."""
+        source, target = f"{self.name}-source", f"{self.name}-drop"
+        return {
+            "profiles": {
+                source: {"connector": "sql", "url": f"${{{URL_VARIABLE}}}"},
+                target: {"connector": "flatfile", "outputDirectory": literal(str(output)), "format": self.format},
+            },
+            "mappings": {self.name: literal(self.mapping)},
+            "jobs": {self.job: {"source": source, "target": target, "mappings": [self.name]}},
+        }
+
 
 @dataclass(frozen=True)
 class Written:
@@ -43,8 +62,7 @@ def from_template(name: str) -> Starter:
     return Starter(name, **exactjson.decode((files(__package__) / "starters" / f"{name}.json").read_bytes()))
 
 
-def write_starter(starter: Starter, folder: Path) -> Written:
-    """Its names all start with the mapping's, so that several starters can share a folder and a deployment."""
+def write_starter(starter: "Starter | Template", folder: Path) -> Written:
     file = f"{starter.name}.json"
     written = Written(folder / file, folder / "samples" / file, folder / SCHEMA_FILE, folder / "output")
     try:
@@ -54,13 +72,13 @@ def write_starter(starter: Starter, folder: Path) -> Written:
     return written
 
 
-def _write(starter: Starter, written: Written) -> None:
+def _write(starter: "Starter | Template", written: Written) -> None:
     for path in (written.configuration, written.sample):
         if path.exists() or path.is_symlink():
             raise UsageError(f"{path} exists, and init never overwrites a file. Move it, or name another folder.")
-    for folder in (written.output, written.sample.parent):
+    for folder in (written.sample.parent, *([written.output] if starter.has_output else [])):
         folder.mkdir(parents=True, exist_ok=True)
-    _create(written.configuration, _configuration(starter, written.output.resolve()))
+    _create(written.configuration, {"$schema": f"./{SCHEMA_FILE}", **starter.configuration(written.output.resolve())})
     _create(written.sample, starter.sample)
     if not written.schema.exists():
         _create(written.schema, configuration_schema())
@@ -71,23 +89,10 @@ def _create(path: Path, document: object) -> None:
         file.write(laid_out(document) + "\n")
 
 
-def _configuration(starter: Starter, output: Path) -> Document:
-    source, target = f"{starter.name}-source", f"{starter.name}-drop"
-    return {
-        "$schema": f"./{SCHEMA_FILE}",
-        "profiles": {
-            source: {"connector": "sql", "url": f"${{{URL_VARIABLE}}}"},
-            target: {"connector": "flatfile", "outputDirectory": _literal(str(output)), "format": starter.format},
-        },
-        "mappings": {starter.name: _literal(starter.mapping)},
-        "jobs": {starter.job: {"source": source, "target": target, "mappings": [starter.name]}},
-    }
-
-
-def _literal(value: Any) -> Any:
+def literal(value: Any) -> Any:
     """Keeps what looks like a variable from being filled."""
     if isinstance(value, dict):
-        return {_literal(key): _literal(each) for key, each in value.items()}
+        return {literal(key): literal(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [*map(_literal, value)]
+        return [*map(literal, value)]
     return value.replace("${", "$${") if isinstance(value, str) else value
