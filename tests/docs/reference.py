@@ -164,6 +164,12 @@ def transformed(name, value, options=None):
     return f"{f'With {code(options)}, ' if options else ''}`{value}` gives {result}."
 
 
+def abilities(connector, entity_type):
+    sides = {"reads": connector.source, "writes": connector.target}
+    able = {verb: it for verb, it in sides.items() if it and (not it.defaults or entity_type in it.defaults)}
+    return ", ".join(f"**{verb}**" if side.defaults else verb for verb, side in able.items())
+
+
 def filter_table():
     def usage(name, function):
         arguments = ", ".join(list(signature(function).parameters)[2:])
@@ -173,7 +179,7 @@ def filter_table():
 
 
 GIVEN = {
-    **{each.__name__: each for each in (table, names, keys, fields, parts, getdoc, filter_table)},
+    **{each.__name__: each for each in (table, names, keys, fields, parts, getdoc, abilities, filter_table)},
     **{each.__name__: each for each in (results, evaluations, coercions, transformed)},
     **{each.__name__: each for each in (Entity, Profile, Extraction, Execution, Writeback)},
     "models": models,
