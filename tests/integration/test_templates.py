@@ -92,7 +92,7 @@ def check_booked_once(sap, total):
 def test_a_new_customers_shopify_order_is_booked_once_though_the_answer_is_lost_and_the_login_expires(cd, sap, shopify):
     buyer = shopify.add_customer()
     order = shopify.add_order(
-        ("A", 2, "11.90", "2.38"), customer=buyer, shipping="5.95", rate="0.19", taxesIncluded=True
+        ("A", 2, "11.90", "2.38"), customer=buyer, shipping="5.95", rate="0.19", taxesIncluded=True, currencyCode="EUR"
     )
     lose_the_answer_and_the_login(sap)
     job = applied(cd, "shopify-to-sap", shopify.profile(), sap.profile(timeout=3))
@@ -119,6 +119,21 @@ def stock(*quantities):
     return [{"WarehouseCode": f"{n:02}", "InStock": each, "Committed": 1} for n, each in rows]
 
 
+def throttle(shopify, woo):
+    """Every fifth request finds Shopify's bucket empty, and every third is refused by the shop's host."""
+
+    def draining(call, usual):
+        if len(shopify.calls) % 5 == 0:
+            shopify.throttle(rate=200, available=0)
+            answer = usual(call)
+            shopify.throttle(rate=10_000, available=2000)
+            return answer
+        return usual(call)
+
+    shopify.script = draining
+    woo.script = lambda call, usual: usual(call) if len(woo.calls) % 3 else Answer(429, b"", {"Retry-After": "0.1"})
+
+
 def test_saps_stock_reaches_both_shops_under_throttling_and_the_second_run_sends_nothing(cd, shopify, woo):
     skus = [f"S-{n}" for n in range(30)]
     with SapB1() as sap:
@@ -134,8 +149,7 @@ def test_saps_stock_reaches_both_shops_under_throttling_and_the_second_run_sends
             )
         shopify.add_product("Made by hand", "S-0", "S-1", "not in SAP")
         woo.store.add_product("S-0")
-        shopify.throttle(rate=4000, available=0)
-        woo.script = lambda call, usual: usual(call) if len(woo.calls) % 3 else Answer(429, b"", {"Retry-After": "0.1"})
+        throttle(shopify, woo)
         jobs = [
             applied(cd, f"sap-to-{name}", sap.profile(), it.profile())
             for name, it in (("shopify", shopify), ("woocommerce", woo))
@@ -150,6 +164,7 @@ def test_saps_stock_reaches_both_shops_under_throttling_and_the_second_run_sends
         assert run_both() == [{"read": 60, "created": 28, "updated": 32}, {"read": 60, "created": 29, "updated": 31}]
         assert list(map(held, skus)) == [(n + 2, n + 2) for n in range(30)]
         assert shopify.throttled
+        assert len(woo.calls) > 3
         assert shopify.variant("not in SAP")
 
         calls = len(shopify.calls), len(woo.calls)
