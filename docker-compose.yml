@@ -108,7 +108,7 @@ services:
     command: [serve, --host, 0.0.0.0, --port, "8320"]
     ports:
       - 127.0.0.1:${CROSSDOCK_CONSOLE_PORT:-8320}:8320
-    volumes: *output # it tests profiles, and looks whether files have been picked up
+    volumes: *output # it tests profiles
     healthcheck:
       test: [CMD, python, -c, "import urllib.request as it; it.urlopen('http://127.0.0.1:8320/healthz')"]
       interval: 5s

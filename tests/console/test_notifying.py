@@ -1,18 +1,22 @@
 import asyncio
 import json
+import signal
+import threading
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
 from crossdock.operations import notifying
 from crossdock.runs import alerting
+from crossdock.stages import STAGES
 from crossdock.store import locks
 from crossdock_services.execute import pickups
 from support.deployment import crossdock
 from support.scripted import Answer, Scripted
 from support.systems import eventually, goods
 from support.things import at_first, rename
-from support.timing import YEARLY, at_site, ended, tick
+from support.timing import YEARLY, at_site, ended, make_due, tick
 
 OF_JOB = "job_id = (select id from crossdock.jobs where name = $1)"
 
@@ -166,10 +170,10 @@ def test_a_failing_service_gets_its_messages_later_in_order_and_holds_up_no_othe
 
 
 def test_finalize_tells_that_serve_is_away_and_gives_up_on_a_service_after_a_day(without, erp, drop, inbox):
-    deployment = without("ingest", "normalize", "transform", "execute", "finalize")
+    deployment = without(*STAGES)
     inbox.script = lambda call, usual: Answer(403)
     job = told(deployment, erp.profile, drop, inbox, schedule=YEARLY)
-    deployment.store.execute("update crossdock.jobs set next_run_at = now() - interval '6 min' where name = $1", job)
+    make_due(deployment, job, timedelta(minutes=6))
     [finalize] = deployment.start("finalize", CROSSDOCK_OVERDUE_SECONDS="1")
     finalize.wait_for("notification not sent")
     assert "Check that `crossdock serve` is running" in inbox.calls[0].json["message"]
@@ -179,6 +183,21 @@ def test_finalize_tells_that_serve_is_away_and_gives_up_on_a_service_after_a_day
     assert inbox.titles(deployment, job) == ["JOB has stopped running"] * 2
     assert "answered 403" in finalize.log.read_text()
     assert "hush" not in finalize.log.read_text()
+
+
+def test_a_message_outlives_the_process_that_was_sending_it(without, erp, drop, inbox):
+    deployment, killed = without(*STAGES), threading.Event()
+    at_first(inbox, "POST", lambda *_: killed.wait(60) and None)
+    job = told(deployment, erp.profile, drop, inbox, schedule=YEARLY)
+    make_due(deployment, job, timedelta(minutes=6))
+    [finalize] = deployment.start("finalize", CROSSDOCK_OVERDUE_SECONDS="1")
+    eventually(lambda: inbox.calls)
+    at_site(deployment, look_and_send)
+    finalize.stop(signal.SIGKILL)
+    killed.set()
+    assert len(inbox.calls) == 1
+    move(deployment, job, "notices", "due", "2 min")
+    assert inbox.titles(deployment, job) == ["JOB has stopped running"] * 2
 
 
 def test_a_job_that_had_stopped_has_recovered_when_a_run_has_finished(cd, erp, drop, inbox):

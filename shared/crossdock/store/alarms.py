@@ -11,6 +11,8 @@ from crossdock.store.letterbox import OF_SCAN
 
 Kind = Literal["scan", "letters", "stall", "pickup", "cancelled", "success"]
 
+RECENT_RUNS = 1000  # A job that only webhooks start may have no other run in all its history.
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -73,8 +75,9 @@ async def signs(db: Db, job: int) -> Signs:
         f"""select exists ({is_open} and {OF_SCAN}), exists ({is_open} and kind <> 'message' and not {OF_SCAN}),
                    exists (select from unheard_runs join runs on id = run_id where job_id = $1), last.*
             from (select) as one left join (
-                select id, error, finished_at from runs
-                where job_id = $1 and finished_at is not null and not cancelled and request->'keys' is null
+                select id, error, finished_at
+                from (select * from runs where job_id = $1 order by number desc limit {RECENT_RUNS}) as recent
+                where finished_at is not null and not cancelled and request->'keys' is null
                 order by number desc limit 1) as last on true""",
         job,
     )

@@ -1,0 +1,190 @@
+import hmac
+import json
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import pytest
+
+from standins import wix_records
+from standins.shopify import Shopify
+from standins.wix import Wix
+from standins.woocommerce import WooCommerce
+from support.console import Console
+from support.systems import goods, skus, tally, written
+from support.things import rename
+from support.timing import ended, runs, state
+
+SECRET = "a long shared secret"
+SHOP_MAPPINGS = {"entityType": "customer"}, {"entityType": "order"}
+
+
+@pytest.fixture(scope="module")
+def sender(console):
+    return console.anyone()
+
+
+def post(sender, job, body, id=None, secret=SECRET):
+    content = body if isinstance(body, bytes) else json.dumps(body).encode()
+    headers = {"X-Crossdock-Signature": hmac.new(secret.encode(), content, "sha256").hexdigest()}
+    return sender.post(f"/hooks/{job}", content=content, headers=headers | ({"X-Crossdock-Event-Id": id} if id else {}))
+
+
+def hooked(deployment, erp, drop, *mappings):
+    return deployment.job(erp.profile | {"webhookSecret": SECRET}, drop, *mappings or [goods()])
+
+
+def test_an_event_runs_once_however_often_it_comes_and_the_next_one_runs_too(cd, sender, erp, drop, tmp_path):
+    erp.stock(3)
+    job = hooked(cd, erp, drop)
+    with ThreadPoolExecutor() as threads:
+        replies = list(threads.map(lambda _: post(sender, job, {"keys": [2]}, "e1").json(), range(5)))
+    assert sorted(each["outcome"] for each in replies) == ["queued", *["repeat"] * 4]
+    [run] = ended(cd, job)
+    assert (run["startedBy"], cd.cursor(job)) == ("webhook", None)
+    assert {"outcome": "queued", "runs": [run["correlationId"]]} in replies
+    rename(erp, 2, "Nut")
+    post(sender, job, {"keys": ["2"]}, "e2")
+    assert len(ended(cd, job)) == 2
+    assert [row["title"] for row in written(tmp_path)] == ["Good 2", "Nut"]
+
+
+def test_a_keyed_run_obeys_the_filter_and_the_chosen_mappings_but_not_since(cd, sender, erp, drop, tmp_path):
+    erp.stock(3, changed="'2020-01-01'")
+    mapping = goods(since="2024-01-01")
+    mapping["normalization"]["filter"] = "id != 2"
+    job = hooked(cd, erp, drop, goods(), mapping)
+    post(sender, job, {"keys": [1, 2, 99], "mappings": [f"{job}-2"]})
+    assert [tally(run) for run in ended(cd, job)] == [{"read": 2, "created": 1, "filtered": 1}]
+    assert skus(tmp_path) == [1]
+
+
+def test_a_stranger_cannot_tell_a_wrong_signature_from_a_job_that_is_not_there(cd, console, sender, erp, drop):
+    job, unhooked = hooked(cd, erp, drop), cd.job(erp.profile, drop, goods())
+    replies = [
+        post(sender, job, b"not even JSON", secret="a guess"),
+        sender.post(f"/hooks/{job}", json={"keys": [1]}),
+        post(sender, unhooked, {"keys": [1]}, secret=""),
+        post(sender, job[:-1], {"keys": [1]}),
+    ]
+    assert len({(each.status_code, each.text) for each in replies}) == 1
+    assert (replies[0].status_code, runs(cd, job), runs(cd, unhooked)) == (401, [], [])
+    assert 'has no \\"webhookSecret\\"' in console.process.log.read_text()
+
+
+def test_a_signed_body_that_makes_no_sense_is_refused_and_not_kept(cd, sender, erp, drop):
+    job = hooked(cd, erp, drop)
+    cd.call("pause", job)
+    statuses = {
+        b"": 400,
+        b"[1]": 400,
+        b'{"keys": ["\xff"]}': 400,
+        b'{"keys": ["\\ud800"]}': 400,
+        b'{"keys": %s}' % (b"[" * 5000 + b"]" * 5000): 400,
+        b'{"keys": [1], "mappings": ["other"]}': 400,
+        b"{}": 422,
+        b'{"keys": []}': 422,
+        b'{"keys": ["\\u0000"]}': 422,
+        b'{"keys": [1e999999]}': 422,
+        b'{"keys": [1], "mappings": []}': 422,
+        b'{"keys": [1], "mode": "full"}': 422,
+        b'{"keys": ["%s"]}' % (b"1" * 2**20): 413,
+    }
+    assert [post(sender, job, body).status_code for body in statuses] == list(statuses.values())
+    assert state(cd, job).held_webhooks == 0
+
+
+def test_only_the_webhook_secret_must_be_readable_and_until_it_is_the_sender_is_told_to_retry(cd, sender, drop):
+    job = cd.job({"connector": "sql", "url": "secret:elsewhere", "webhookSecret": "secret:signing"}, drop, goods())
+    cd.call("pause", job)
+    refused = post(sender, job, {"keys": [1]})
+    assert (refused.status_code, "signing" in refused.text) == (503, False)
+    (cd.home / "signing").write_text(SECRET)
+    assert post(sender, job, {"keys": [1]}).json()["outcome"] == "held"
+
+
+def test_a_paused_job_keeps_its_events_and_runs_them_together_when_resumed(cd, sender, erp, drop, tmp_path):
+    erp.stock(4)
+    job = hooked(cd, erp, drop)
+    cd.call("pause", job)
+    events = [("a", [1]), ("b", [1, 3]), ("a", [1]), (None, [4])]
+    outcomes = [post(sender, job, {"keys": keys}, id).json()["outcome"] for id, keys in events]
+    assert (outcomes, state(cd, job).held_webhooks, runs(cd, job)) == (["held", "held", "repeat", "held"], 3, [])
+    [run] = cd.json("resume", job)["started"]
+    assert (tally(cd.finished(run)), skus(tmp_path)) == ({"read": 3, "created": 3}, [1, 3, 4])
+    assert post(sender, job, {"keys": [1]}, "a").json()["outcome"] == "repeat"
+    assert cd.json("resume", job)["started"] == []
+
+
+def test_an_event_that_was_held_for_a_mapping_since_renamed_is_not_lost(cd, sender, erp, drop, tmp_path):
+    erp.stock(1)
+    job = hooked(cd, erp, drop)
+    cd.call("pause", job)
+    post(sender, job, {"keys": [1]})
+    cd.call("rename", "mapping", f"{job}-1", f"{job}-goods")
+    cd.call("resume", job)
+    assert (len(ended(cd, job)), skus(tmp_path)) == (1, [1])
+
+
+def test_an_event_is_acknowledged_while_the_broker_is_away_and_run_when_it_is_back(own, erp, drop, tmp_path):
+    erp.stock(1)
+    job, servers = hooked(own, erp, drop), own.servers
+    with Console(own) as console:
+        servers.manage("DELETE", f"vhosts/{servers.vhost}")
+        [run] = post(console.anyone(), job, {"keys": [1]}).json()["runs"]
+        console.process.wait_for("queued runs wait for the broker")
+    servers.manage("PUT", f"vhosts/{servers.vhost}", {})
+    rights = dict.fromkeys(("configure", "write", "read"), ".*")
+    servers.manage("PUT", f"permissions/{servers.vhost}/{urlsplit(servers.amqp_url).username}", rights)
+    own.store.execute("update crossdock.runs set created_at = now() - interval '1 min'")
+    own.start_all()
+    assert (own.finished(run)["status"], skus(tmp_path)) == ("success", [1])
+
+
+def shopify_event(shop):
+    _, order = (shop.add_order(("A1", 1, 5)) for _ in range(2))
+    return shop.profile("client"), order["id"], *shop.webhook("orders/paid", order)
+
+
+def woocommerce_event(shop):
+    _, order = (shop.store.add_order() for _ in range(2))
+    return shop.profile(), str(order["id"]), *shop.webhook("order.updated", {"id": order["id"]})
+
+
+def wix_event(site):
+    _, id = (site.add("orders", wix_records.order()) for _ in range(2))
+    return site.app_profile(), id, {}, site.webhook("wix.ecom.v1.order_updated", {"id": "e1", "entityId": id})
+
+
+@pytest.mark.parametrize(
+    ("system", "event"), [(Shopify, shopify_event), (WooCommerce, woocommerce_event), (Wix, wix_event)]
+)
+def test_a_shops_event_has_that_order_read_afresh_by_the_mapping_for_orders(cd, sender, drop, system, event):
+    with system() as shop:
+        profile, key, headers, body = event(shop)
+        job = cd.job(profile, drop, *SHOP_MAPPINGS)
+        replies = [sender.post(f"/hooks/{job}", headers=headers, content=it) for it in (b"x" + body, body, body)]
+        assert [it.json().get("outcome", it.status_code) for it in replies] == [401, "queued", "repeat"]
+        [run] = ended(cd, job)
+    records = cd.json("runs", "records", run["correlationId"])
+    assert [(it["mapping"], it["key"], it["outcome"]) for it in records] == [(f"{job}-2", key, "created")]
+
+
+def test_a_ping_and_an_event_that_no_mapping_wants_are_acknowledged_and_start_nothing(cd, sender, drop):
+    with WooCommerce() as shop:
+        job = cd.job(shop.profile(), drop, *SHOP_MAPPINGS)
+        calls = [({}, b"webhook_id=3"), shop.webhook("product.updated", {"id": 1})]
+    replies = [sender.post(f"/hooks/{job}", headers=headers, content=body) for headers, body in calls]
+    assert ([it.json()["outcome"] for it in replies], runs(cd, job)) == (["ignored"] * 2, [])
+
+
+def test_a_mapping_with_a_key_of_its_own_looks_for_changes_with_one_run_waiting_at_most(spare, drop):
+    with WooCommerce() as shop, Console(spare) as console:
+        job = spare.job(shop.profile(), drop, *SHOP_MAPPINGS)
+        # The connectors that ship refuse another key, but one from a plug-in may take it.
+        mapping = json.dumps({"entityType": "order", "extraction": {"key": "number"}})
+        spare.store.execute("update crossdock.mappings set document = $2 where name = $1", f"{job}-2", mapping)
+        for id in range(3):
+            headers, body = shop.webhook("order.updated", {"id": id})
+            assert console.anyone().post(f"/hooks/{job}", headers=headers, content=body).json()["outcome"] == "queued"
+    [(request, moves_cursors)] = spare.store.rows("select request, exclusive from crossdock.runs")
+    assert (json.loads(request)["mappings"], moves_cursors) == ([f"{job}-2"], True)
