@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from crossdock.broker import topology
 from crossdock.config.models import Document
+from crossdock.errors import NotFoundError, suggest
 from crossdock.operations import status
 from crossdock.runs import reports
 from crossdock.runs.reports import Report, RunReport, Timestamp, with_keys
@@ -88,6 +89,23 @@ async def job_states(site: Site) -> list[JobState]:
         )
         for job in jobs
     ]
+
+
+async def job_state(site: Site, name: str) -> JobState:
+    jobs = {job.name: job for job in await job_states(site)}
+    if name not in jobs:
+        raise NotFoundError(f'There is no job "{name[:100]}". {suggest(name, jobs)}')
+    return jobs[name]
+
+
+async def job_names(site: Site) -> list[str]:
+    async with site.store.connection() as db:
+        return [job.name for job in await schedules.each(db)]
+
+
+async def is_paused(site: Site, name: str) -> bool:
+    async with site.store.connection() as db:
+        return any(job.paused for job in await schedules.each(db) if job.name == name)
 
 
 def _parts(job: Document) -> tuple[str, str, list[str]]:

@@ -79,6 +79,10 @@ class WholeLetter(LetterReport, frozen=True, kw_only=True):
     raw: msgspec.Raw
     canonical: msgspec.Raw
     payload: msgspec.Raw
+    kind: Literal["record", "read", "message"]
+    """Only the first has a record. The others are a read that broke off, and a message that made no sense."""
+    in_doubt: bool
+    """It may have arrived. Replaying it by its id says that it did not, and discarding it says that it did."""
 
 
 class MappingReport(Report, frozen=True):
@@ -136,7 +140,7 @@ def of_letter(row: asyncpg.Record) -> LetterReport:
 
 def of_whole_letter(row: asyncpg.Record) -> WholeLetter:
     forms: dict[str, Any] = {name: msgspec.Raw(row[name] or "null") for name in ("raw", "canonical", "payload")}
-    return WholeLetter(**_letter_fields(row), **forms)
+    return WholeLetter(**_letter_fields(row), **forms, kind=row["kind"], in_doubt=row["is_doubt"])
 
 
 def _letter_fields(row: asyncpg.Record) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Search:
     mapping: str | None = None
     of_scan: bool | None = None
     """Whether it stands for a read of changes, which the job's next run does again."""
+    in_doubt: bool | None = None
 
     def where(self, first: int = 1) -> tuple[str, list[object]]:
         """Over dead_letters as d, with its parameters numbered from `first`."""
@@ -39,6 +40,7 @@ TESTS = (
     "d.cause = $",
     "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",
     f"{OF_SCAN} = $",
+    "d.is_doubt = $",
 )
 
 FIELDS = """
@@ -84,7 +86,7 @@ async def pending_by_job(db: Db) -> dict[int | None, int]:
 
 
 async def whole(db: Db, id: int) -> asyncpg.Record | None:
-    return await db.fetchrow(f"select {FIELDS}, raw, canonical, payload from {JOINED} where d.id = $1", id)
+    return await db.fetchrow(f"select {FIELDS}, is_doubt, raw, canonical, payload from {JOINED} where d.id = $1", id)
 
 
 async def discard(db: Db, search: Search) -> int:

@@ -2,8 +2,12 @@
 
 from fastapi import APIRouter
 
-from crossdock_services.console.pages import assets, signing
+from crossdock_services.console.pages import access, assets, letters, overview, runs, signing
 
 router = APIRouter(include_in_schema=False)
 router.include_router(assets.router)
 router.include_router(signing.router)
+router.include_router(overview.router)
+router.include_router(runs.router)
+router.include_router(letters.router)
+router.include_router(access.router)

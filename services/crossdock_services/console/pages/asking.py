@@ -1,0 +1,17 @@
+"""Reads what a page's address or form asks for."""
+
+from typing import Annotated
+
+from fastapi import Path, Query
+from starlette.datastructures import ImmutableMultiDict
+
+ROWS = 50
+LARGEST_ID = (1 << 63) - 1
+
+Start = Annotated[int | None, Query(ge=0, le=LARGEST_ID)]
+Id = Annotated[int, Path(ge=1, le=LARGEST_ID)]
+
+
+def filled(fields: ImmutableMultiDict[str, str], *names: str) -> dict[str, str]:
+    """A browser also sends the fields that were left empty."""
+    return {name: text for name in names if (text := fields.get(name, "").strip())}

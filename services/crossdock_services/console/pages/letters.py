@@ -1,0 +1,148 @@
+"""Dead letters: by cause, those of one cause, and one; replaying and discarding them."""
+
+from dataclasses import replace
+from typing import Annotated, Self, get_args
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+from starlette.datastructures import ImmutableMultiDict
+
+from crossdock import limits
+from crossdock.broker.triggers import LetterId
+from crossdock.checking import parse
+from crossdock.config.files import parse_json
+from crossdock.errors import Category, ConflictError, UsageError
+from crossdock.models import Model
+from crossdock.operations import deadletters, overview
+from crossdock.runs.reports import LetterStatus
+from crossdock.runs.site import Site
+from crossdock.stages import STAGES, Stage
+from crossdock.store.letterbox import Search
+from crossdock_services.console.callers import Form, Operator, TheSite, Viewer
+from crossdock_services.console.pages.asking import ROWS, Id, Start, filled
+from crossdock_services.console.pages.rendering import redirect, render
+from crossdock_services.console.pages.runs import start_run
+from crossdock_services.console.pages.wording import counted, url
+
+FILTERS = ("job", "mapping", "cause", "stage", "category", "match")
+
+router = APIRouter(prefix="/dead-letters")
+
+
+class Choice(Model):
+    job: str | None = None
+    mapping: str | None = None
+    cause: str | None = None
+    stage: Stage | None = None
+    category: Category | None = None
+    match: str | None = None
+    status: LetterStatus = "pending"
+    ids: Annotated[list[LetterId], Field(max_length=ROWS)] | None = None
+    shown: int | None = None
+    """How many letters the page said that there are."""
+
+    @classmethod
+    def to_show(cls, request: Request) -> Self:
+        return parse(cls, filled(request.query_params, *FILTERS, "status"))
+
+    @classmethod
+    def to_act_on(cls, form: ImmutableMultiDict[str, str]) -> Self:
+        """A form in which nothing is ticked must not mean all of them."""
+        choice = parse(cls, {**filled(form, *FILTERS, "shown"), "ids": form.getlist("id") or None})
+        if not (choice.ids or choice.cause or (choice.job and form.get("all"))):
+            raise UsageError("No dead letter is ticked. Tick some, and try again.")
+        return choice
+
+    @property
+    def search(self) -> Search:
+        return Search(**self.model_dump(exclude={"job", "shown"}))
+
+    @property
+    def filters(self) -> dict[str, str]:
+        return self.model_dump(include=set(FILTERS), exclude_none=True)
+
+
+@router.get("")
+async def groups(request: Request, site: TheSite, _: Viewer, start: Start = None) -> Response:
+    choice = Choice.to_show(request)
+    found = await deadletters.groups_page(site, choice.job, choice.search, start, ROWS)
+    options = {"stages": STAGES, "categories": get_args(Category), "statuses": get_args(LetterStatus)}
+    jobs = await overview.job_names(site)
+    return render(request, "letter_groups.html", 200, choice=choice, groups=found, jobs=jobs, **options)
+
+
+@router.get("/group")
+async def group(request: Request, site: TheSite, _: Viewer, start: Start = None) -> Response:
+    choice = Choice.to_show(request)
+    return render(
+        request,
+        "letter_group.html",
+        choice=choice,
+        letters=await deadletters.letters_page(site, choice.job, choice.search, start, ROWS),
+        count=await deadletters.count_letters(site, choice.job, choice.search),
+        doubts=await _doubts(site, choice),
+    )
+
+
+@router.get("/{id}")
+async def letter(request: Request, site: TheSite, _: Viewer, id: Id) -> Response:
+    return render(request, "letter.html", letter=await deadletters.show_letter(site, id), typed=None, problem=None)
+
+
+@router.post("/replay")
+async def replay(request: Request, site: TheSite, _: Operator, form: Form) -> Response:
+    choice = Choice.to_act_on(form)
+    count = await _pending(site, choice)
+    # To pick letters by id or by text is to vouch that those in doubt did not arrive.
+    if (choice.ids or choice.match) and not form.get("vouch") and (doubts := await _doubts(site, choice)):
+        return render(request, "letter_word.html", 409, deed="replay", choice=choice, count=count, doubts=doubts)
+    asked = choice.model_dump(include={"job", "cause", "stage", "category", "match"})
+    asked |= {"mode": "replay", "deadLetters": choice.ids, "mappings": choice.mapping and [choice.mapping]}
+    return await start_run(site, asked, choice.ids[0] if choice.ids and len(choice.ids) == 1 else None)
+
+
+@router.post("/discard")
+async def discard(request: Request, site: TheSite, _: Operator, form: Form) -> Response:
+    choice = Choice.to_act_on(form)
+    count, doubts = await _pending(site, choice), await _doubts(site, choice)
+    if (doubts and not form.get("vouch")) or (choice.shown is not None and count > choice.shown):
+        return render(request, "letter_word.html", 409, deed="discard", choice=choice, count=count, doubts=doubts)
+    count = await deadletters.discard(site, choice.job, choice.search)
+    return redirect(url("/dead-letters", job=choice.job), f"Discarded {counted(count, 'dead letter')}.")
+
+
+@router.post("/{id}/edit")
+async def edit(request: Request, site: TheSite, _: Operator, id: Id, form: Form) -> Response:
+    found, typed = await deadletters.show_letter(site, id), form.get("raw", "")
+    try:
+        if found.kind != "record":
+            raise UsageError("This dead letter has no record to edit.")
+        if found.in_doubt and not form.get("vouch"):
+            raise UsageError("This record may have arrived. Look at the target, and tick the box if it is not there.")
+        asked = {"job": found.job, "mode": "replay", "deadLetters": [id], "raw": _record(typed)}
+        await _pending(site, Choice(ids=[id]))
+        return await start_run(site, asked, id)
+    except UsageError as error:
+        return render(request, "letter.html", 422, letter=found, typed=typed, problem=limits.trim_reason(str(error)))
+
+
+def _record(typed: str) -> object:
+    if len(body := typed.encode()) > limits.RECORD_BYTES:
+        raise UsageError(limits.too_large(len(body)))
+    try:
+        record = parse_json(body, "it")
+    except ValueError as error:
+        raise UsageError(f"The record cannot be used: {error}") from None
+    if not isinstance(record, dict):
+        raise UsageError("The record must be one JSON object, written in { }.")
+    return record
+
+
+async def _pending(site: Site, choice: Choice) -> int:
+    if not (count := await deadletters.count_letters(site, choice.job, choice.search)):
+        raise ConflictError("None of these dead letters is pending any more. Load the page again.")
+    return count
+
+
+async def _doubts(site: Site, choice: Choice) -> int:
+    return await deadletters.count_letters(site, choice.job, replace(choice.search, in_doubt=True))

@@ -1,0 +1,99 @@
+"""How things stand, for all jobs and for one."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+
+from crossdock.errors import AwayError
+from crossdock.operations import cursors, deadletters, history, overview, scheduling, status
+from crossdock.operations.overview import JobState, Pipeline, Span
+from crossdock.runs.site import Site
+from crossdock.stages import STAGES
+from crossdock.store.letterbox import Search
+from crossdock_services.console.callers import Admin, Form, Operator, TheSite, Viewer
+from crossdock_services.console.pages import chart
+from crossdock_services.console.pages.rendering import own_path, redirect, render
+from crossdock_services.console.pages.wording import counted
+from crossdock_services.local.home import saved_endpoints
+
+BROKER_SECONDS = 2
+URGENCY = ("failing", "attention", "healthy", "new")
+LATEST_RUNS = 10
+
+router = APIRouter()
+
+
+async def _most_urgent_first(site: Site) -> list[JobState]:
+    jobs = await overview.job_states(site)
+    return sorted(jobs, key=lambda it: (0 if it.overdue else URGENCY.index(it.health), it.name))
+
+
+async def _pipeline(site: Site) -> Pipeline | None:
+    with suppress(AwayError, TimeoutError):
+        return await asyncio.wait_for(overview.pipeline(site), BROKER_SECONDS)
+    return None
+
+
+async def workers_by_stage(site: Site) -> dict[str, int]:
+    alive = Counter(each.stage for each in await status.live_workers(site))
+    return {stage: alive[stage] for stage in STAGES}
+
+
+@router.get("/")
+async def front(request: Request, site: TheSite, _: Viewer, span: Span = "day") -> Response:
+    jobs, pipeline = await asyncio.gather(_most_urgent_first(site), _pipeline(site))
+    endpoints = saved_endpoints(site.settings)
+    return render(
+        request,
+        "overview.html",
+        jobs=jobs,
+        pending=await deadletters.count_letters(site, None, Search()),
+        chart=chart.draw(span, await overview.records_over_time(site, span)),
+        pipeline=pipeline,
+        workers=await workers_by_stage(site),
+        management_url=endpoints and endpoints.management_url,
+    )
+
+
+@router.get("/jobs")
+async def jobs(request: Request, site: TheSite, _: Viewer) -> Response:
+    return render(request, "jobs.html", jobs=await _most_urgent_first(site))
+
+
+@router.get("/jobs/{name}")
+async def job(request: Request, site: TheSite, _: Viewer, name: str, span: Span = "day") -> Response:
+    return render(
+        request,
+        "job.html",
+        job=await overview.job_state(site, name),
+        cursors=await cursors.show_cursors(site, name),
+        runs=await history.runs_page(site, name, None, None, LATEST_RUNS),
+        chart=chart.draw(span, await overview.records_over_time(site, span, name)),
+    )
+
+
+@router.post("/jobs/{name}/pause")
+async def pause(site: TheSite, _: Operator, name: str, form: Form) -> Response:
+    await scheduling.pause(site, name)
+    return redirect(own_path(form.get("next", f"/jobs/{name}")), f"Paused the schedule and the webhooks of {name}.")
+
+
+@router.post("/jobs/{name}/resume")
+async def resume(site: TheSite, _: Operator, name: str, form: Form) -> Response:
+    started = (await scheduling.resume(site, name)).started
+    held = f" Started {counted(len(started), 'run')} for the webhooks that were held back." if started else ""
+    return redirect(own_path(form.get("next", f"/jobs/{name}")), f"Resumed {name}.{held}")
+
+
+@router.post("/jobs/{name}/cursors/{mapping}")
+async def set_cursor(site: TheSite, _: Admin, name: str, mapping: str, form: Form) -> Response:
+    await cursors.set_cursor(site, name, mapping, form.get("value", "").strip())
+    return redirect(f"/jobs/{name}", f"Moved the cursor of {mapping}.")
+
+
+@router.post("/jobs/{name}/cursors/{mapping}/reset")
+async def reset_cursor(site: TheSite, _: Admin, name: str, mapping: str) -> Response:
+    await cursors.reset_cursors(site, name, mapping)
+    return redirect(f"/jobs/{name}", f"Reset the cursor of {mapping}. Its next run reads from the start.")
