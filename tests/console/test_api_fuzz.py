@@ -15,7 +15,7 @@ from pathlib import Path
 from support.api import V1, exact, flawed_job, operations
 from support.console import Console
 from support.deployment import OUTSIDE
-from support.systems import goods
+from support.systems import eventually, goods
 
 EXAMPLES, SEED = os.environ.get("FUZZ_EXAMPLES", "6"), os.environ.get("FUZZ_SEED", "1")
 PHASES = "coverage,fuzzing,stateful" if "FUZZ_EXAMPLES" in os.environ else "fuzzing"
@@ -80,6 +80,8 @@ def fuzz(console, key, names, values, folder):
 
 def test_no_request_gets_a_server_error_or_a_reply_that_the_description_lacks(own, erp, drop, tmp_path_factory):
     own.start_all()
+    own.amqp.publish(b"\xff is no trigger")
+    eventually(own.letters)
     jobs = [flawed_job(own, erp, drop, 40), own.job(erp.profile, drop, goods(table="absent"), retry={"max": 0})]
     own.run(jobs[1], status=1)
     key = own.json("key", "create", "fuzzer", "--role", "admin")["key"]

@@ -26,8 +26,13 @@ class RoleRequest(Model):
     role: Role
 
 
-class AccountRequest(RoleRequest):
-    name: str
+class UserRequest(RoleRequest):
+    name: str = Field(json_schema_extra={"pattern": f"^{accounts.USER_NAME.pattern}$"})
+    """What they sign in with, such as an email address."""
+
+
+class KeyRequest(RoleRequest):
+    name: str = Field(json_schema_extra={"pattern": "^[A-Za-z0-9_-]{1,100}$"})
     """What the audit log shows."""
 
 
@@ -53,7 +58,7 @@ async def list_users(site: Site) -> list[UserReport]:
 
 
 @routes.post("/users", "admin", status=201, refuses=[409])
-async def create_user(site: Site, body: AccountRequest) -> SignInLink:
+async def create_user(site: Site, body: UserRequest) -> SignInLink:
     """Add a user, and give the link with which they sign in and choose a password."""
     return await make_link(site, (await accounts.create_user(site, body.name, body.role)).name)
 
@@ -85,7 +90,7 @@ async def list_keys(site: Site) -> list[KeyReport]:
 
 
 @routes.post("/keys", "admin", status=201, refuses=[409])
-async def create_key(site: Site, body: AccountRequest) -> NewKey:
+async def create_key(site: Site, body: KeyRequest) -> NewKey:
     """Make an API key. It is shown once."""
     return await accounts.create_key(site, body.name, body.role)
 
