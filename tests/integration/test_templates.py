@@ -167,9 +167,9 @@ def test_saps_stock_reaches_both_shops_under_throttling_and_the_second_run_sends
         assert len(woo.calls) > 3
         assert shopify.variant("not in SAP")
 
-        calls = len(shopify.calls), len(woo.calls)
+        sent = len(shopify.performed), len(woo.writes())
         assert run_both() == [{"read": 30, "unchanged": 30}] * 2
-        assert (len(shopify.calls), len(woo.calls)) == calls
+        assert (len(shopify.performed), len(woo.writes())) == sent
 
         sap.books.get("Items", "S-7")["ItemWarehouseInfoCollection"][0]["InStock"] = 100
         assert [each["updated"] for each in run_both()] == [1, 1]
