@@ -1,5 +1,6 @@
 """The words of notifications."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ from crossdock.store.schedules import Stall
 
 LONGEST_QUOTE = 500
 LISTED_FILES = 10
+MENTION = re.compile(r"@|<(?=!|users/)")
 
 ENDINGS = {"success": "succeeded", "partial": "partly failed", "failed": "failed", "cancelled": "was cancelled"}
 STALLS = {
@@ -69,6 +71,6 @@ def _moment(moment: datetime) -> str:
 
 
 def _quoted(text: str) -> str:
-    """On one line, and with an invisible space after each @, so that a record cannot mention anyone."""
+    """On one line, and with an invisible space in what starts a mention, so that a record cannot call anyone."""
     line = " ".join("".join(it if it.isprintable() else " " for it in text[:LONGEST_QUOTE]).split())
-    return line.replace("@", "@\u200b") + "…" * (len(text) > LONGEST_QUOTE)
+    return MENTION.sub("\\g<0>\u200b", line) + "…" * (len(text) > LONGEST_QUOTE)
