@@ -2,6 +2,7 @@
 
 A fuzzed profile or job can name any address and folder, so nothing may act on one. The routes that set work going are
 fuzzed while the configuration is the test's own, and those that store configuration once the workers have stopped.
+The connection test takes a profile and connects at once, so it is left out.
 """
 
 import json
@@ -31,16 +32,17 @@ WITHOUT_CHORES = [
 ]
 
 OPERATING = {"Overview", "Runs", "Dead letters", "Cursors and records", "Access"}
-CONNECTING = re.compile(r".*\b(test|preview)\b.*")
-STORING = re.compile(r"(GET|PUT|DELETE) .*|POST .*/(configuration|apply|validate|rename|restore)")
+PREVIEWING = f"POST {V1}/mappings/{{name}}/preview"
+TAKES_AN_ADDRESS = f"POST {V1}/profiles/{{name}}/test"
+STORING = re.compile(r"(GET|PUT|DELETE) .*|POST .*/(apply|validate|rename|revert)")
 
 
 def sorted_by_reach(description):
     operating, storing = [], []
     for verb, path, operation in operations(description):
-        if CONNECTING.fullmatch(name := f"{verb} {path}"):
+        if (name := f"{verb} {path}") == TAKES_AN_ADDRESS:
             continue
-        if operation["tags"][0] in OPERATING or (verb, operation["x-role"]) == ("GET", "viewer"):
+        if operation["tags"][0] in OPERATING or name == PREVIEWING or (verb, operation["x-role"]) == ("GET", "viewer"):
             operating.append(name)
         else:
             assert STORING.fullmatch(name), f"Say here whether {name} can connect to an address that it is given."
@@ -60,6 +62,8 @@ def real_values(console, admin, jobs):
         **dict.fromkeys(("query.key", "query.id", "body.keys[*]"), ("1", "2")),
         "path.correlationId": runs,
         "path.name": [jobs[0], f"{jobs[0]}-in", mappings[0], "someone"],
+        "path.number": [1],
+        "path.type": ["item", "order"],
         "body.value": ["2026-03-01", "17"],
     }
 
