@@ -1,10 +1,12 @@
 """The CROSSDOCK_* environment variables."""
 
+import os
 from pathlib import Path
+from typing import Annotated
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from crossdock import urls
 from crossdock.errors import UsageError
@@ -19,6 +21,8 @@ class Settings(BaseSettings):
     amqp_url: SecretStr | None = None
     home: Path = Field(default_factory=lambda: user_data_path("crossdock"))
     encryption_key: SecretStr | None = None
+    other_encryption_keys: SecretStr | None = None
+    file_folders: Annotated[tuple[Path, ...] | None, NoDecode] = None
     secrets_dir: Path = Path("/run/secrets")
     overdue_seconds: float = Field(default=60, gt=0)
     history_days: float = Field(default=30, gt=0)
@@ -31,6 +35,16 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
+
+    @field_validator("file_folders", mode="before")
+    @classmethod
+    def _listed(cls, folders: object) -> object:
+        if not isinstance(folders, str):
+            return folders
+        listed = [folder for folder in map(str.strip, folders.split(os.pathsep)) if folder]
+        if not listed or not all(folder.startswith("/") for folder in listed):
+            raise ValueError(f"write absolute paths with {os.pathsep} between them")
+        return listed
 
 
 def read_settings() -> Settings:

@@ -19,6 +19,9 @@ commands = typer.Typer()
 profiles = typer.Typer(help="Check a stored profile.")
 
 KindName = Annotated[str, typer.Argument(metavar="KIND", help="profile, mapping or job.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")]
+Keep = Annotated[bool, typer.Option("--keep-ledger", help="A target's new address is the same system.")]
+Forget = Annotated[bool, typer.Option("--forget-ledger", help="A target's new address is another system.")]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -46,9 +49,9 @@ def validate(paths: Paths, json: Json = False) -> None:
 @commands.command(rich_help_panel=PANEL)
 def apply(
     paths: Paths,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")] = False,
-    keep: Annotated[bool, typer.Option("--keep-ledger", help="A target's new address is the same system.")] = False,
-    forget: Annotated[bool, typer.Option("--forget-ledger", help="A target's new address is another system.")] = False,
+    dry_run: DryRun = False,
+    keep: Keep = False,
+    forget: Forget = False,
     json: Json = False,
 ) -> None:
     """Check configuration files, show what changes, and store all of it or none."""
@@ -59,10 +62,7 @@ def apply(
     from crossdock_services.cli.views import show_changes
     from crossdock_services.local.home import NotRunning
 
-    if keep and forget:
-        raise UsageError("--keep-ledger and --forget-ledger rule each other out. Give one.")
-    loaded = load(paths, os.environ)
-    choice: Choice = "keep" if keep else "forget" if forget else None
+    choice, loaded = ledger_choice(keep, forget), load(paths, os.environ)
     try:
         changes, warnings = connected(lambda site: configuring.apply(site, loaded, choice, dry_run=dry_run))
     except (NotRunning, AwayError):
@@ -96,7 +96,7 @@ def rename(
     from crossdock.operations import upkeep
     from crossdock_services.cli.session import connected
 
-    what = _kind(kind)
+    what = kind_of(kind)
     jobs = connected(lambda site: upkeep.rename(site, what, old, new))
     if json:
         return print_json({"kind": what, "name": new, "jobs": jobs})
@@ -112,13 +112,19 @@ def delete(
     from crossdock.operations import upkeep
     from crossdock_services.cli.session import connected
 
-    what = _kind(kind)
+    what = kind_of(kind)
     connected(lambda site: upkeep.delete(site, what, name))
     kept = "The ledger still knows what was delivered, should you apply it again."
     print_json({"kind": what, "name": name}) if json else show(f"Deleted the {what} {name}. {kept}")
 
 
-def _kind(word: str) -> "Kind":
+def ledger_choice(keep: bool, forget: bool) -> "Choice":
+    if keep and forget:
+        raise UsageError("--keep-ledger and --forget-ledger rule each other out. Give one.")
+    return "keep" if keep else "forget" if forget else None
+
+
+def kind_of(word: str) -> "Kind":
     from crossdock.config.models import KINDS
 
     for kind in KINDS:
@@ -130,11 +136,11 @@ def _kind(word: str) -> "Kind":
 @profiles.command("test")
 def probe(name: Annotated[str, typer.Argument(metavar="NAME", help="The profile's name.")], json: Json = False) -> None:
     """Check from this machine that the profile's system can be reached."""
-    from crossdock.operations import upkeep
+    from crossdock.operations import probing
     from crossdock_services.cli.session import connected
 
     try:
-        message = connected(lambda site: upkeep.probe(site, name))
+        message = connected(lambda site: probing.probe(site, name))
     except CrossdockError as error:
         if json:
             print_json({"profile": name, "ok": False, "message": str(error)})

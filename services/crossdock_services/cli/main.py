@@ -13,10 +13,12 @@ from crossdock_services.cli import (
     configuring,
     cursors,
     deadletters,
+    encryption,
     ledger,
     running,
     scheduling,
     stack,
+    versioning,
 )
 from crossdock_services.cli.terminal import complain, show
 
@@ -31,6 +33,7 @@ for commands in (
     stack.commands,
     authoring.commands,
     configuring.commands,
+    versioning.commands,
     running.commands,
     scheduling.commands,
     access.commands,
@@ -41,6 +44,7 @@ for name, group in GROUPS.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
 app.add_typer(scheduling.notifications, name="notify", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
+app.add_typer(encryption.commands, name="encryption", no_args_is_help=True, rich_help_panel=access.PANEL)
 for name, group in {"user": access.users, "key": access.keys}.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=access.PANEL)
 

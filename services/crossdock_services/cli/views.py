@@ -8,6 +8,7 @@ from rich.text import Text
 
 from crossdock import exactjson
 from crossdock.operations.configuring import Change
+from crossdock.operations.differences import Difference
 from crossdock.runs.reports import LetterReport, RunReport, WholeLetter
 from crossdock_services.cli.terminal import counted, facts, plain, pretty, show, state, table
 
@@ -126,10 +127,14 @@ def show_changes(changes: Sequence[Change]) -> None:
         word = state(change.change)
         word.align("left", len("unchanged"))
         show(Text.assemble(word, f"  {change.kind} ", plain(change.name, "bold")))
-        for each in change.differences:
-            show(plain(f"{'':11}  {each.path}: {_brief(each.before)} → {_brief(each.after)}"))
+        show_differences(change.differences, indent=13)
     if not changes:
         show("The files hold no profiles, mappings or jobs.")
+
+
+def show_differences(differences: Sequence[Difference], indent: int) -> None:
+    for each in differences:
+        show(plain(f"{'':{indent}}{each.path}: {_brief(each.before)} → {_brief(each.after)}"))
 
 
 def _brief(value: object) -> str:

@@ -102,7 +102,9 @@ def _environment(settings: Settings) -> dict[str, str]:
     return inherited | chosen
 
 
-def _text(value: SecretStr | Path | float) -> str:
+def _text(value: SecretStr | Path | float | tuple[Path, ...]) -> str:
+    if isinstance(value, tuple):
+        return os.pathsep.join(map(str, value))
     return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
 
 

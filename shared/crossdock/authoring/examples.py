@@ -33,11 +33,11 @@ class Verdict(msgspec.Struct, frozen=True):
 
 def run_examples(chosen: Chosen) -> Iterator[Verdict]:
     for position, example in enumerate(chosen.mapping.examples):
-        differences = list(_outcome_differences(example, _traced(chosen, example)))
+        differences = list(_outcome_differences(example, trace_example(chosen, example)))
         yield Verdict(chosen.name, position, example.name, not differences, differences)
 
 
-def _traced(chosen: Chosen, example: Example) -> Trace:
+def trace_example(chosen: Chosen, example: Example) -> Trace:
     """An example may leave out the key. One that it has is checked like any other."""
     key = [field for field in chosen.key if field in example.raw or key_part(example.raw, field) is not None]
     return trace(chosen.plan, key, as_source_record(example.raw, key))

@@ -7,15 +7,16 @@ from crossdock.authoring.selection import Chosen
 from crossdock.checking import parse
 from crossdock.config.credentials import with_secrets
 from crossdock.config.models import Entry
-from crossdock.connectors.context import LocalContext
+from crossdock.connectors.context import Context, LocalContext
+from crossdock.connectors.protocols import Connector
 from crossdock.connectors.reading import Floor, Reader, SourceRecord
 from crossdock.connectors.registry import find_connector
+from crossdock.connectors.settings import Profile
 from crossdock.errors import ConfigurationError, Problem, UsageError
 
 
 async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) -> list[SourceRecord]:
     connector = find_connector(source.document["connector"])
-    assert connector.source
     try:
         profile = parse(connector.profile, with_secrets(source.document, secrets))
     except ConfigurationError as error:
@@ -26,9 +27,16 @@ async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) ->
             f'"{source.name}" logs in with a refresh token, which a preview could use up. Preview with --sample, or '
             "apply the job and use `crossdock run --dry-run`."
         )
+    return await read_first(chosen, connector, profile, LocalContext(profile), limit)
+
+
+async def read_first(
+    chosen: Chosen, connector: Connector, profile: Profile, context: Context, limit: int
+) -> list[SourceRecord]:
+    assert connector.source
     extraction = parse(connector.source.extraction, chosen.mapping.extraction)
     extraction = extraction.suited_to(chosen.plan.conventions, seeks_missing=False)
-    async with connector.source.open(profile, extraction, chosen.plan.source_paths, LocalContext(profile)) as reader:
+    async with connector.source.open(profile, extraction, chosen.plan.source_paths, context) as reader:
         return await first_records(reader, limit, _floor(reader, extraction.since))
 
 

@@ -21,9 +21,14 @@ FORM = 'A sample is a JSON array of source records, such as [{"id": 1}, {"id": 2
 def read_sample(path: Path) -> list[Record]:
     """Less strict than the reader of configuration, so that a record past a limit costs only itself."""
     try:
-        return _records(_parse(read_bytes(path, SAMPLE_BYTES)))
+        return parse_sample(read_bytes(path, SAMPLE_BYTES))
     except ValueError as error:
         raise ConfigurationError([Problem((), str(error), str(path))]) from None
+
+
+def parse_sample(data: bytes) -> list[Record]:
+    """Raises ValueError."""
+    return _records(_parse(data))
 
 
 def as_source_record(raw: Record, key: Sequence[str]) -> SourceRecord:

@@ -65,6 +65,11 @@ def for_job(loaded: Loaded, name: str, job_name: str) -> tuple[Chosen, Entry]:
     return chosen, profile
 
 
+def for_examples(loaded: Loaded, name: str, job_name: str | None) -> Chosen:
+    entry = as_run(loaded, name, job_name)
+    return _checked(loaded, entry, {*DELIVERY, *_connectors_keys(entry)})
+
+
 def with_examples(loaded: Loaded) -> list[Chosen]:
     """A file that cannot be read is an error here, because it may hold examples."""
     chosen, problems = [], [each for each in loaded.problems if _may_hide_a_mapping(each)]
@@ -126,7 +131,10 @@ def _checked(loaded: Loaded, entry: Entry, unneeded: Collection[Route], *others:
         for each in loaded.problems
         if each.path[:2] in places and each.path[2:3] not in unneeded and each.path[2:4] not in unneeded
     ]
-    if problems := check(entries, None, known).problems:
+    # A stored profile has passed its checks, and could not pass them again without its credentials.
+    passed = {key: each for key, each in entries.items() if each.kind == "profile" and not each.file}
+    given = {key: each for key, each in entries.items() if key not in passed}
+    if problems := check(given, passed, known, is_all=False).problems:
         raise ConfigurationError(problems)
     mapping = parse(Mapping, document)
     if "key" not in mapping.extraction:

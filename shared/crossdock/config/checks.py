@@ -26,12 +26,14 @@ class Findings:
     warnings: list[Problem] = field(default_factory=list)
 
 
-def check(given: Configuration, stored: Configuration | None, known: Sequence[Problem] = ()) -> Findings:
+def check(
+    given: Configuration, stored: Configuration | None, known: Sequence[Problem] = (), *, is_all: bool = True
+) -> Findings:
     """Checks what is given, and the stored jobs that use any of it, and adds to the problems already known.
 
-    Where `stored` is None the store is out of reach, and a job may name anything.
+    Where `stored` is None or not all of the store, a job may name anything.
     """
-    checker = _Checker({**(stored or {}), **given}, is_all=stored is not None)
+    checker = _Checker({**(stored or {}), **given}, is_all=is_all and stored is not None)
     for entry in given.values():
         if entry.kind == "profile":
             checker.profile(entry)
@@ -42,8 +44,8 @@ def check(given: Configuration, stored: Configuration | None, known: Sequence[Pr
     for entry in given.values():
         if entry.kind == "mapping" and entry.name not in checker.checked:
             checker.mapping(entry, None, None)
-    explained = {(each.file, each.path): each for each in known}
-    others = (each for each in checker.findings.problems if (each.file, each.path) not in explained)
+    explained = {(each.file, *map(str, each.path)) for each in known}
+    others = (each for each in checker.findings.problems if (each.file, *map(str, each.path)) not in explained)
     return Findings(list(dict.fromkeys([*known, *others])), checker.findings.warnings)
 
 

@@ -13,6 +13,12 @@ from crossdock.errors import ConfigurationError, Problem
 
 VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
+SENT = "(request)"
+NOT_FILLED = (
+    "has a ${VARIABLE}, which the server never fills. Write the value itself, *** to keep a stored credential, "
+    "or $${ for a plain ${."
+)
+
 Route = tuple[str | int, ...]
 
 
@@ -20,6 +26,8 @@ Route = tuple[str | int, ...]
 class Loaded:
     entries: Configuration = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    is_remote: bool = False
+    """It came over HTTP, from someone who may not have what this machine has."""
 
 
 def load(paths: Sequence[Path], environment: Mapping[str, str]) -> Loaded:
@@ -32,6 +40,26 @@ def load(paths: Sequence[Path], environment: Mapping[str, str]) -> Loaded:
             problems += error.problems
         loaded.problems += (replace(problem, file=str(path)) for problem in problems)
     return loaded
+
+
+def received(document: Any) -> Loaded:
+    """What a file would hold, sent over HTTP."""
+    entries: Configuration = {}
+    problems: list[Problem] = []
+    try:
+        _add(entries, _filled(document, (), None, problems), SENT, problems)
+    except ConfigurationError as error:
+        problems += error.problems
+    return Loaded(entries, [replace(problem, file=SENT) for problem in problems], is_remote=True)
+
+
+def escaped(value: Any) -> Any:
+    """As it must be written to be read as it is."""
+    if isinstance(value, dict):
+        return {escaped(key): escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(escaped, value))
+    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 def _add(entries: Configuration, document: Any, file: str, problems: list[Problem]) -> None:
@@ -47,10 +75,13 @@ def _add(entries: Configuration, document: Any, file: str, problems: list[Proble
     parse(File, document)
 
 
-def _filled(value: Any, route: Route, environment: Mapping[str, str], problems: list[Problem]) -> Any:
+def _filled(value: Any, route: Route, environment: Mapping[str, str] | None, problems: list[Problem]) -> Any:
     def fill(match: re.Match[str]) -> str:
         if match[0] == "$${":
             return "${"
+        if environment is None:
+            problems.extend([Problem(route, NOT_FILLED)] if match[1] else [])
+            return match[0]
         if not match[1]:
             problems.append(Problem(route, "${ starts a variable, written ${NAME}. For the text itself, write $${."))
         elif match[1] not in environment:

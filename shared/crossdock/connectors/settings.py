@@ -15,6 +15,7 @@ from crossdock.mapping.spec import Fields
 from crossdock.models import Model
 
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+SEVERAL_LINES = Field(json_schema_extra={"contentMediaType": "text/plain"})
 Names = Annotated[
     list[Text],
     Field(min_length=1),
@@ -48,6 +49,8 @@ class Profile(Model):
 
     address_keys: ClassVar[tuple[str, ...]] = ()
     """The keys, as users write them, that say which system this is. Target ids are valid for that one only."""
+    harmless_keys: ClassVar[tuple[str, ...]] = ("maxConcurrent", "rateLimit", "webhookSecret")
+    """The dotted keys that have no say in where credentials go. Changing any other means entering them again."""
 
     connector: str
     """The kind of system."""
@@ -67,6 +70,20 @@ class Profile(Model):
     def spends_tokens(self) -> bool:
         """True where logging in may use up a credential, so that it must not be done without the store."""
         return False
+
+    @classmethod
+    def is_harmless(cls, key: str) -> bool:
+        """A class adds to the `harmless_keys` of those that it extends."""
+        listed = (each for base in cls.__mro__ for each in vars(base).get("harmless_keys", ()))
+        return any(f"{key}.".startswith(f"{each}.") for each in listed)
+
+    def local_paths(self) -> Iterable[tuple[str, str]]:
+        """Each key that names a file or a folder on the workers' machine, and that path."""
+        return []
+
+    def borrowings(self) -> Iterable[Problem]:
+        """Where it would log in with what the workers' machine has. That cannot be set up over HTTP."""
+        return []
 
     def warnings(self) -> Iterable[str]:
         return []

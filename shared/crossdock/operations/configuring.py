@@ -1,28 +1,22 @@
 """Stores configuration: all of it, or none."""
 
-from collections.abc import Iterator
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
-from crossdock import exactjson
-from crossdock.config.checks import check
-from crossdock.config.credentials import HIDDEN, split_credentials
+from crossdock.config.credentials import split_credentials
 from crossdock.config.loading import Loaded
-from crossdock.config.models import KINDS, Document, Entry, Kind
-from crossdock.errors import ConfigurationError, PermanentError, Problem
+from crossdock.config.models import Entry, Kind
+from crossdock.errors import ConfigurationError, Problem
 from crossdock.keys import key_fields
-from crossdock.operations import addresses
+from crossdock.operations import addresses, differences, versioning, vetting
 from crossdock.operations.addresses import Choice
+from crossdock.operations.differences import Difference
+from crossdock.operations.vetting import Draft
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
-from crossdock.store import configuration, ledger, locks
+from crossdock.store import configuration, ledger, locks, versions
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
-
-
-class Difference(Report, frozen=True):
-    path: str
-    before: Any
-    after: Any
 
 
 class Change(Report, frozen=True):
@@ -30,6 +24,9 @@ class Change(Report, frozen=True):
     name: str
     change: Literal["created", "updated", "unchanged"]
     differences: list[Difference]
+    version: int
+    """The one that it has after this."""
+    warnings: list[str]
 
 
 async def apply(
@@ -38,25 +35,48 @@ async def apply(
     """Gives what changes, and warnings."""
     async with site.store.transaction() as db:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
-        findings = check(loaded.entries, await configuration.everything(db), loaded.problems)
-        if findings.problems:
-            raise ConfigurationError(findings.problems)
-        stored = {(kind, each.name): each for kind in KINDS for each in await configuration.each(db, kind)}
-        changes = []
-        for entry in sorted(loaded.entries.values(), key=lambda each: KINDS.index(each.kind)):
-            document, credentials = split_credentials(entry.document, entry.kind)
-            changes.append(_change(site, entry, document, credentials, stored.get((entry.kind, entry.name))))
-            if old := stored.get((entry.kind, entry.name)):
-                findings.warnings += await _consequences(db, entry, old)
-            if entry.kind == "profile":
-                findings.problems += await addresses.guard(db, entry, choice, dry_run=dry_run)
-            if changes[-1].change != "unchanged" and not dry_run:
-                await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
-                if entry.kind == "profile":
-                    await configuration.save_address(db, entry.name, addresses.of(entry.document))
-        if findings.problems:
-            raise ConfigurationError(findings.problems)
+        return await apply_within(site, db, loaded, choice, dry_run=dry_run)
+
+
+async def apply_within(
+    site: Site, db: Db, loaded: Loaded, choice: Choice, *, dry_run: bool, is_revert: bool = False
+) -> tuple[list[Change], list[Problem]]:
+    """The caller holds the configuration's lock, in a transaction that an error rolls back."""
+    drafts, findings = await vetting.vet(site, loaded, await vetting.shelf(db))
+    if findings.problems:
+        raise ConfigurationError(findings.problems)
+    changes = []
+    for draft in drafts:
+        if draft.stored:
+            findings.warnings += await _consequences(db, draft.entry, draft.stored)
+        if draft.entry.kind == "profile":
+            terms = {"is_remote": loaded.is_remote, "dry_run": dry_run}
+            findings.problems += await addresses.guard(db, draft.entry, choice, **terms)
+            findings.warnings += await addresses.leave_tokens(db, draft, **terms)
+        changes.append(change := await _change(db, draft, findings.warnings))
+        if change.change != "unchanged" and not dry_run:
+            await _store(site, db, draft.entry, change, is_revert)
+    if findings.problems:
+        raise ConfigurationError(findings.problems)
     return changes, findings.warnings
+
+
+async def _change(db: Db, draft: Draft, warnings: list[Problem]) -> Change:
+    kind, name, last = draft.entry.kind, draft.entry.name, await versions.last(db, draft.entry.kind, draft.entry.name)
+    own = [str(replace(it, path=it.path[2:], file="")) for it in warnings if it.path[:2] == (f"{kind}s", name)]
+    if not draft.stored:
+        return Change(kind, name, "created", [], last + 1, own)
+    found = differences.from_stored(kind, draft.stored.document, draft.credentials, draft.entry.document)
+    return Change(kind, name, "updated" if found else "unchanged", found, last + bool(found), own)
+
+
+async def _store(site: Site, db: Db, entry: Entry, change: Change, is_revert: bool) -> None:
+    document, credentials = split_credentials(entry.document, entry.kind)
+    await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
+    if entry.kind == "profile":
+        await configuration.save_address(db, entry.name, addresses.of(entry.document))
+    action: versioning.Action = "revert" if is_revert else "create" if change.change == "created" else "change"
+    await versioning.record(db, entry.kind, entry.name, action, document, change.differences)
 
 
 async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
@@ -81,38 +101,3 @@ async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
                 "`crossdock ledger forget` before the next run, or updates will reach the wrong ones."
             )
     return [Problem(("mappings", entry.name, *path), text, entry.file) for path, text in warnings.items()]
-
-
-def _change(site: Site, entry: Entry, document: Document, credentials: Document, stored: Stored | None) -> Change:
-    if not stored:
-        return Change(entry.kind, entry.name, "created", [])
-    earlier = _credentials(site, stored)
-    differences = list(_differences(stored.document, document, "", ordered=False))
-    shown = tuple(f"{each.path}." for each in differences)
-    changed = (path for path in credentials if earlier.get(path) != credentials[path])
-    differences += (Difference(path, HIDDEN, HIDDEN) for path in changed if not f"{path}.".startswith(shown))
-    return Change(entry.kind, entry.name, "updated" if differences else "unchanged", differences)
-
-
-def _credentials(site: Site, stored: Stored) -> Document:
-    try:
-        return site.vault.open(stored.credentials, stored.name)
-    except PermanentError:  # Applying a profile again is how one recovers from a lost key.
-        return {}
-
-
-def _differences(before: Any, after: Any, path: str, *, ordered: bool) -> Iterator[Difference]:
-    """The order of keys counts only where it is the order of a file's columns."""
-    if not isinstance(before, dict) or not isinstance(after, dict):
-        if exactjson.encode(before) != exactjson.encode(after):
-            yield Difference(path, before, after)
-        return
-    for key in {**before, **after}:
-        below = f"{path}.{key}" if path else key
-        if (key in before) != (key in after):
-            yield Difference(below, before.get(key), after.get(key))
-        else:
-            yield from _differences(before[key], after[key], below, ordered=ordered or key in ("fields", "columns"))
-    orders = [key for key in before if key in after], [key for key in after if key in before]
-    if ordered and orders[0] != orders[1]:
-        yield Difference(f"{path} (order)", *orders)

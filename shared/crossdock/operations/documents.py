@@ -1,22 +1,28 @@
 """The stored profiles, mappings and jobs, as anyone may see them."""
 
+from crossdock.config.loading import escaped
 from crossdock.config.models import Document, Kind
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
-from crossdock.store import configuration
+from crossdock.store import configuration, versions
 
 
 class NamedDocument(Report, frozen=True):
     name: str
     document: Document
     """As in a configuration file, with `***` in the place of each credential."""
+    version: int
+    """Send it with a change, which is then refused if another came first."""
 
 
 async def list_documents(site: Site, kind: Kind) -> list[NamedDocument]:
-    async with site.store.connection() as db:
-        return [NamedDocument(it.name, it.document) for it in await configuration.each(db, kind)]
+    async with site.store.connection() as db, db.transaction(isolation="repeatable_read"):
+        numbers = {row["name"]: row["number"] for row in await versions.latest(db, kind)}
+        stored = await configuration.each(db, kind)
+    return [NamedDocument(it.name, escaped(it.document), numbers.get(it.name, 0)) for it in stored]
 
 
 async def show_document(site: Site, kind: Kind, name: str) -> NamedDocument:
-    async with site.store.connection() as db:
-        return NamedDocument(name, (await configuration.find(db, kind, name)).document)
+    async with site.store.connection() as db, db.transaction(isolation="repeatable_read"):
+        stored = await configuration.find(db, kind, name)
+        return NamedDocument(name, escaped(stored.document), await versions.last(db, kind, name))

@@ -1,28 +1,32 @@
-"""Living with stored configuration: exporting, renaming, deleting and testing it."""
+"""Living with stored configuration: exporting, renaming and deleting it."""
 
 import re
+from copy import deepcopy
 from functools import reduce
 from operator import getitem
 from typing import Any
 
 from crossdock.config.credentials import replace_credentials
+from crossdock.config.loading import escaped
 from crossdock.config.models import KINDS, NAME_RULE, Document, Kind, is_name
-from crossdock.errors import UsageError
+from crossdock.errors import ConflictError, UsageError
 from crossdock.mapping.plan import FaultyMapping, compile_plan
-from crossdock.runs import systems
-from crossdock.runs.gate import Gate
+from crossdock.operations import differences, versioning
+from crossdock.operations.differences import Difference
 from crossdock.runs.site import Site
-from crossdock.store import configuration, letterbox, locks, runs
+from crossdock.store import configuration, letterbox, locks, runs, versions
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
 
 
-async def export(site: Site) -> Document:
-    """A file that `apply` takes. Each stored credential is a ${VARIABLE} in it."""
+async def export(site: Site, *, with_variables: bool = True) -> Document:
+    """A file that `apply` takes. Each stored credential is a ${VARIABLE} in it, or else ***."""
     async with site.store.transaction() as db:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
         stored = {kind: await configuration.each(db, kind) for kind in KINDS}
+    if not with_variables:
+        return {f"{kind}s": {it.name: escaped(it.document) for it in each} for kind, each in stored.items()}
     variables: set[str] = set()
     return {f"{kind}s": {it.name: _exported(kind, it, variables) for it in each} for kind, each in stored.items()}
 
@@ -35,16 +39,8 @@ def _exported(kind: Kind, stored: Stored, taken: set[str]) -> Document:
         taken.add(name)
         return f"${{{name}}}"
 
-    document: Document = _escaped(stored.document)
+    document: Document = escaped(stored.document)
     return replace_credentials(document, variable, kind)
-
-
-def _escaped(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_escaped(key): _escaped(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(_escaped, value))
-    return value.replace("${", "$${") if isinstance(value, str) else value
 
 
 async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
@@ -55,19 +51,20 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
         stored = await configuration.find(db, kind, old)
         if any(each.name == new for each in await configuration.each(db, kind)):
-            raise UsageError(f'There is a {kind} "{new}" already. Choose another name, or delete that one first.')
+            raise ConflictError(f'There is a {kind} "{new}" already. Choose another name, or delete that one first.')
         await configuration.rename(db, kind, stored.id, new)
+        await versions.rename(db, kind, old, new)
+        await versioning.record(db, kind, new, "rename", stored.document, [Difference(versioning.NAME, old, new)])
         users = await _jobs_using(db, kind, old)
         for job in users:
-            document = job.document | _renamed(job.document, kind, old, new)
-            await configuration.save(db, "job", job.name, document, job.credentials)
+            await _follow(db, "job", job, job.document | _renamed(job.document, kind, old, new))
         for mapping in await configuration.each(db, "mapping") if kind == "mapping" else ():
             await _rename_references(db, mapping, old, new)
     return [job.name for job in users]
 
 
 async def _rename_references(db: Db, mapping: Stored, old: str, new: str) -> None:
-    blocks: Any = mapping.document
+    blocks: Any = deepcopy(mapping.document)
     try:
         found = compile_plan(blocks["entityType"], blocks.get("normalization"), blocks.get("transformation")).references
     except FaultyMapping as fault:  # It is whole only with its connectors' defaults.
@@ -76,7 +73,12 @@ async def _rename_references(db: Db, mapping: Stored, old: str, new: str) -> Non
     for *parents, key in places:
         reduce(getitem, parents, blocks)[key] = new
     if places:
-        await configuration.save(db, "mapping", mapping.name, blocks)
+        await _follow(db, "mapping", mapping, blocks)
+
+
+async def _follow(db: Db, kind: Kind, stored: Stored, document: Document) -> None:
+    await configuration.save(db, kind, stored.name, document, stored.credentials)
+    await versioning.record(db, kind, stored.name, "change", document, differences.between(stored.document, document))
 
 
 def _renamed(job: Document, kind: Kind, old: str, new: str) -> Document:
@@ -96,18 +98,12 @@ async def delete(site: Site, kind: Kind, name: str) -> None:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
         stored, subject = await configuration.find(db, kind, name), f'The {kind} "{name}"'
         if users := [job.name for job in await _jobs_using(db, kind, name)]:
-            raise UsageError(f"{subject} is used by {', '.join(users)}. Change or delete those jobs first.")
+            raise ConflictError(f"{subject} is used by {', '.join(users)}. Change or delete those jobs first.")
         if run := await runs.unfinished_using(db, kind, stored.id):
-            raise UsageError(f"{subject} is used by a run. Wait for it, or use `crossdock runs cancel {run}`.")
+            raise ConflictError(f"{subject} is used by a run. Wait for it, or use `crossdock runs cancel {run}`.")
         if kind == "job" and await letterbox.count(db, Search(stored.id)):
-            raise UsageError(f"{subject} has dead letters. Replay them, or use `crossdock dlq discard {name}`.")
+            raise ConflictError(f"{subject} has dead letters. Replay them, or use `crossdock dlq discard {name}`.")
         if kind == "mapping" and await letterbox.pending_of_mapping(db, stored.id):
-            raise UsageError(f"{subject} has dead letters. Replay or discard them: see `crossdock dlq list`.")
+            raise ConflictError(f"{subject} has dead letters. Replay or discard them: see `crossdock dlq list`.")
         await configuration.delete(db, kind, stored.id)
-
-
-async def probe(site: Site, name: str) -> str:
-    """Says what answered, or raises why nothing did."""
-    async with site.store.connection() as db:
-        connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", name))
-        return await connector.probe(profile, Gate(site, db, stored.id, profile))
+        await versioning.record(db, kind, name, "delete", None, [])

@@ -9,7 +9,7 @@ from datetime import timedelta
 from crossdock.broker.handling import ForeignMessage
 from crossdock.broker.messages import StepMessage
 from crossdock.broker.publisher import Broker
-from crossdock.config.credentials import Vault
+from crossdock.config.vault import Vault
 from crossdock.runs.step import Step
 from crossdock.settings import Settings
 from crossdock.store import steps

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from crossdock.checking import parse
+from crossdock.config import folders
 from crossdock.config.credentials import with_credentials, with_secrets
 from crossdock.connectors.context import Context
 from crossdock.connectors.filing import AppendTarget
@@ -89,9 +90,21 @@ async def writing(site: Site, db: Db, step: Step) -> Writing:
     if isinstance(side, FileTarget):
         policy = Policy.for_file(step, execution, is_export=not await _reads_changes(db, step))
         pickup = side.pickup.seconds(profile) if side.pickup else None
-        return FileWriting(step.target_id, profile, policy, side.make(profile, execution, delivery), pickup)
+        return FileWriting(
+            step.target_id, profile, policy, _confined(site, side.make(profile, execution, delivery)), pickup
+        )
     sink = partial(side.open, profile, execution, delivery)
     return SinkWriting(step.target_id, profile, Policy.for_sink(step, execution), sink)
+
+
+def _confined(site: Site, target: AppendTarget) -> AppendTarget:
+    """A link inside an allowed folder may lead out of it."""
+    allowed = site.settings.file_folders
+    if not target.is_remote and target.file.startswith("/") and not folders.is_allowed(target.file, allowed):
+        raise PermanentError(
+            f"A link leads to {target.file}, which is outside CROSSDOCK_FILE_FOLDERS. Remove the link."
+        )
+    return target
 
 
 async def _reads_changes(db: Db, step: Step) -> bool:
@@ -106,6 +119,9 @@ def unlock(site: Site, stored: Stored) -> tuple[Connector, Profile]:
     document = with_secrets(stored.document, site.settings.secrets_dir)
     try:
         credentials = site.vault.open(stored.credentials, stored.name)
-        return connector, parse(connector.profile, with_credentials(document, credentials))
+        profile = parse(connector.profile, with_credentials(document, credentials))
+        if problems := folders.outside(profile, site.settings.file_folders):
+            raise ConfigurationError(problems)
+        return connector, profile
     except ConfigurationError as error:
         raise ConfigurationError(each.under("profiles", stored.name) for each in error.problems) from None

@@ -5,7 +5,16 @@ from functools import cache
 from fastapi import Response
 
 from crossdock import exactjson
-from crossdock_services.console.api import access, deadletters, documents, overview, records, runs
+from crossdock_services.console.api import (
+    access,
+    authoring,
+    configuring,
+    deadletters,
+    documents,
+    overview,
+    records,
+    runs,
+)
 from crossdock_services.console.api.description import describe
 from crossdock_services.console.api.routes import router_of
 
@@ -16,6 +25,8 @@ TOPICS = [
     records.routes,
     documents.routes,
     access.routes,
+    configuring.routes,
+    authoring.routes,
 ]
 ROUTES = [route for topic in TOPICS for route in topic.each]
 

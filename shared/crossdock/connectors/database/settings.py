@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from crossdock import urls
+from crossdock.connectors.database import reach
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Profile, Text, Writeback
 from crossdock.errors import Problem
 from crossdock.mapping import paths
@@ -46,6 +47,12 @@ class SqlProfile(Profile):
     @property
     def system(self) -> str:
         return next(system for start, system in SYSTEMS.items() if self.url.get_secret_value().startswith(start))
+
+    def local_paths(self) -> Iterable[tuple[str, str]]:
+        return [("url", path) for path in reach.local_paths(self.url.get_secret_value())]
+
+    def borrowings(self) -> Iterable[Problem]:
+        return [Problem(("url",), flaw) for flaw in reach.borrowings(self.url.get_secret_value(), self.system)]
 
     def warnings(self) -> Iterable[str]:
         if self.system == "sqlite" and not self.url.get_secret_value().startswith("sqlite:////"):

@@ -34,6 +34,8 @@ XmlName = Annotated[str, AfterValidator(_valid_name)]
 
 
 class FlatFileProfile(Profile):
+    harmless_keys = ("sftp.password", "sftp.privateKey", "sftp.timeout")
+
     input_directory: Text | None = None
     """An absolute path, which makes the profile a source. Its files are only read, never moved or changed."""
     output_directory: Text | None = None
@@ -109,6 +111,14 @@ class FlatFileProfile(Profile):
         if role == "source":
             return None if self.input_directory else "inputDirectory"
         return None if self.output_directory else "outputDirectory"
+
+    @classmethod
+    def is_harmless(cls, key: str) -> bool:
+        return not key.startswith("sftp") or super().is_harmless(key)
+
+    def local_paths(self) -> Iterator[tuple[str, str]]:
+        directories = {"inputDirectory": self.input_directory, "outputDirectory": self.output_directory}
+        return ((key, path) for key, path in directories.items() if path and not self.sftp)
 
     def warnings(self) -> Iterator[str]:
         if self.sftp and not self.sftp.host_key.strip():

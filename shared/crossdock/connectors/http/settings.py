@@ -1,7 +1,8 @@
 """The configuration keys that profiles of HTTP APIs have in common."""
 
 import re
-from typing import Annotated, Any, get_args
+from collections.abc import Iterable
+from typing import Annotated, Any, ClassVar, get_args
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
@@ -54,6 +55,8 @@ OneLine = Annotated[SecretStr, AfterValidator(_one_line)]
 
 
 class WebProfile(Profile):
+    harmless_keys: ClassVar[tuple[str, ...]] = ("timeout",)
+
     timeout: float = Field(default=30, gt=0, le=600)
     """The most seconds for one request, from connecting to the last byte of its reply."""
     ca_file: Text | None = None
@@ -63,6 +66,9 @@ class WebProfile(Profile):
     def base(self) -> str:
         """The address that each request's path is added to."""
         raise NotImplementedError
+
+    def local_paths(self) -> Iterable[tuple[str, str]]:
+        return [("caFile", self.ca_file)] if self.ca_file else []
 
 
 class HttpProfile(WebProfile):

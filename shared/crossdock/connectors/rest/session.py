@@ -1,5 +1,6 @@
 """A rest profile, and the client that it describes."""
 
+import re
 from typing import Annotated
 
 from pydantic import field_validator
@@ -21,9 +22,14 @@ Auth = ApiKeyAuth | BearerAuth | BasicAuth | OAuth2Auth
 # Hiding these in messages would only garble them.
 PLAIN_HEADERS = ("accept", "accept-language", "content-type", "user-agent", "prefer")
 SHORTEST_SECRET_HEADER = 4
+LOGIN_KEYS = ("key", "token", "username", "password", "clientSecret", "refreshToken", "scope")
+# Proxies choose a server by headers such as Host, X-Forwarded-Host and X-Original-URL.
+ROUTING = re.compile("host|forward|ur[il]|proxy|rout|upstream|backend|target|destination|endpoint", re.IGNORECASE)
 
 
 class RestProfile(HttpProfile):
+    harmless_keys = ("testRequest", *(f"auth.{key}" for key in LOGIN_KEYS))
+
     auth: Annotated[Auth | None, by_type(Auth)] = None
     """How to log in. Its `type` is `apiKey`, `bearer`, `basic` or `oauth2`."""
     headers: dict[str, OneLine] = {}  # noqa: RUF012
@@ -34,6 +40,10 @@ class RestProfile(HttpProfile):
     @property
     def spends_tokens(self) -> bool:
         return bool(getattr(self.auth, "refresh_token", None))
+
+    @classmethod
+    def is_harmless(cls, key: str) -> bool:
+        return not ROUTING.search(key) if key.startswith("headers.") else super().is_harmless(key)
 
     @field_validator("headers")
     @classmethod

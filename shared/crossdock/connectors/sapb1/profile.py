@@ -9,10 +9,12 @@ from pydantic import Field, SecretStr, model_validator
 from crossdock.connectors.database.settings import DatabaseUrl, SqlProfile
 from crossdock.connectors.http.settings import BaseAddress, WebProfile
 from crossdock.connectors.settings import Text
+from crossdock.errors import Problem
 
 
 class SapProfile(WebProfile):
     address_keys = ("baseUrl", "companyDb")
+    harmless_keys = ("password",)
 
     base_url: BaseAddress | None = None
     """The Service Layer, such as https://sap.example.com:50000. It means /b1s/v2 unless it ends in /b1s/v1."""
@@ -45,6 +47,12 @@ class SapProfile(WebProfile):
     @property
     def database(self) -> SqlProfile | None:
         return SqlProfile.model_validate({"connector": "sql", "url": self.url}) if self.url else None
+
+    def local_paths(self) -> Iterable[tuple[str, str]]:
+        return [*super().local_paths(), *(self.database.local_paths() if self.database else ())]
+
+    def borrowings(self) -> Iterable[Problem]:
+        return self.database.borrowings() if self.database else []
 
     def warnings(self) -> Iterable[str]:
         return self.database.warnings() if self.database else []

@@ -17,6 +17,7 @@ _API_PATH = re.compile(r"(?<!/)/admin(/api(/(\d{4}-\d\d|unstable))?(/graphql\.js
 
 class ShopifyProfile(WebProfile):
     address_keys = ("shop", "baseUrl")
+    harmless_keys = ("accessToken", "clientSecret")
 
     shop: str
     """The shop's name, as in `acme`, `acme.myshopify.com` or that address as a URL."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from crossdock.connectors.http.settings import BaseAddress, OneLine, WebProfile
-from crossdock.connectors.settings import Extraction, Text
+from crossdock.connectors.settings import SEVERAL_LINES, Extraction, Text
 from crossdock.connectors.wix.resources import RESOURCES, Resource
 from crossdock.errors import Problem
 
@@ -39,6 +39,7 @@ Id = Annotated[str, AfterValidator(_id)]
 
 class WixProfile(WebProfile):
     address_keys = ("baseUrl", "siteId", "instanceId")
+    harmless_keys = ("apiKey", "clientSecret", "webhookKey")
 
     api_key: OneLine | None = None
     """An API key of the account. It needs `siteId`."""
@@ -50,7 +51,7 @@ class WixProfile(WebProfile):
     """The app's secret key."""
     instance_id: Id | None = None
     """The id of the app's installation on the site. Webhooks of any other start nothing."""
-    webhook_key: Annotated[SecretStr, AfterValidator(_public_key)] | None = None
+    webhook_key: Annotated[SecretStr, AfterValidator(_public_key), SEVERAL_LINES] | None = None
     """The app's public key, in PEM, by which its webhooks are verified."""
     base_url: BaseAddress = "https://www.wixapis.com"
     """Another address for Wix's API, such as that of a proxy or a test server."""

@@ -9,6 +9,8 @@ from crossdock.connectors.http.settings import BaseAddress, HttpProfile, OneLine
 
 
 class WooCommerceProfile(HttpProfile):
+    harmless_keys = ("consumerKey", "consumerSecret")
+
     base_url: BaseAddress
     """The site's address, such as https://shop.example, with or without /wp-json/wc/v3."""
     consumer_key: OneLine

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 import asyncpg
 
 from crossdock import urls
+from crossdock.connectors.database import reach
 from crossdock.connectors.database.failures import CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS, Failures
 from crossdock.connectors.database.postgresql.catalog import Connection
 from crossdock.connectors.database.settings import SqlProfile
@@ -38,8 +39,9 @@ async def snapshot(url: str) -> AsyncIterator[Connection]:
 async def connect(url: str, is_writing: bool = False) -> Connection:
     failures = Failures(urls.place(url), is_writing)
     try:
-        return await asyncpg.connect(
+        connection: Connection = await asyncpg.connect(
             url,
+            **reach.postgresql_defaults(url),
             timeout=CONNECT_SECONDS,
             command_timeout=WRITE_SECONDS + CONNECT_SECONDS if is_writing else READ_SECONDS,
             # A plan that was made for an empty table would go on scanning it while it fills.
@@ -53,6 +55,7 @@ async def connect(url: str, is_writing: bool = False) -> Connection:
         raise (failures.login if state.startswith(LOGIN) else failures.misaddressed)(str(error)) from None
     except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
         raise failures.not_connected(str(error)) from error
+    return connection
 
 
 async def probe(profile: SqlProfile) -> str:

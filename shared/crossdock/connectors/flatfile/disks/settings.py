@@ -4,11 +4,11 @@ import base64
 import hashlib
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from crossdock.connectors.settings import Text
+from crossdock.connectors.settings import SEVERAL_LINES, Text
 from crossdock.models import Model
 
 FINGERPRINT = re.compile(r"(?<!\S)(?i:SHA256):([A-Za-z0-9+/]{43})=?(?!\S)")
@@ -49,9 +49,9 @@ class Sftp(Model):
     """The account to log in as."""
     password: SecretStr | None = None
     """The account's password. Give this, `privateKey`, or both where the server asks for both."""
-    private_key: SecretStr | None = None
+    private_key: Annotated[SecretStr, SEVERAL_LINES] | None = None
     """The text of a private key without a passphrase, in OpenSSH or PEM format."""
-    host_key: str = ""
+    host_key: Annotated[str, SEVERAL_LINES] = ""
     """The server's public key, its line in known_hosts, or its SHA256 fingerprint. Several go on a line each."""
     timeout: float = Field(default=30, gt=0, le=120)
     """The seconds to wait for a login, and for each answer."""

@@ -8,11 +8,10 @@ from decimal import Decimal
 from itertools import count
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from sqlalchemy import URL
 
-from crossdock.connectors.database import failures
+from crossdock.connectors.database import failures, reach
 from crossdock.connectors.database.alchemy.dialects.base import Ask, Dialect, Term, Verdict
 from crossdock.connectors.database.alchemy.values import Undecodable
 from crossdock.connectors.database.columns import Column, Kind
@@ -44,7 +43,7 @@ class Sqlite(Dialect):
 
     def __init__(self, url: str) -> None:
         super().__init__(url)
-        self._path = Path(unquote(url.removeprefix("sqlite:///").partition("?")[0])).absolute()
+        self._path = Path(reach.sqlite_path(url)).absolute()
         self.place, self._copies = str(self._path), count()
 
     def address(self, is_writing: bool) -> tuple[URL, dict[str, Any]]:

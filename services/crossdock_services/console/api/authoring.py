@@ -1,0 +1,100 @@
+"""Help with writing configuration. Nothing here stores anything."""
+
+from typing import Annotated
+
+import msgspec
+from pydantic import Field
+
+from crossdock import limits
+from crossdock.authoring.schema import configuration_schema
+from crossdock.authoring.shipped import default_mapping
+from crossdock.config.loading import received
+from crossdock.config.models import Document, File
+from crossdock.errors import UsageError
+from crossdock.operations import editing, previewing, vetting
+from crossdock.runs.reports import Report
+from crossdock.runs.site import Site
+from crossdock.stages import Stage
+from crossdock_services.console.api.reading import Choice
+from crossdock_services.console.api.routes import Routes
+from crossdock_services.console.refusals import MOST_PROBLEMS
+
+USUAL_RECORDS, MOST_RECORDS = 10, 100
+
+routes = Routes("Writing mappings")
+
+
+class PreviewRequest(Choice):
+    document: Document | None = None
+    """A mapping to try in place of the stored one."""
+    sample: Annotated[list[Document], Field(max_length=MOST_RECORDS)] | None = None
+    """Source records."""
+    job: str | None = None
+    """The job whose connectors' defaults apply, and whose source is read unless there is a sample."""
+    limit: Annotated[int, Field(ge=1, le=MOST_RECORDS, strict=True)] | None = None
+    """At most this many records. From a job's source, 10 if not set."""
+
+
+class DefaultsQuery(Choice):
+    source: str | None = None
+    """A connector, such as sapb1."""
+    target: str | None = None
+    """A connector, such as shopify."""
+
+
+class FileProblem(Report, frozen=True):
+    file: str
+    """`(request)`, or `(stored)` for what is stored and would no longer fit."""
+    path: str
+    message: str
+
+
+class PreviewError(Report, frozen=True):
+    stage: Stage
+    message: str
+
+
+class Preview(Report, frozen=True):
+    key: str | None
+    raw: Document | None
+    canonical: Document | None
+    payload: Document | None
+    filtered: bool
+    error: PreviewError | None
+
+
+@routes.post("/validate", "admin")
+async def validate_file(site: Site, body: File) -> list[FileProblem]:
+    """List the problems of a configuration file. Its jobs may name what is stored."""
+    findings = await editing.validate(site, await vetting.aside(lambda: received(body.model_dump(by_alias=True))))
+    found = findings.problems[:MOST_PROBLEMS]
+    return [FileProblem(it.file, ".".join(map(str, it.path)), limits.trim_reason(it.message)) for it in found]
+
+
+@routes.post("/mappings/{name}/preview", "admin")
+async def preview_mapping(
+    site: Site, name: Annotated[str, Field(description="Its name.")], body: PreviewRequest
+) -> list[Preview]:
+    """Show what a mapping makes of records, stage by stage, and write nothing."""
+    trial = await previewing.trial(site, name, body.document, body.job)
+    if body.sample is not None:
+        traces = await trial.of_sample(body.sample[: body.limit])
+    elif body.job is not None:
+        traces = await trial.of_source(site, body.job, body.limit or USUAL_RECORDS)
+    else:
+        raise UsageError('Say where the records come from, with either "sample" or "job".')
+    return [msgspec.convert(each.as_json(), Preview) for each in traces]
+
+
+@routes.get("/defaults/{type}", "admin")
+async def show_defaults(
+    type: Annotated[str, Field(description="An entity type, such as item.")], query: DefaultsQuery
+) -> Document:
+    """Give the mapping that connectors ship for an entity type."""
+    return default_mapping(type, query.source, query.target)
+
+
+@routes.get("/schema", "admin")
+async def show_schema() -> Document:
+    """Give the JSON Schema of configuration files."""
+    return await vetting.aside(configuration_schema)

@@ -1,0 +1,55 @@
+"""What a database's url makes its driver take from the machine that it runs on."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+SQLITE = "sqlite:///"
+FILE_OPTION = re.compile(r"ssl_?(ca|capath|cert|key|rootcert|crl)|passfile|read_default_file|unix_socket")
+# With the last, a MySQL server may ask the driver for any file.
+UNBOUNDED = ("service", "read_default_group", "local_infile")
+BORROWING = ("passfile", "read_default_file", "unix_socket", *UNBOUNDED)
+
+
+def sqlite_path(url: str) -> str:
+    return unquote(url.removeprefix(SQLITE).partition("?")[0])
+
+
+def local_paths(url: str) -> list[str]:
+    if url.startswith(SQLITE):
+        return [sqlite_path(url)]
+    named = [value for name, value in _options(url) if FILE_OPTION.fullmatch(name)]
+    return named + _sockets(url) + ["/" for name, _ in _options(url) if name in UNBOUNDED]
+
+
+def borrowings(url: str, system: str) -> Iterator[str]:
+    if system == "sqlite":
+        return
+    parts, fix = (
+        urlsplit(url),
+        "Over HTTP, write it as scheme://user:password@host:port/name, or use `crossdock apply`.",
+    )
+    for name in dict.fromkeys(name for name, _ in _options(url) if name in BORROWING):
+        yield f'has the option "{name}", which lends it the server\'s own files or logins. {fix}'
+    if _sockets(url):
+        yield f"names a socket, where the server's own account may be let in. {fix}"
+    elif system == "postgresql" and not (parts.hostname and parts.username and parts.path.strip("/")):
+        yield f"lacks its user, host or database, and the server's own would be used. {fix}"
+
+
+def postgresql_defaults(url: str) -> dict[str, Any]:
+    """They keep the driver from PGPASSWORD, ~/.pgpass and PGPORT, which are meant for some other database."""
+    options = {name for name, _ in _options(url)}
+    has_password = urlsplit(url).password or options & {"password", "passfile", "service"}
+    return ({} if has_password else {"password": ""}) | ({} if options & {"port", "service"} else {"port": 5432})
+
+
+def _options(url: str) -> list[tuple[str, str]]:
+    """Drivers differ on whether a # ends the query."""
+    return [*parse_qsl(urlsplit(url).query), *(parse_qsl(url.partition("?")[2]) if "#" in url else ())]
+
+
+def _sockets(url: str) -> list[str]:
+    hosts = [unquote(urlsplit(url).netloc.rpartition("@")[2]), *(it for name, it in _options(url) if name == "host")]
+    return [host for listed in hosts for host in listed.split(",") if host.startswith("/")]

@@ -1,0 +1,46 @@
+"""Where two documents differ."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.config.credentials import HIDDEN, split_credentials
+from crossdock.config.models import Document, Kind
+from crossdock.runs.reports import Report
+
+
+class Difference(Report, frozen=True):
+    path: str
+    before: Any
+    after: Any
+
+
+def between(before: Document, after: Document) -> list[Difference]:
+    """Of documents without credentials."""
+    return list(_differences(before, after, "", ordered=False))
+
+
+def from_stored(kind: Kind, stored: Document, credentials: Document, whole: Document) -> list[Difference]:
+    """Of a credential it tells only that it has changed."""
+    document, new = split_credentials(whole, kind)
+    differences = between(stored, document)
+    shown = tuple(f"{each.path}." for each in differences)
+    changed = (path for path in new if credentials.get(path) != new[path] and not f"{path}.".startswith(shown))
+    return differences + [Difference(path, HIDDEN, HIDDEN) for path in changed]
+
+
+def _differences(before: Any, after: Any, path: str, *, ordered: bool) -> Iterator[Difference]:
+    """The order of keys counts only where it is the order of a file's columns."""
+    if not isinstance(before, dict) or not isinstance(after, dict):
+        if exactjson.encode(before) != exactjson.encode(after):
+            yield Difference(path, before, after)
+        return
+    for key in {**before, **after}:
+        below = f"{path}.{key}" if path else key
+        if (key in before) != (key in after):
+            yield Difference(below, before.get(key), after.get(key))
+        else:
+            yield from _differences(before[key], after[key], below, ordered=ordered or key in ("fields", "columns"))
+    orders = [key for key in before if key in after], [key for key in after if key in before]
+    if ordered and orders[0] != orders[1]:
+        yield Difference(f"{path} (order)", *orders)

@@ -1,0 +1,76 @@
+"""Shows what a mapping, stored or not, makes of some records. Nothing is delivered."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from crossdock.authoring import live, samples, selection
+from crossdock.authoring.examples import Verdict, run_examples, trace_example
+from crossdock.authoring.tracing import Trace, trace_all
+from crossdock.config.loading import Loaded
+from crossdock.config.models import Document
+from crossdock.errors import ConfigurationError, TransientError
+from crossdock.mapping.plan import Record
+from crossdock.operations import editing, vetting
+from crossdock.runs import systems
+from crossdock.runs.gate import Gate
+from crossdock.runs.site import Site
+from crossdock.store import configuration
+
+READ_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A mapping among the stored jobs and profiles."""
+
+    name: str
+    job: str | None
+    """Whose connectors' defaults it inherits. If None, those of the first job that has it."""
+    loaded: Loaded
+
+    def as_run(self) -> Any:
+        return selection.as_run(self.loaded, self.name, self.job).document
+
+    async def of_sample(self, sample: Sequence[Record]) -> list[Trace]:
+        def traced() -> list[Trace]:
+            chosen = selection.for_sample(self.loaded, self.name, self.job)
+            return list(trace_all(chosen.plan, chosen.key, (samples.as_source_record(it, chosen.key) for it in sample)))
+
+        return await vetting.aside(traced)
+
+    async def of_examples(self, most: int) -> list[tuple[Trace, Verdict]]:
+        def traced() -> list[tuple[Trace, Verdict]]:
+            chosen = selection.for_examples(self.loaded, self.name, self.job)
+            traces = (trace_example(chosen, each) for each in chosen.mapping.examples[:most])
+            return list(zip(traces, run_examples(chosen), strict=False))
+
+        return await vetting.aside(traced)
+
+    async def of_source(self, site: Site, job: str, most: int) -> list[Trace]:
+        """It reads as a worker does, within the profile's limits and with its tokens."""
+        chosen, source = await vetting.aside(lambda: selection.for_job(self.loaded, self.name, job))
+        async with site.store.connection() as db:
+            connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", source.name))
+            gate = Gate(site, db, stored.id, profile)
+            try:
+                async with asyncio.timeout(READ_SECONDS), gate.entered():
+                    records = await live.read_first(chosen, connector, profile, gate, most)
+            except TimeoutError:
+                raise TransientError(f"The source gave no records in {READ_SECONDS} seconds. Use a sample.") from None
+        return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records)))
+
+
+async def trial(site: Site, name: str, document: Document | None, job: str | None) -> Trial:
+    """Without a document, it is the stored mapping."""
+    async with site.store.connection() as db:
+        if job is not None:
+            await configuration.find(db, "job", job)
+        if document is None:
+            await configuration.find(db, "mapping", name)
+        stored = await configuration.everything(db)
+    given = Loaded() if document is None else await vetting.aside(lambda: editing.sent("mapping", name, document))
+    if document is not None and not given.entries:
+        raise ConfigurationError(given.problems)
+    return Trial(name, job, Loaded(stored | given.entries, given.problems))

@@ -1,0 +1,37 @@
+"""Tests a profile's connection from this machine. Each function says what answered, or raises why nothing did."""
+
+from typing import Any
+
+from crossdock.config.credentials import split_credentials
+from crossdock.connectors.context import LocalContext
+from crossdock.errors import ConfigurationError, UsageError
+from crossdock.operations import editing, vetting
+from crossdock.runs import systems
+from crossdock.runs.gate import Gate
+from crossdock.runs.site import Site
+from crossdock.store import configuration
+from crossdock.store.configuration import Stored
+
+
+async def probe(site: Site, name: str) -> str:
+    async with site.store.connection() as db:
+        connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", name))
+        return await connector.probe(profile, Gate(site, db, stored.id, profile))
+
+
+async def probe_unsaved(site: Site, name: str, document: Any) -> str:
+    """Of a document that came over HTTP. It gets stored credentials and tokens only where saving it would."""
+    async with site.store.connection() as db:
+        profiles = {key: each for key, each in (await vetting.shelf(db)).items() if key[0] == "profile"}
+    drafts, findings = await vetting.vet(site, editing.sent("profile", name, document), profiles)
+    if findings.problems:
+        raise ConfigurationError(findings.problems)
+    [draft] = drafts
+    shown, credentials = split_credentials(draft.entry.document)
+    connector, profile = systems.unlock(site, Stored(0, name, shown, site.vault.seal(credentials)))
+    if draft.stored and not draft.moves:
+        async with site.store.connection() as db:
+            return await connector.probe(profile, Gate(site, db, draft.stored.id, profile))
+    if profile.spends_tokens:
+        raise UsageError("A test could use up this profile's refresh token. Save the profile, and test it then.")
+    return await connector.probe(profile, LocalContext(profile))

@@ -1,0 +1,52 @@
+"""Encrypts all that is sealed anew, under a new key."""
+
+from crossdock.config.models import Document
+from crossdock.errors import PermanentError, UsageError
+from crossdock.runs.reports import Report
+from crossdock.runs.site import Site
+from crossdock.store import audit, configuration, locks, sealed
+from crossdock.store.database import Db
+
+NO_OTHER_KEY = (
+    "The key comes from CROSSDOCK_ENCRYPTION_KEY, so the new one must too. Give every worker, `serve` and this "
+    "command the new key there, and the old one in CROSSDOCK_OTHER_ENCRYPTION_KEYS. Then run this again."
+)
+
+
+class Rotation(Report, frozen=True):
+    profiles: int
+    jobs: int
+    tokens: int
+    key_file: str | None
+    """Where the new key is, unless it is a variable."""
+
+
+async def rotate(site: Site) -> Rotation:
+    """Wherever it breaks off, all stays readable: no key is given up here."""
+    is_generated = site.settings.encryption_key is None
+    if not is_generated and not site.settings.other_encryption_keys:
+        raise UsageError(NO_OTHER_KEY)
+    async with site.store.transaction() as db:
+        await locks.until_commit(db, locks.Lock.CONFIGURATION)
+        for profile in await configuration.each(db, "profile"):  # A login under way may be about to save a token.
+            await locks.until_commit(db, locks.Lock.LOGIN, profile.id)
+        opened = {column: await _opened(site, db, column) for column in (*sealed.CREDENTIALS, sealed.TOKENS)}
+        if is_generated:
+            site.vault.renew_key()
+        for column, values in opened.items():
+            for owner, value in values.items():
+                await column.save(db, owner, site.vault.seal(value))
+        profiles, jobs, tokens = map(len, opened.values())
+        await audit.note(db, "rotate", "encryption key", f"profiles {profiles}; jobs {jobs}; tokens {tokens}")
+    return Rotation(profiles, jobs, tokens, str(site.vault.key_file) if is_generated else None)
+
+
+async def _opened(site: Site, db: Db, column: sealed.Column) -> dict[int, Document]:
+    opened = {}
+    for owner, name, value in await column.values(db):
+        try:
+            opened[owner] = site.vault.open(value, name, column.owner)
+        except PermanentError as error:
+            if column != sealed.TOKENS:  # Tokens of a lost key are as good as none.
+                raise PermanentError(f"Nothing was changed. {error}") from None
+    return opened

@@ -1,0 +1,112 @@
+"""Every state that a profile, a mapping or a job has had, with who gave it that and when."""
+
+from typing import Any, Literal
+
+import asyncpg
+
+from crossdock.config.loading import escaped
+from crossdock.config.models import Document, Kind, is_name
+from crossdock.errors import ConflictError, NotFoundError
+from crossdock.operations import differences
+from crossdock.operations.differences import Difference
+from crossdock.runs.reports import Report, Stretch, timestamp
+from crossdock.runs.site import Site
+from crossdock.store import audit, configuration, versions
+from crossdock.store.database import Db
+
+Action = Literal["create", "change", "revert", "rename", "delete"]
+
+NAME = "(name)"
+
+
+class Version(Report, frozen=True):
+    version: int
+    at: str | None
+    by: str | None
+    """Null for what was stored before versions were kept."""
+    action: Action
+    differences: list[Difference]
+    """From the version before."""
+
+
+class WholeVersion(Version, frozen=True):
+    document: Document | None
+    """Without credentials. Null for a deletion."""
+    to_go_back: list[Difference]
+    """What going back to it would change."""
+
+
+class Latest(Report, frozen=True):
+    version: int
+    at: str | None
+    by: str | None
+    is_deleted: bool
+
+
+async def record(
+    db: Db, kind: Kind, name: str, action: Action, document: Document | None, changed: list[Difference]
+) -> None:
+    number = await versions.add(db, kind, name, audit.actor(), action, document, changed)
+    paths = {"changed": [each.path for each in changed]} if changed else {}
+    facts = {"was": changed[0].before} if action == "rename" else paths
+    await audit.note(db, action, f"{kind} {name}", audit.worded({"version": number, **facts}))
+
+
+async def check_current(db: Db, kind: Kind, name: str, based_on: int | None) -> None:
+    """0 stands for one that is not stored yet, and None for any version."""
+    if based_on is None:
+        return
+    rows = await versions.before(db, kind, name, None, 1) if is_name(name) else []
+    last = _version(rows[0]) if rows and rows[0]["action"] != "delete" else None
+    if last and not based_on:
+        raise ConflictError(f'There is a {kind} "{name}" already. Choose another name, or change that one.')
+    if last and last.version != based_on:
+        raise ConflictError(
+            f'The {kind} "{name}" is at version {last.version}{f", by {last.by}" if last.by else ""}, and this edit '
+            f"began with version {based_on}. Load it again, and repeat the edit there."
+        )
+    if based_on and not last:
+        raise ConflictError(f'The {kind} "{name[:200]}" has been renamed or deleted since this edit began.')
+
+
+async def latest(site: Site, kind: Kind) -> dict[str, Latest]:
+    async with site.store.connection() as db:
+        rows = [row for row in await versions.latest(db, kind) if is_name(row["name"])]
+    return {it["name"]: Latest(it["number"], timestamp(it["at"]), it["actor"], it["action"] == "delete") for it in rows}
+
+
+async def list_versions(site: Site, kind: Kind, name: str, start: int | None, most: int) -> Stretch[Version]:
+    async with site.store.connection() as db:
+        await _check_known(db, kind, name)
+        rows = await versions.before(db, kind, name, start, most + 1)
+    return Stretch([_version(row) for row in rows[:most]], rows[most - 1]["number"] if rows[most:] else None)
+
+
+async def show_version(site: Site, kind: Kind, name: str, number: int) -> WholeVersion:
+    async with site.store.connection() as db:
+        row, today = await find(db, kind, name, number), await find(db, kind, name, await versions.last(db, kind, name))
+    both = row["document"] and today["document"]
+    to_go_back = differences.between(today["document"], row["document"]) if both else []
+    return WholeVersion(*_facts(row), escaped(row["document"]), to_go_back)
+
+
+async def find(db: Db, kind: Kind, name: str, number: int) -> asyncpg.Record:
+    await _check_known(db, kind, name)
+    if not (row := await versions.one(db, kind, name, number)):
+        last = await versions.last(db, kind, name)
+        raise NotFoundError(f'The {kind} "{name}" has no such version. Choose one from 1 to {last}.')
+    return row
+
+
+async def _check_known(db: Db, kind: Kind, name: str) -> None:
+    if not is_name(name) or not await versions.last(db, kind, name):
+        await configuration.find(db, kind, name)
+
+
+def _facts(row: asyncpg.Record) -> tuple[int, str | None, str | None, Any, list[Difference]]:
+    changed = [Difference(**each) for each in row["differences"]]
+    return row["number"], timestamp(row["at"]), row["actor"], row["action"], changed
+
+
+def _version(row: asyncpg.Record) -> Version:
+    return Version(*_facts(row))

@@ -1,0 +1,28 @@
+"""Every column that holds what the vault has sealed."""
+
+from dataclasses import dataclass
+
+from crossdock.config.models import Kind
+from crossdock.store.database import Db
+
+
+@dataclass(frozen=True)
+class Column:
+    table: str
+    name: str
+    owner: Kind
+    owner_id: str = "id"
+
+    async def values(self, db: Db) -> list[tuple[int, str, bytes]]:
+        """Each with its owner's id and name."""
+        sql = f"""select owner.id, owner.name, it.{self.name} from {self.table} it
+                  join {self.owner}s owner on owner.id = it.{self.owner_id}
+                  where it.{self.name} is not null order by 1"""
+        return [(row[0], row[1], row[2]) for row in await db.fetch(sql)]
+
+    async def save(self, db: Db, owner: int, sealed: bytes | None) -> None:
+        await db.execute(f"update {self.table} set {self.name} = $2 where {self.owner_id} = $1", owner, sealed)
+
+
+CREDENTIALS = (Column("profiles", "credentials", "profile"), Column("jobs", "credentials", "job"))
+TOKENS = Column("gates", "tokens", "profile", "profile_id")

@@ -1,0 +1,47 @@
+"""The table versions. Whoever writes to it holds the configuration's lock."""
+
+import asyncpg
+
+from crossdock.config.models import Document, Kind
+from crossdock.store.database import Db
+
+
+async def add(
+    db: Db, kind: Kind, name: str, actor: str, action: str, document: Document | None, differences: object
+) -> int:
+    number = await last(db, kind, name) + 1
+    sql = """insert into versions (kind, name, number, actor, action, document, differences)
+             values ($1, $2, $3, $4, $5, $6, $7)"""
+    await db.execute(sql, kind, name, number, actor, action, document, differences)
+    return number
+
+
+async def last(db: Db, kind: Kind, name: str) -> int:
+    sql = "select coalesce(max(number), 0) from versions where kind = $1 and name = $2"
+    number: int = await db.fetchval(sql, kind, name)
+    return number
+
+
+async def latest(db: Db, kind: Kind) -> list[asyncpg.Record]:
+    """Of each name."""
+    sql = """select distinct on (name) name, number, at, actor, action from versions
+             where kind = $1 order by name, number desc"""
+    return await db.fetch(sql, kind)
+
+
+async def before(db: Db, kind: Kind, name: str, number: int | None, most: int) -> list[asyncpg.Record]:
+    sql = """select number, at, actor, action, differences from versions
+             where kind = $1 and name = $2 and ($3::bigint is null or number < $3) order by number desc limit $4"""
+    return await db.fetch(sql, kind, name, number, most)
+
+
+async def one(db: Db, kind: Kind, name: str, number: int) -> asyncpg.Record | None:
+    sql = "select * from versions where kind = $1 and name = $2 and number = $3::numeric"
+    return await db.fetchrow(sql, kind, name, number)
+
+
+async def rename(db: Db, kind: Kind, old: str, new: str) -> None:
+    """Those of a deleted one that had the new name make way."""
+    sql = "update versions set name = name || ' (deleted, ' || clock_timestamp() || ')' where kind = $1 and name = $2"
+    await db.execute(sql, kind, new)
+    await db.execute("update versions set name = $3 where kind = $1 and name = $2", kind, old, new)
