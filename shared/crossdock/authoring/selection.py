@@ -8,9 +8,9 @@ from typing import Any
 
 from crossdock.checking import parse
 from crossdock.config.checks import check, references
-from crossdock.config.inheriting import BLOCKS, completed
+from crossdock.config.inheriting import BLOCKS, completed, defaults_for, entity_type_of
 from crossdock.config.loading import Loaded, Route
-from crossdock.config.models import Entry, Kind, Mapping
+from crossdock.config.models import Document, Entry, Kind, Mapping
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
@@ -36,10 +36,17 @@ class Chosen:
 def as_run(loaded: Loaded, name: str, job_name: str | None) -> Entry:
     """The mapping with the defaults of this job's connectors, or else of those of the first job that has it."""
     entry = _find(loaded, "mapping", name)
+    return replace(entry, document=completed(entry.document, *_sides(loaded, name, job_name)))
+
+
+def inherited(loaded: Loaded, name: str, job_name: str | None) -> Document:
+    return defaults_for(entity_type_of(_find(loaded, "mapping", name).document), *_sides(loaded, name, job_name))
+
+
+def _sides(loaded: Loaded, name: str, job_name: str | None) -> list[Connector | None]:
     users = (it for it in loaded.entries.values() if it.kind == "job" and ("mapping", name) in references(it.document))
     job = _find(loaded, "job", job_name) if job_name else next(users, None)
-    sides = (_connector(loaded, _member(job and job.document, role)) for role in ("source", "target"))
-    return replace(entry, document=completed(entry.document, *sides))
+    return [_connector(loaded, _member(job and job.document, role)) for role in ("source", "target")]
 
 
 def _connector(loaded: Loaded, profile: Any) -> Connector | None:

@@ -1,5 +1,6 @@
 """The stored profiles, mappings and jobs, as anyone may see them."""
 
+from crossdock.config.checks import references
 from crossdock.config.loading import escaped
 from crossdock.config.models import Document, Kind
 from crossdock.runs.reports import Report
@@ -26,3 +27,13 @@ async def show_document(site: Site, kind: Kind, name: str) -> NamedDocument:
     async with site.store.connection() as db, db.transaction(isolation="repeatable_read"):
         stored = await configuration.find(db, kind, name)
         return NamedDocument(name, escaped(stored.document), await versions.last(db, kind, name))
+
+
+async def users(site: Site, kind: Kind) -> dict[str, list[str]]:
+    """For each profile or mapping that is used, the jobs that use it."""
+    found: dict[str, list[str]] = {}
+    async with site.store.connection() as db:
+        for job in await configuration.each(db, "job"):
+            for name in {name for each, name in references(job.document) if each == kind}:
+                found.setdefault(name, []).append(job.name)
+    return found

@@ -18,11 +18,12 @@ def sent(kind: Kind, name: str, document: Any) -> Loaded:
     return received({f"{kind}s": {name: document}})
 
 
-async def validate(site: Site, loaded: Loaded) -> Findings:
-    """It may use what is stored."""
+async def validate(site: Site, loaded: Loaded, *, alone: bool = False) -> Findings:
+    """It may use what is stored. Unless `alone`, the stored jobs that use it are checked too."""
     async with site.store.connection() as db:
         stored = await vetting.shelf(db)
-    return (await vetting.vet(site, loaded, stored))[1]
+    among = {key: each for key, each in stored.items() if key in loaded.entries} if alone else stored
+    return (await vetting.vet(site, loaded, among))[1]
 
 
 async def put(
@@ -54,13 +55,14 @@ async def revert(
         if (document := (await versioning.find(db, kind, name, number))["document"]) is None:
             raise UsageError(f"Version {number} is the {kind}'s deletion. Choose another, or delete it again.")
         await versioning.check_current(db, kind, name, based_on)
-        document = await _with_todays_urls(db, name, document) if kind == "job" else document
+        if kind == "job" and (today := (await configuration.everything(db)).get((kind, name))):
+            document = with_urls_of(today.document, document)
         loaded = Loaded({(kind, name): Entry(kind, name, document, f"(version {number})")}, is_remote=is_remote)
         [change], _ = await configuring.apply_within(site, db, loaded, choice, dry_run=dry_run, is_revert=True)
     return change
 
 
-async def _with_todays_urls(db: Db, name: str, job: Document) -> Document:
-    """A version knows only how many it had."""
-    today = next((it.document.get("notify") for it in await configuration.each(db, "job") if it.name == name), None)
-    return job | {"notify": job["notify"] | {"urls": today["urls"]}} if today and job.get("notify") else job
+def with_urls_of(today: Document, job: Document) -> Document:
+    """An earlier version of a job knows only how many URLs it had."""
+    both_notify = today.get("notify") and job.get("notify")
+    return job | {"notify": job["notify"] | {"urls": today["notify"]["urls"]}} if both_notify else job

@@ -30,6 +30,9 @@ class Trial:
     """Whose connectors' defaults it inherits. If None, those of the first job that has it."""
     loaded: Loaded
 
+    def inherited(self) -> Document:
+        return selection.inherited(self.loaded, self.name, self.job)
+
     def as_run(self) -> Any:
         return selection.as_run(self.loaded, self.name, self.job).document
 

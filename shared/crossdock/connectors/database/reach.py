@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 SQLITE = "sqlite:///"
@@ -38,11 +37,10 @@ def borrowings(url: str, system: str) -> Iterator[str]:
         yield f"lacks its user, host or database, and the server's own would be used. {fix}"
 
 
-def postgresql_defaults(url: str) -> dict[str, Any]:
-    """They keep the driver from PGPASSWORD, ~/.pgpass and PGPORT, which are meant for some other database."""
+def postgresql_password(url: str) -> str | None:
+    """None leaves it to the url. An empty one keeps the driver from PGPASSWORD and ~/.pgpass."""
     options = {name for name, _ in _options(url)}
-    has_password = urlsplit(url).password or options & {"password", "passfile", "service"}
-    return ({} if has_password else {"password": ""}) | ({} if options & {"port", "service"} else {"port": 5432})
+    return None if urlsplit(url).password or options & {"password", "passfile", "service"} else ""
 
 
 def _options(url: str) -> list[tuple[str, str]]:

@@ -39,9 +39,9 @@ async def snapshot(url: str) -> AsyncIterator[Connection]:
 async def connect(url: str, is_writing: bool = False) -> Connection:
     failures = Failures(urls.place(url), is_writing)
     try:
-        connection: Connection = await asyncpg.connect(
+        return await asyncpg.connect(
             url,
-            **reach.postgresql_defaults(url),
+            password=reach.postgresql_password(url),
             timeout=CONNECT_SECONDS,
             command_timeout=WRITE_SECONDS + CONNECT_SECONDS if is_writing else READ_SECONDS,
             # A plan that was made for an empty table would go on scanning it while it fills.
@@ -55,7 +55,6 @@ async def connect(url: str, is_writing: bool = False) -> Connection:
         raise (failures.login if state.startswith(LOGIN) else failures.misaddressed)(str(error)) from None
     except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
         raise failures.not_connected(str(error)) from error
-    return connection
 
 
 async def probe(profile: SqlProfile) -> str:

@@ -1,0 +1,122 @@
+"""What the three editors share: what an edit begins with, saving it, and how that went."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from starlette.datastructures import MultiDict
+
+from crossdock import limits
+from crossdock.config.credentials import HIDDEN, replace_credentials
+from crossdock.config.models import Document, Kind
+from crossdock.errors import AwayError, ConfigurationError, CrossdockError, NotFoundError, Problem, UsageError
+from crossdock.operations import documents, editing, versioning
+from crossdock.operations.addresses import CHOOSE_OVER_HTTP, Choice
+from crossdock.operations.configuring import Change
+from crossdock.runs.site import Site
+from crossdock_services.console.pages.rendering import redirect
+from crossdock_services.console.refusals import MOST_PROBLEMS, Refusal
+
+NEW = "~new"
+"""In an address, in the place of a name."""
+UNNAMED = "unnamed"
+LEDGER: dict[str, Choice] = {"keep": "keep", "forget": "forget"}
+
+Earlier = Annotated[int | None, Query(alias="from", ge=1, le=2**31 - 1)]
+
+
+@dataclass
+class Draft:
+    kind: Kind
+    name: str
+    version: int = 0
+    """The stored one that the edit is based on, or 0."""
+    stored: Document = field(default_factory=dict)
+    document: Any = field(default_factory=dict, repr=False)
+    is_new: bool = False
+    earlier: int | None = None
+    """The version that the form was filled from, if not today's."""
+    ledger: Choice = None
+    asks_about_ledger: bool = False
+    problems: list[tuple[str, str]] = field(default_factory=list)
+    """Each with its path, which starts at the document if it lies in it."""
+    warnings: list[str] = field(default_factory=list)
+    success: str | None = None
+    status: int = 200
+
+    @property
+    def working_name(self) -> str:
+        """For checking one that may have no name yet."""
+        return UNNAMED if self.is_new else self.name
+
+    @property
+    def shown(self) -> Any:
+        """A credential that was typed is empty in it."""
+        return replace_credentials(self.document, lambda _, value: HIDDEN if value == HIDDEN else "", self.kind)
+
+    def each_located(self, problems: Sequence[Problem]) -> list[tuple[str, str]]:
+        return [self._located(each) for each in problems[:MOST_PROBLEMS] if each.message != CHOOSE_OVER_HTTP]
+
+    def _located(self, problem: Problem) -> tuple[str, str]:
+        is_own = problem.path[:1] == (f"{self.kind}s",) and problem.path[1:2] in ((self.name,), (self.working_name,))
+        return ".".join(map(str, problem.path[2:] if is_own else problem.path)), limits.trim_reason(problem.message)
+
+    @contextmanager
+    def attempting(self) -> Iterator[None]:
+        """A refusal becomes part of the page, so that nothing that was typed is lost."""
+        try:
+            yield
+        except AwayError:
+            raise
+        except ConfigurationError as error:
+            self.status = 422
+            self.asks_about_ledger |= any(each.message == CHOOSE_OVER_HTTP for each in error.problems)
+            self.problems += self.each_located(error.problems)
+        except CrossdockError as error:
+            refusal = Refusal.of(error)
+            self.status, self.problems = refusal.status, [*self.problems, ("", refusal.message)]
+
+
+async def opened(site: Site, kind: Kind, name: str, earlier: int | None) -> Draft:
+    if name == NEW:
+        return Draft(kind, "", is_new=True)
+    if earlier is None:
+        found = await documents.show_document(site, kind, name)
+        return Draft(kind, name, found.version, found.document, found.document)
+    if (document := (await versioning.show_version(site, kind, name, earlier)).document) is None:
+        raise UsageError(f"Version {earlier} is the {kind}'s deletion. Choose another.")
+    version, stored = await _stored(site, kind, name)
+    document = editing.with_urls_of(stored, document) if kind == "job" else document
+    return Draft(kind, name, version, stored, document, earlier=earlier)
+
+
+async def posted(site: Site, kind: Kind, name: str, form: MultiDict) -> Draft:
+    if name == NEW:
+        return Draft(kind, form.get("name", "").strip(), is_new=True)
+    if not (version := form.get("version", "")).isdecimal() or len(version) > 9:
+        raise UsageError("The form lacks its version. Load the page again, and send it from there.")
+    ledger, stored = LEDGER.get(form.get("ledger", "")), (await _stored(site, kind, name))[1]
+    return Draft(kind, name, int(version), stored, ledger=ledger, asks_about_ledger=bool(ledger))
+
+
+async def _stored(site: Site, kind: Kind, name: str) -> tuple[int, Document]:
+    try:
+        found = await documents.show_document(site, kind, name)
+    except NotFoundError:
+        return 0, {}
+    return found.version, found.document
+
+
+async def save(site: Site, draft: Draft) -> Response | None:
+    """None if it was refused, and the draft then says why."""
+    with draft.attempting():
+        return saved(await editing.put(site, draft.kind, draft.name, draft.document, draft.version, draft.ledger))
+    return None
+
+
+def saved(change: Change) -> Response:
+    told = "Nothing was changed." if change.change == "unchanged" else f"Saved as version {change.version}."
+    notice = f"{told} Note: {' '.join(change.warnings)}" if change.warnings else told
+    return redirect(f"/{change.kind}s/{change.name}", notice)

@@ -1,0 +1,73 @@
+"""The form that adds or changes a job."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from fastapi import APIRouter, Request, Response
+
+from crossdock.checking import parse
+from crossdock.config.cron import next_tick
+from crossdock.config.models import Document, Job
+from crossdock.errors import ConfigurationError
+from crossdock.operations import documents
+from crossdock.runs.site import Site
+from crossdock_services.console.callers import Admin, Form, TheSite, Viewer
+from crossdock_services.console.pages import drafts
+from crossdock_services.console.pages.controls import Control, controls_of
+from crossdock_services.console.pages.drafts import Draft, Earlier
+from crossdock_services.console.pages.filling import document_of
+from crossdock_services.console.pages.rendering import render
+
+router = APIRouter()
+
+SHOWN_TICKS = 5
+
+
+@router.get("/jobs/{name}/edit")
+async def job_form(request: Request, site: TheSite, _: Viewer, name: str, earlier: Earlier = None) -> Response:
+    return await _page(request, site, await drafts.opened(site, "job", name, earlier))
+
+
+@router.post("/jobs/{name}/edit")
+async def send_job(request: Request, site: TheSite, _: Admin, name: str, form: Form) -> Response:
+    draft = await drafts.posted(site, "job", name, form)
+    draft.document = document_of(form, controls_of(Job), draft.stored)
+    done = await drafts.save(site, draft) if form.get("do") == "save" else None
+    return done or await _page(request, site, draft)
+
+
+async def _page(request: Request, site: Site, draft: Draft) -> Response:
+    ticks, flaw = [], None
+    try:
+        ticks = _ticks(draft.document)
+    except ConfigurationError as error:
+        flaw = str(error)
+    values = {"draft": draft, "controls": await _controls(site), "ticks": ticks, "flaw": flaw, "zones": _zones()}
+    return render(request, "job_form.html", draft.status, **values)
+
+
+async def _controls(site: Site) -> dict[str, Control]:
+    controls = {each.key: each for each in controls_of(Job)}
+    profiles, mappings = [
+        tuple(each.name for each in await documents.list_documents(site, kind)) for kind in ("profile", "mapping")
+    ]
+    ends = {role: replace(controls[role], kind="choice", options=profiles) for role in ("source", "target")}
+    return controls | ends | {"mappings": replace(controls["mappings"], parts=(Control("", "choice", options=mappings),))}
+
+
+def _ticks(document: Document) -> list[datetime]:
+    """In the job's own zone. The rest of the form may be unfinished."""
+    timing = {key: document[key] for key in ("schedule", "timezone") if key in document}
+    job, ticks = parse(Job, {"source": "", "target": "", "mappings": [""], **timing}), [datetime.now(UTC)]
+    with suppress(StopIteration):  # Some schedules fire once in decades.
+        while job.schedule and len(ticks) <= SHOWN_TICKS:
+            ticks.append(next_tick(job.schedule, job.timezone, ticks[-1]))
+    return [each.astimezone(ZoneInfo(job.timezone)) for each in ticks[1:]]
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(each for each in available_timezones() if "/" in each and not each.startswith("Etc/"))

@@ -1,0 +1,138 @@
+"""The mappings, and their editor with its checks and its preview."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from crossdock.authoring.examples import Verdict
+from crossdock.authoring.layout import laid_out
+from crossdock.authoring.samples import parse_sample
+from crossdock.authoring.tracing import Trace
+from crossdock.config.files import parse_json
+from crossdock.errors import AwayError, ConfigurationError, CrossdockError, Problem, UsageError
+from crossdock.operations import documents, editing, previewing, versioning, vetting
+from crossdock.operations.previewing import Trial
+from crossdock.runs.site import Site
+from crossdock_services.console.callers import Admin, Form, TheSite, Viewer
+from crossdock_services.console.pages import drafts
+from crossdock_services.console.pages.drafts import Draft, Earlier
+from crossdock_services.console.pages.rendering import render
+
+router = APIRouter()
+
+SHOWN_RECORDS = 10
+STARTER = """{
+  "entityType": "item",
+  "extraction": {"table": "products", "key": "id"},
+  "normalization": {"fields": {
+    "code": "id",
+    "name": {"from": "name", "transform": "trim"},
+    "price": "price"
+  }},
+  "transformation": {"fields": {
+    "sku": "code",
+    "title": "name",
+    "price": {"from": "price", "transform": "formatDecimal", "options": {"decimals": 2}}
+  }}
+}"""
+STARTER_SAMPLE = '[{"id": "A-1", "name": " Green tea ", "price": 4.5}]'
+
+
+@dataclass
+class Bench:
+    """The editor's fields, and what came of them."""
+
+    text: str
+    job: str = ""
+    records: str = "sample"
+    sample: str = ""
+    inherited: Any = None
+    as_run: Any = None
+    traces: list[tuple[Trace, Verdict | None]] = field(default_factory=list)
+    hindrance: str | None = None
+
+
+@router.get("/mappings")
+async def list_mappings(request: Request, site: TheSite, _: Viewer) -> Response:
+    return render(
+        request,
+        "mappings.html",
+        mappings=await documents.list_documents(site, "mapping"),
+        users=await documents.users(site, "mapping"),
+        latest=await versioning.latest(site, "mapping"),
+    )
+
+
+@router.get("/mappings/{name}")
+async def show_mapping(request: Request, site: TheSite, _: Viewer, name: str, earlier: Earlier = None) -> Response:
+    draft = await drafts.opened(site, "mapping", name, earlier)
+    if draft.is_new:
+        bench, draft.document = Bench(STARTER, sample=STARTER_SAMPLE), parse_json(STARTER.encode())
+    else:
+        [job, *_others] = (await documents.users(site, "mapping")).get(name, [""])
+        records = "examples" if draft.document.get("examples") else "sample"
+        bench = Bench(await vetting.aside(lambda: laid_out(draft.document)), job, records)
+    await _try_out(site, draft, bench, may_read=False)
+    return await _page(request, site, draft, bench)
+
+
+@router.post("/mappings/{name}")
+async def send_mapping(request: Request, site: TheSite, _: Admin, name: str, form: Form) -> Response:
+    draft, deed = await drafts.posted(site, "mapping", name, form), form.get("do")
+    bench = Bench(*(form.get(key, "").replace("\r\n", "\n") for key in ("text", "job", "records", "sample")))
+    with draft.attempting():
+        draft.document = await vetting.aside(lambda: _parsed(bench.text))
+    if not draft.problems:
+        if deed == "save" and (done := await drafts.save(site, draft)):
+            return done
+        await _try_out(site, draft, bench, may_read=deed in ("preview", "look"))
+    return await _page(request, site, draft, bench)
+
+
+def _parsed(text: str) -> Any:
+    try:
+        if not isinstance(document := parse_json(text.encode() if text.strip() else b"[]", "the mapping"), dict):
+            raise ValueError('A mapping is a JSON object, such as {"entityType": "item"}.')
+    except ValueError as error:
+        raise ConfigurationError([Problem((), str(error))]) from None
+    return document
+
+
+async def _try_out(site: Site, draft: Draft, bench: Bench, *, may_read: bool) -> None:
+    loaded = await vetting.aside(lambda: editing.sent("mapping", draft.working_name, draft.document))
+    if not draft.problems:
+        draft.problems = draft.each_located((await editing.validate(site, loaded)).problems)
+    try:
+        trial = await previewing.trial(site, draft.working_name, draft.document, bench.job or None)
+        bench.inherited, bench.as_run = trial.inherited(), trial.as_run()
+        bench.traces = await _traces(site, trial, bench, may_read)
+    except AwayError:
+        raise
+    except ConfigurationError as error:
+        unseen = [each for each in draft.each_located(error.problems) if each not in draft.problems]
+        lines = (": ".join(filter(None, each)) for each in unseen)
+        bench.hindrance = "\n".join(lines) or "The preview goes on once the mapping's problems are mended."
+    except CrossdockError as error:
+        bench.hindrance = str(error)
+
+
+async def _traces(site: Site, trial: Trial, bench: Bench, may_read: bool) -> list[tuple[Trace, Verdict | None]]:
+    if bench.records == "examples":
+        return list(await trial.of_examples(SHOWN_RECORDS))
+    if bench.records == "source":
+        if not bench.job:
+            raise UsageError("Choose the job whose source is to be read.")
+        if not may_read:
+            raise UsageError("Press Preview to read the source with this extraction.")
+        return [(each, None) for each in await trial.of_source(site, bench.job, SHOWN_RECORDS)]
+    try:
+        sample = await vetting.aside(lambda: parse_sample(bench.sample.strip().encode() or b"[]"))
+    except ValueError as error:
+        raise UsageError(f"The sample cannot be read: {error}") from None
+    return [(each, None) for each in await trial.of_sample(sample[:SHOWN_RECORDS])]
+
+
+async def _page(request: Request, site: Site, draft: Draft, bench: Bench) -> Response:
+    jobs = [each.name for each in await documents.list_documents(site, "job")]
+    return render(request, "mapping.html", draft.status, draft=draft, bench=bench, jobs=jobs)

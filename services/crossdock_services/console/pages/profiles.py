@@ -1,0 +1,86 @@
+"""Profiles, each as a form that is made from its connector's model."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request, Response
+
+from crossdock.connectors.registry import find_connector, usable
+from crossdock.connectors.settings import Profile
+from crossdock.operations import documents, editing, probing, versioning, vetting
+from crossdock.runs.site import Site
+from crossdock_services.console.callers import Admin, Form, TheSite, Viewer
+from crossdock_services.console.pages import drafts
+from crossdock_services.console.pages.controls import Control, controls_of
+from crossdock_services.console.pages.drafts import Draft, Earlier
+from crossdock_services.console.pages.filling import document_of
+from crossdock_services.console.pages.rendering import redirect, render
+
+router = APIRouter()
+
+COMMON = {field.alias for field in Profile.model_fields.values()}
+
+
+@dataclass(frozen=True)
+class Sections:
+    own: list[Control]
+    common: list[Control]
+
+
+def _sections(connector: str) -> Sections:
+    """The address comes first, and then the keys of the connector's own class before those that it inherits."""
+    model = find_connector(connector).profile
+    declared = [{it.alias for it in getattr(base, "model_fields", {}).values()} for base in model.__mro__]
+    controls = sorted(
+        (each for each in controls_of(model) if each.key != "connector"),
+        key=lambda it: 0 if it.is_required else sum(it.key in keys for keys in declared),
+    )
+    return Sections([it for it in controls if it.key not in COMMON], [it for it in controls if it.key in COMMON])
+
+
+@router.get("/profiles")
+async def list_profiles(request: Request, site: TheSite, _: Viewer) -> Response:
+    return render(
+        request,
+        "profiles.html",
+        profiles=await documents.list_documents(site, "profile"),
+        users=await documents.users(site, "profile"),
+        latest=await versioning.latest(site, "profile"),
+        connectors=list(await vetting.aside(usable)),
+        folders=site.settings.file_folders,
+    )
+
+
+@router.get("/profiles/{name}")
+async def show_profile(
+    request: Request, site: TheSite, _: Viewer, name: str, connector: str = "", earlier: Earlier = None
+) -> Response:
+    draft = await drafts.opened(site, "profile", name, earlier)
+    if draft.is_new and not connector:
+        return redirect("/profiles")
+    if draft.is_new:
+        draft.document = {"connector": connector}
+    await _warn(site, draft)
+    return _page(request, draft)
+
+
+@router.post("/profiles/{name}")
+async def send_profile(request: Request, site: TheSite, _: Admin, name: str, form: Form) -> Response:
+    draft, connector = await drafts.posted(site, "profile", name, form), form.get("connector", "")
+    sections = _sections(connector)
+    draft.document = {"connector": connector} | document_of(form, sections.own + sections.common, draft.stored)
+    if form.get("do") == "save" and (done := await drafts.save(site, draft)):
+        return done
+    if form.get("do") == "test":
+        with draft.attempting():
+            draft.success = await probing.probe_unsaved(site, draft.working_name, draft.document)
+    await _warn(site, draft)
+    return _page(request, draft)
+
+
+async def _warn(site: Site, draft: Draft) -> None:
+    findings = await editing.validate(site, editing.sent("profile", draft.working_name, draft.document), alone=True)
+    draft.warnings = [each.message for each in findings.warnings]
+
+
+def _page(request: Request, draft: Draft) -> Response:
+    return render(request, "profile.html", draft.status, draft=draft, sections=_sections(draft.document["connector"]))
