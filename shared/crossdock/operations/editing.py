@@ -11,7 +11,6 @@ from crossdock.operations.addresses import Choice
 from crossdock.operations.configuring import Change
 from crossdock.runs.site import Site
 from crossdock.store import configuration, locks
-from crossdock.store.database import Db
 
 
 def sent(kind: Kind, name: str, document: Any) -> Loaded:

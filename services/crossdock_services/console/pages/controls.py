@@ -52,7 +52,9 @@ class _Maker:
     def control(self, key: str, schema: Schema, depth: int, *, is_required: bool = False) -> Control:
         offered = [self._resolved(each) for each in schema.get("anyOf") or schema.get("oneOf") or [schema]]
         kinds = [each for each in offered if each.get("type") != "null"]
-        blank = Control(key, "json", schema.get("description", ""), schema.get("default"), is_required, kinds != offered)
+        blank = Control(
+            key, "json", schema.get("description", ""), schema.get("default"), is_required, kinds != offered
+        )
         if depth > DEEPEST:  # A model may hold itself.
             return blank
         if len(kinds) == 1:
@@ -75,7 +77,9 @@ class _Maker:
             return replace(blank, kind="secret" if is_secret else kind, has_lines="contentMediaType" in schema)
         if "properties" in schema:
             required = schema.get("required", ())
-            parts = (self.control(k, it, depth + 1, is_required=k in required) for k, it in schema["properties"].items())
+            parts = (
+                self.control(k, it, depth + 1, is_required=k in required) for k, it in schema["properties"].items()
+            )
             return replace(blank, kind="group", parts=tuple(parts))
         inner = schema.get("items") or schema.get("additionalProperties")
         return _of_many(blank, schema["type"], self.control("", inner, depth + 1)) if isinstance(inner, dict) else blank
@@ -87,7 +91,9 @@ class _Maker:
 
 
 def _tag(kinds: list[Schema]) -> str | None:
-    fixed = [{key for key, it in each.get("properties", {}).items() if isinstance(it.get("const"), str)} for each in kinds]
+    fixed = [
+        {key for key, it in each.get("properties", {}).items() if isinstance(it.get("const"), str)} for each in kinds
+    ]
     return min(set.intersection(*fixed), default=None) if fixed else None
 
 

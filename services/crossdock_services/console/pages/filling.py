@@ -38,7 +38,11 @@ class _Filled:
             case "number" | "json":
                 return _json(text) if text.strip() else None
             case "flag":
-                return bool(text) if stored is not None or bool(text) != bool(control.default) or control.is_required else None
+                return (
+                    bool(text)
+                    if stored is not None or bool(text) != bool(control.default) or control.is_required
+                    else None
+                )
             case "numbers":
                 return [_json(each) for each in text.replace(",", " ").split()] or None
             case "boxes":

@@ -51,11 +51,12 @@ async def _page(request: Request, site: Site, draft: Draft) -> Response:
 
 async def _controls(site: Site) -> dict[str, Control]:
     controls = {each.key: each for each in controls_of(Job)}
-    profiles, mappings = [
-        tuple(each.name for each in await documents.list_documents(site, kind)) for kind in ("profile", "mapping")
-    ]
-    ends = {role: replace(controls[role], kind="choice", options=profiles) for role in ("source", "target")}
-    return controls | ends | {"mappings": replace(controls["mappings"], parts=(Control("", "choice", options=mappings),))}
+    profiles = tuple(each.name for each in await documents.list_documents(site, "profile"))
+    mappings = tuple(each.name for each in await documents.list_documents(site, "mapping"))
+    for role in ("source", "target"):
+        controls[role] = replace(controls[role], kind="choice", options=profiles)
+    controls["mappings"] = replace(controls["mappings"], parts=(Control("", "choice", options=mappings),))
+    return controls
 
 
 def _ticks(document: Document) -> list[datetime]:

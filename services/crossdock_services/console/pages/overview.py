@@ -7,7 +7,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 
 from crossdock.errors import AwayError
-from crossdock.operations import cursors, deadletters, history, overview, scheduling, status
+from crossdock.operations import cursors, deadletters, history, overview, scheduling, status, versioning
 from crossdock.operations.overview import JobState, Pipeline, Span
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
@@ -59,7 +59,9 @@ async def front(request: Request, site: TheSite, _: Viewer, span: Span = "day") 
 
 @router.get("/jobs")
 async def jobs(request: Request, site: TheSite, _: Viewer) -> Response:
-    return render(request, "jobs.html", jobs=await _most_urgent_first(site))
+    return render(
+        request, "jobs.html", latest=await versioning.latest(site, "job"), jobs=await _most_urgent_first(site)
+    )
 
 
 @router.get("/jobs/{name}")

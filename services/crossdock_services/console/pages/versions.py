@@ -45,7 +45,9 @@ def _add_pages(kind: Kind) -> None:
     async def revert(request: Request, site: TheSite, _: Admin, name: str, number: Number, form: Form) -> Response:
         draft = await drafts.posted(site, kind, name, form)
         with draft.attempting():
-            change = await editing.revert(site, kind, name, number, draft.ledger, is_remote=True, based_on=draft.version)
+            change = await editing.revert(
+                site, kind, name, number, draft.ledger, is_remote=True, based_on=draft.version
+            )
             return drafts.saved(change)
         return await _version_page(request, site, draft, number)
 
@@ -62,7 +64,9 @@ def _add_pages(kind: Kind) -> None:
                 await upkeep.delete(site, kind, name)
                 return redirect(f"/{kind}s", f"Deleted the {kind} {name}.")
             await upkeep.rename(site, kind, name, new)
-            return redirect(f"/{kind}s/{new}", f"Renamed {name} to {new}. Rename it in your files too, if it is in any.")
+            return redirect(
+                f"/{kind}s/{new}", f"Renamed {name} to {new}. Rename it in your files too, if it is in any."
+            )
         return render(request, "manage.html", draft.status, draft=draft, new_name=new[:200])
 
 

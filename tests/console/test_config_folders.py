@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+
+from crossdock.settings import Settings
+from crossdock_services.local.launch import _environment
+from support.configuring import fresh_name, problems, put
+from support.console import Console
+from support.systems import goods
+
+
+@pytest.fixture
+def folders(tmp_path):
+    for name in ("allowed", "allowed-not"):
+        (tmp_path / name).mkdir()
+    return tmp_path / "allowed", tmp_path / "allowed-not"
+
+
+def test_apply_refuses_every_path_that_leads_out_of_the_folders(cd, folders, monkeypatch):
+    inside, outside = folders
+    (inside / "link").symlink_to(outside)
+    monkeypatch.setitem(cd.environment, "CROSSDOCK_FILE_FOLDERS", f"/nowhere:{inside}")
+    sftp = {"host": "files.example", "username": "u", "password": "p"}
+    profiles = {
+        "fine": {"connector": "flatfile", "outputDirectory": f"{inside}/not-yet"},
+        "remote": {"connector": "flatfile", "outputDirectory": str(outside), "sftp": sftp},
+        "beside": {"connector": "flatfile", "outputDirectory": str(outside)},
+        "dots": {"connector": "flatfile", "inputDirectory": f"{inside}/../allowed-not"},
+        "linked": {"connector": "flatfile", "outputDirectory": f"{inside}/link"},
+        "sqlite": {"connector": "sql", "url": f"sqlite:///{inside}/%2E%2E/shop.db"},
+        "relative": {"connector": "sql", "url": "sqlite:///shop.db"},
+        "option": {"connector": "sapb1", "url": f"postgresql://u:p@db.example/a?sslkey={outside}/key"},
+        "trust": {"connector": "rest", "baseUrl": "https://api.example", "caFile": f"{outside}/ca.pem"},
+    }
+    lines = cd.call("apply", cd.file({"profiles": profiles}), "--dry-run", status=2).err.splitlines()
+    assert [line.split("profiles.")[1].split(".")[0] for line in lines if "FILE_FOLDERS" in line] == list(profiles)[2:]
+
+
+def test_workers_and_the_server_check_again_when_they_open_a_profile(own, erp, folders):
+    inside, outside = folders
+    erp.stock(1)
+    stray = own.job(erp.profile, {"connector": "flatfile", "outputDirectory": str(outside)}, goods())
+    own.environment["CROSSDOCK_FILE_FOLDERS"] = str(inside)
+    drop = {"connector": "flatfile", "outputDirectory": str(inside), "filenamePattern": "sub/{correlationId}"}
+    linked = own.job(erp.profile, drop, goods())
+    (inside / "sub").symlink_to(outside)
+    own.start("ingest", "finalize")
+    assert ["CROSSDOCK_FILE_FOLDERS" in own.run(job, status=1)["error"] for job in (stray, linked)] == [True, True]
+    with Console(own) as console:
+        admin = console.client("admin")
+        assert "outputDirectory" in problems(admin.post(f"/api/v1/profiles/{stray}-out/test"))
+        assert "outputDirectory" in problems(put(admin, "profile", fresh_name(), drop | {"outputDirectory": "/"}))
+        assert f"only inside {inside}" in console.user("admin").get("/profiles").text
+    assert list(outside.iterdir()) == []
+
+
+def test_up_hands_the_folders_on_as_it_got_them(cd, monkeypatch):
+    assert _environment(Settings(file_folders=[Path("/a"), Path("/b c")]))["CROSSDOCK_FILE_FOLDERS"] == "/a:/b c"
+    monkeypatch.setitem(cd.environment, "CROSSDOCK_FILE_FOLDERS", "relative")
+    assert "absolute paths" in cd.call("export", status=2).err
