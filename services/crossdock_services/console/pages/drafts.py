@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from starlette.datastructures import MultiDict
 
 from crossdock import limits
@@ -16,7 +16,7 @@ from crossdock.operations import documents, editing, versioning
 from crossdock.operations.addresses import CHOOSE_OVER_HTTP, Choice
 from crossdock.operations.configuring import Change
 from crossdock.runs.site import Site
-from crossdock_services.console.pages.rendering import redirect
+from crossdock_services.console.pages.rendering import is_refresh, redirect, render
 from crossdock_services.console.refusals import MOST_PROBLEMS, Refusal
 
 NEW = "~new"
@@ -114,6 +114,11 @@ async def save(site: Site, draft: Draft) -> Response | None:
     with draft.attempting():
         return saved(await editing.put(site, draft.kind, draft.name, draft.document, draft.version, draft.ledger))
     return None
+
+
+def page(request: Request, template: str, draft: Draft, **values: object) -> Response:
+    """To the script, a form with mistakes is no failure."""
+    return render(request, template, 200 if is_refresh(request) else draft.status, draft=draft, **values)
 
 
 def saved(change: Change) -> Response:

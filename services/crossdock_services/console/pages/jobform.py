@@ -19,7 +19,6 @@ from crossdock_services.console.pages import drafts
 from crossdock_services.console.pages.controls import Control, controls_of
 from crossdock_services.console.pages.drafts import Draft, Earlier
 from crossdock_services.console.pages.filling import document_of
-from crossdock_services.console.pages.rendering import render
 
 router = APIRouter()
 
@@ -45,8 +44,8 @@ async def _page(request: Request, site: Site, draft: Draft) -> Response:
         ticks = _ticks(draft.document)
     except ConfigurationError as error:
         flaw = str(error)
-    values = {"draft": draft, "controls": await _controls(site), "ticks": ticks, "flaw": flaw, "zones": _zones()}
-    return render(request, "job_form.html", draft.status, **values)
+    values = {"controls": await _controls(site), "ticks": ticks, "flaw": flaw, "zones": _zones()}
+    return drafts.page(request, "job_form.html", draft, **values)
 
 
 async def _controls(site: Site) -> dict[str, Control]:
@@ -61,8 +60,8 @@ async def _controls(site: Site) -> dict[str, Control]:
 
 def _ticks(document: Document) -> list[datetime]:
     """In the job's own zone. The rest of the form may be unfinished."""
-    timing = {key: document[key] for key in ("schedule", "timezone") if key in document}
-    job, ticks = parse(Job, {"source": "", "target": "", "mappings": [""], **timing}), [datetime.now(UTC)]
+    timing: Document = {key: document[key] for key in ("schedule", "timezone") if key in document}
+    job, ticks = parse(Job, timing | {"source": "", "target": "", "mappings": [""]}), [datetime.now(UTC)]
     with suppress(StopIteration):  # Some schedules fire once in decades.
         while job.schedule and len(ticks) <= SHOWN_TICKS:
             ticks.append(next_tick(job.schedule, job.timezone, ticks[-1]))

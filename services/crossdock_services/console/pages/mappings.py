@@ -135,4 +135,4 @@ async def _traces(site: Site, trial: Trial, bench: Bench, may_read: bool) -> lis
 
 async def _page(request: Request, site: Site, draft: Draft, bench: Bench) -> Response:
     jobs = [each.name for each in await documents.list_documents(site, "job")]
-    return render(request, "mapping.html", draft.status, draft=draft, bench=bench, jobs=jobs)
+    return drafts.page(request, "mapping.html", draft, bench=bench, jobs=jobs)

@@ -83,4 +83,4 @@ async def _warn(site: Site, draft: Draft) -> None:
 
 
 def _page(request: Request, draft: Draft) -> Response:
-    return render(request, "profile.html", draft.status, draft=draft, sections=_sections(draft.document["connector"]))
+    return drafts.page(request, "profile.html", draft, sections=_sections(draft.document["connector"]))
