@@ -105,14 +105,15 @@ class Reconciler:
             errand.exists = errand.was_found = hit is not None
             errand.learn(hit or Held(None))
         if self.policy.execution.is_exclusive:
-            await self._refuse_taken({id: each for each in errands if (id := each.outgoing.target_id)})
+            await self._refuse_taken([(id, each) for each in errands if (id := each.outgoing.target_id)])
 
-    async def _refuse_taken(self, found: dict[str, Errand]) -> None:
+    async def _refuse_taken(self, found: Sequence[tuple[str, Errand]]) -> None:
+        """Records of one call can find the same one too, where the target reads their values alike."""
         async with self.caller.gate.connection() as db:
-            holders = await ledger.holders(db, self.lane, list(found)) if found else {}
-        for id, key in holders.items():
-            if key != found[id].outgoing.key:
-                found[id].error = PermanentError(TAKEN.format(key=key))
+            holders = await ledger.holders(db, self.lane, [id for id, _ in found]) if found else {}
+        for id, errand in found:
+            if (key := holders.setdefault(id, errand.outgoing.key)) != errand.outgoing.key:
+                errand.error = PermanentError(TAKEN.format(key=key))
 
     def _judge(self, errand: Errand) -> None:
         if self.is_departed:

@@ -12,6 +12,7 @@ from crossdock.connectors.filing import AppendTarget
 from crossdock.connectors.writing import Held, Outgoing, Sink
 from crossdock.errors import CrossdockError, LoginError, OutageError, PermanentError, ThrottledError
 from crossdock.mapping.plan import Record
+from crossdock.operations.patience import Patience
 from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, Need, Policy, only_hit
 from crossdock.runs.site import Site
 from crossdock.runs.systems import FileWriting, Writing
@@ -58,11 +59,8 @@ class Forecast:
             return hits
         for start in range(0, len(records), sink.batch_size):
             some = records[start : start + sink.batch_size]
-            try:
-                answers = [it if isinstance(it, CrossdockError) else list(it) for it in await sink.find(some)]
-            except CrossdockError as error:
-                answers = [error] * len(some)
-            if halt := next((it for it in answers if isinstance(it, OutageError | ThrottledError | LoginError)), None):
+            answers = await _found(sink, some)
+            if halt := next((it for it in answers if isinstance(it, OutageError | LoginError)), None):
                 raise halt
             hits |= zip((each.key for each in some), answers, strict=True)
         return hits
@@ -74,6 +72,18 @@ class Forecast:
         except PermanentError as error:
             return dict.fromkeys(keys, str(error))
         return {keys[index]: reason for index, reason in refused.items()}
+
+
+async def _found(sink: Sink, records: list[Outgoing]) -> list[list[Held] | CrossdockError]:
+    patience = Patience()
+    while True:
+        try:
+            answers = [it if isinstance(it, CrossdockError) else list(it) for it in await sink.find(records)]
+        except CrossdockError as error:
+            answers = [error] * len(records)
+        if not (asked := next((it for it in answers if isinstance(it, ThrottledError)), None)):
+            return answers
+        await patience.sit_out(asked)
 
 
 @asynccontextmanager

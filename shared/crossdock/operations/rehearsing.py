@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 from uuid import uuid4
 
 from crossdock import exactjson
@@ -18,6 +20,7 @@ from crossdock.mapping.plan import Record
 from crossdock.mapping.references import resolving
 from crossdock.operations import forecasts
 from crossdock.operations.forecasts import Forecast
+from crossdock.operations.patience import resumed
 from crossdock.runs import departures, keyed, references, starting, systems
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
@@ -122,7 +125,7 @@ class Rehearsal:
                 watch = Watch(reading.extraction, outset, scope.mode, reader.is_ordered)
             seeks_departures = departures.are_sought(step, scope, watch)
             sieve = Sieve(step, reading.extraction, watch, snapshot, step.trusts_keys(reader) and not seeks_departures)
-            async with aclosing(self._chunks(scope, reader, watch)) as chunks:
+            async with aclosing(resumed(partial(self._chunks, scope, reader, watch))) as chunks:
                 async for chunk in chunks:
                     kept, _ = await sieve.sift(self.db, chunk.records, scope.room(counted))
                     await self._judge(kept, forecast)
@@ -134,10 +137,10 @@ class Rehearsal:
             gone = await departures.check_count(self.db, step, keyless)
             self.counts.update(read=gone, removed=gone)
 
-    def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None) -> AsyncGenerator[Chunk]:
+    def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, position: Any) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:
-            return keyed.by_keys(reader, scope.keys, None, self.step.job.batch_size)
-        return reader.scan(watch.floor() if watch else None, None, self.step.job.batch_size)
+            return keyed.by_keys(reader, scope.keys, position, self.step.job.batch_size)
+        return reader.scan(watch.floor() if watch else None, position, self.step.job.batch_size)
 
     async def _judge(self, records: list[Sifted], forecast: Forecast) -> None:
         self.counts["read"] += len(records)
