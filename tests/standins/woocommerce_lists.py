@@ -36,6 +36,8 @@ def _fits(product, parent, query):
     if query.get("sku", "") not in ("", "0"):
         skus = {" ".join(each.split()).lower() for each in (query["sku"], *query["sku"].split(","))}
         return product["sku"].lower() in skus
+    if "search_sku" in query:
+        return query["search_sku"].lower() in product["sku"].lower()
     return product["parent_id"] == parent and query.get("type", product["type"]) == product["type"]
 
 

@@ -7,6 +7,7 @@ from crossdock.connectors.shopify.variants import handle_for
 from crossdock.connectors.writing import Held
 from crossdock.errors import GoneError, InDoubtError, PermanentError, ThrottledError
 from standins.shopify import failing
+from support.scripted import Answer
 
 ITEMS = plan("item")
 
@@ -28,7 +29,21 @@ def test_a_new_item_becomes_a_product_with_one_tracked_variant(shopify):
 def test_what_the_source_lacks_is_left_out_of_the_payload():
     nulls = dict.fromkeys(("description", "price", "salePrice", "active", "barcode", "vendor", "weight", "tags"))
     assert item(**nulls) == item(weight=2) == {"sku": "B-1", "title": "Bolt"}
-    assert item(price=0, active=False) == {"sku": "B-1", "title": "Bolt", "price": 0, "status": "DRAFT"}
+
+
+def test_a_price_of_zero_gives_nothing_away(shopify):
+    shopify.add_product("Made by hand", "B-1")
+    deliver(shopify, "item", item(price=0, active=True))
+    deliver(shopify, "item", item("N-1", price=0, active=True))
+    assert (shopify.variant("B-1")["price"], shopify.product("N-1")["status"]) == ("10.00", "DRAFT")
+    assert item(price=5, salePrice=0) == item(price=5)
+
+
+def test_a_product_that_cannot_be_read_is_not_taken_for_a_free_handle(shopify):
+    error = {"message": "Something went wrong", "path": ["made0", "variants"]}
+    on(shopify, "ByHandle", Answer(200, {"data": {"made0": None}, "errors": [error]}))
+    assert isinstance(deliver(shopify, "item", item())[0], PermanentError)
+    assert shopify.performed == []
 
 
 def test_a_product_without_a_price_stays_a_draft_until_it_gets_one(shopify):

@@ -148,3 +148,11 @@ def test_an_empty_page_with_a_next_one_is_not_the_end(shopify):
     empty = {"nodes": [], "pageInfo": {"hasNextPage": True, "endCursor": "WyIiXQ=="}}
     on(shopify, "Customers", Answer(200, {"data": {"customers": empty}}), times=1)
     assert len(read(shopify.profile(), "customer")) == 1
+
+
+def test_a_server_that_gives_no_customer_or_variant_by_id_is_searched_for_it(shopify):
+    customer, _ = shopify.add_customer(), shopify.add_customer()
+    variant = shopify.add_product("Shirt", "S", "M")["variants"][1]
+    on(shopify, "(id: $id)", Answer(200, {"data": {"customer": None, "productVariant": None, "product": None}}))
+    for entity_type, id in (("customer", customer["id"]), ("item", variant["id"])):
+        assert [each.key for each in read(shopify.profile(), entity_type, [id, "404"])] == [id]

@@ -1,7 +1,7 @@
 """The shopify connector through all five workers."""
 
 from connectors.shopify.calls import on
-from standins.shopify import Shopify
+from standins.shopify import Shopify, failing
 from support.systems import tally, written
 
 ITEMS = {
@@ -10,6 +10,7 @@ ITEMS = {
     "normalization": {"fields": {"code": "code", "name": "name", "price": "price"}},
 }
 STOCK = ITEMS | {"entityType": "itemstock", "normalization": {"fields": {"itemCode": "code", "available": "stock"}}}
+SHORT_OF_POINTS = {"cost": {"requestedQueryCost": 20, "throttleStatus": {"currentlyAvailable": 10, "restoreRate": 100}}}
 
 
 def test_items_and_stock_arrive_once_despite_throttling_a_lost_answer_and_a_lagging_search(cd, shopify, tmp_path):
@@ -52,12 +53,26 @@ def test_an_entity_type_is_a_whole_mapping_between_two_shops(cd, shopify):
 
 
 def test_a_server_that_finds_variants_only_by_search_still_takes_changes(cd, shopify, tmp_path):
-    shopify.withheld = {"productVariant", "productByIdentifier"}
-    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), ITEMS, STOCK)
+    shopify.withheld = {"productVariant", "productByIdentifier", "productUpdate"}
+    items = ITEMS | {"missing": {"fields": {"status": {"value": "DRAFT"}}, "maxPercent": 100}}
+    stock = STOCK | {"missing": {"fields": {"quantity": {"value": 0}}, "maxPercent": 100}}
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), items, stock)
     for amount in (5, 7, 5):
-        (tmp_path / "goods.csv").write_text(f"code,name,price,stock\nB-1,Bolt,{amount},{amount}\n")
+        (tmp_path / "goods.csv").write_text(f"code,name,price,stock\nB-1,Bolt {amount},{amount},{amount}\n")
         cd.run(job)
         assert (shopify.variant("B-1")["price"], shopify.stock("B-1")) == (f"{amount}.00", amount)
+        assert shopify.product("B-1")["title"] == f"Bolt {amount}"
+    (tmp_path / "goods.csv").write_text("code,name,price,stock\nN-1,Nut,1,1\n")
+    assert tally(cd.run(job, "--mode", "reconcile"))["removed"] == 2
+    assert (shopify.product("B-1")["status"], shopify.stock("B-1")) == ("DRAFT", 0)
+
+
+def test_a_dry_run_waits_for_points_and_changes_nothing(cd, shopify, tmp_path):
+    shopify.add_product("Made by hand", "B-1")
+    (tmp_path / "goods.csv").write_text("code,name,price,stock\nB-1,Bolt,1,1\nN-1,Nut,1,1\n")
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), ITEMS)
+    on(shopify, "BySku", failing("THROTTLED", extensions=SHORT_OF_POINTS), times=2)
+    assert (tally(cd.run(job, "--dry-run")), shopify.performed) == ({"read": 2, "created": 1, "updated": 1}, [])
 
 
 def test_a_second_warehouses_row_does_not_overwrite_the_first_at_one_location(cd, shopify, tmp_path):

@@ -1,6 +1,7 @@
 from connectors.woocommerce.calls import at
 from standins.woocommerce import WooCommerce, web_page
 from standins.woocommerce_store import line
+from support.systems import tally
 
 ITEMS = {"entityType": "item"}
 
@@ -50,3 +51,28 @@ def test_an_order_is_delivered_once_and_its_writeback_does_not_send_it_again(cd,
     assert counts(cd.run(job), "created") == (1,)
     assert store.meta(order) == {"gift": "yes", "erp_doc": "501", "erp.total": "20.00", "_erp_number": order["number"]}
     assert (counts(cd.run(job), "unchanged"), len(api.things), len(woo.writes())) == ((1,), 1, 1)
+
+
+def test_only_one_warehouses_row_sets_a_products_stock_however_often_the_other_is_tried(cd, erp, woo, store):
+    erp.execute("""
+        create table stock (sku text, store int, free int);
+        insert into stock values ('A', 1, 5), ('A', 2, 9), ('B', 1, 5), ('B ', 2, 9)""")
+    wares = [store.add_product(sku) for sku in "AB"]
+    reading = {
+        "extraction": {"table": "stock", "key": ["sku", "store"]},
+        "normalization": {"fields": {"itemCode": "sku", "available": "free"}},
+    }
+    job = cd.job(erp.profile, woo.profile(), {"entityType": "itemstock", **reading})
+    assert tally(cd.run(job, status=3)) == {"read": 4, "updated": 2, "failed": 2}
+    assert tally(cd.run(job, status=3)) == {"read": 4, "unchanged": 2, "failed": 2}
+    assert tally(cd.replay(job, status=1)) == {"read": 2, "failed": 2}
+    assert all("cannot stand for both" in each["error"] for each in cd.letters(job))
+    assert [each["stock_quantity"] for each in wares] == [5, 5]
+
+
+def test_a_dry_run_goes_on_reading_after_a_pause(cd, woo, store, drop):
+    for n in range(5):
+        store.add_product(f"A{n}", at=at(n))
+    woo.script = lambda call, usual: usual(call) if len(woo.calls) % 3 else web_page(429, "No", **{"Retry-After": 0.1})
+    job = cd.job(woo.profile(), drop, ITEMS | {"extraction": {"pageSize": 2}})
+    assert tally(cd.run(job, "--dry-run")) == {"read": 5, "created": 5}

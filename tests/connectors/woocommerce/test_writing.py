@@ -25,7 +25,21 @@ def test_a_search_takes_few_requests_and_finds_only_the_exact_sku(woo, store):
     sought = ("A", "B", "A,B", " two  words ", "L", "B,A", "a", "BIN")
     hits = [[each.target_id for each in found] for found in send(woo, "find", *({"sku": sku} for sku in sought))]
     assert hits == [[str(each["id"])] for each in made] + [[], [], []]
-    assert len(woo.calls) == 3
+    assert len(woo.calls) == 4
+
+
+def test_a_sku_with_a_comma_is_found_where_the_search_only_splits_it(woo, store):
+    ware = store.add_product("A,B")
+    woo.script = lambda call, usual: Answer(200, []) if "sku" in call.query else usual(call)
+    assert send(woo, "find", stock("A,B", 1), **STOCK) == [[Held(str(ware["id"]))]]
+
+
+def test_a_variation_that_left_the_source_is_found_by_its_key_where_its_id_gives_nothing(woo, store):
+    ware = store.add_variation(store.add_product("SHIRT"), "k0")
+    unknown = Answer(404, {"code": "woocommerce_rest_product_invalid_id", "message": "Invalid ID."})
+    woo.script = lambda call, usual: unknown if call.path.endswith(f"/products/{ware['id']}") else usual(call)
+    send(woo, "update", {"status": "draft"}, ids=[ware["id"]])
+    assert ware["status"] == "private"
 
 
 def test_a_sku_that_the_shop_has_twice_gives_two_hits(woo, store):

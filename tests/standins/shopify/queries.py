@@ -29,6 +29,10 @@ def lowest_time(query, whole_day):
     return found[2] + (found[3] if found[1] and not whole_day else "")
 
 
+def has_number(records, number):
+    return any(number_of(each["id"]) == int(number) for each in records)
+
+
 def words(text):
     return " ".join(re.findall(r"[^\W_]+", (text or "").casefold()))
 
@@ -56,8 +60,11 @@ class Queries:
 
     def listed(self, scope, records, view, info, first, after=None, query=None, sortKey="ID", **_):
         self.shop.need(scope)
-        lowest = lowest_time(query, whole_day=records is self.shop.customers)
-        nodes = [each for each in records.values() if each["updatedAt"] >= lowest]
+        if named := re.fullmatch(r"(variant_)?id:(\d+)", query or ""):
+            nodes = [it for it in records.values() if has_number(it["variants"] if named[1] else [it], named[2])]
+        else:
+            lowest = lowest_time(query, whole_day=records is self.shop.customers)
+            nodes = [each for each in records.values() if each["updatedAt"] >= lowest]
         by_time = sortKey == "UPDATED_AT"
         return connection(nodes, view, info, first, after, lambda it: [it["updatedAt"] * by_time, number_of(it["id"])])
 

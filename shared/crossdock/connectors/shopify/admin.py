@@ -14,7 +14,7 @@ from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.connectors.shopify import failures, login
-from crossdock.connectors.shopify.failures import Json, RefusedWriteError, UserError
+from crossdock.connectors.shopify.failures import Json, NoResultError, RefusedWriteError, UserError
 from crossdock.connectors.shopify.profile import ShopifyProfile
 from crossdock.errors import CrossdockError, InDoubtError, ThrottledError
 
@@ -50,11 +50,13 @@ class Admin:
                     raise
                 await asyncio.sleep(asked.seconds)
 
-    async def change(self, mutation: str, variables: Json, patience: float = MIDWAY) -> Json:
+    async def change(
+        self, mutation: str, variables: Json, patience: float = MIDWAY, optional: Collection[str] = ()
+    ) -> Json:
         """Gives the payload of a mutation with one field."""
-        payload = next(iter((await self.ask(mutation, variables, patience)).values()))
+        payload = next(iter((await self.ask(mutation, variables, patience, optional)).values()))
         if not isinstance(payload, dict):
-            raise InDoubtError("Shopify answered a write with neither a result nor an error.")
+            raise NoResultError("Shopify answered a write with neither a result nor an error.")
         if errors := payload.get("userErrors"):
             raise RefusedWriteError([UserError.of(each, self.client.mask) for each in errors])
         return payload
@@ -96,4 +98,5 @@ def _errors_in(answer: Json) -> list[Json]:
 
 
 def _is_bearable(error: Json, optional: Collection[str]) -> bool:
-    return not failures.code_of(error) and (error.get("path") or [None])[0] in optional
+    """An error further down means that the record is there, and could not be read."""
+    return not failures.code_of(error) and any(error.get("path") == [name] for name in optional)

@@ -28,6 +28,10 @@ class QueryError(PermanentError):
     """Shopify took the login, and did not take the query."""
 
 
+class NoResultError(InDoubtError):
+    """A mutation gave null, as from a server that does not offer it."""
+
+
 def of_status(error: RejectedError) -> CrossdockError:
     return LoginError(f"{error} {CLOSED[error.status]}") if error.status in CLOSED else error
 

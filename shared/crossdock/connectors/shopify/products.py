@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from crossdock.connectors.shopify import payloads
 from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin
-from crossdock.connectors.shopify.failures import Json, RefusedWriteError
+from crossdock.connectors.shopify.failures import Json, NoResultError, RefusedWriteError
 from crossdock.connectors.shopify.ids import global_id
 from crossdock.connectors.shopify.settings import ShopifyExecution
 from crossdock.connectors.shopify.variants import Variants, handle_for, has_sku
@@ -20,6 +20,8 @@ UPDATE_VARIANT = """mutation UpdateVariant($product: ID!, $variants: [ProductVar
   productVariantsBulkUpdate(productId: $product, variants: $variants) { userErrors { field message code } } }"""
 UPDATE_PRODUCT = """mutation UpdateProduct($product: ProductUpdateInput!) {
   productUpdate(product: $product) { userErrors { field message } } }"""
+SET_PRODUCT = """mutation SetProduct($by: ProductSetIdentifiers, $input: ProductSetInput!) {
+  productSet(identifier: $by, input: $input, synchronous: true) { userErrors { field message code } } }"""
 
 ONLY_OPTION = {"name": "Title", "values": [{"name": "Default Title"}]}
 ONLY_VALUE = {"optionName": "Title", "name": "Default Title"}
@@ -60,7 +62,7 @@ class ProductSink:
         payloads.check_fields(record.payload, "products")
         id = global_id("ProductVariant", record.target_id or "")
         variant = id and (self._just_found.pop(id, None) or (await self._variants.by_ids([id], AT_ONCE))[0])
-        if not variant:
+        if not variant and not (variant := await self._variants.by_key(id, record)):
             raise GoneError(f"Shopify no longer has the variant {record.target_id}.")
         if "sku" in record.payload and not has_sku(variant, sku := payloads.sku_in(record.payload)):
             [others] = await self._variants.by_skus([sku], MIDWAY)
@@ -92,12 +94,18 @@ class ProductSink:
             await update_variant(self._admin, variant, own)
         try:
             if shared:
-                await self._admin.change(UPDATE_PRODUCT, {"product": {"id": variant["product"]["id"], **shared}})
+                await self._update_product(variant["product"]["id"], shared)
         except CrossdockError as error:
             if not own or isinstance(error, ThrottledError | InDoubtError):
                 raise
             raise InDoubtError(f"The variant was updated, and its product was not. {error}") from None
         return _held(variant | {"sku": own.get("inventoryItem", {}).get("sku", variant["sku"])})
+
+    async def _update_product(self, id: str, fields: Json) -> None:
+        try:
+            await self._admin.change(UPDATE_PRODUCT, {"product": {"id": id, **fields}}, optional=["productUpdate"])
+        except NoResultError:  # With no list of variants in its input, productSet leaves them alone.
+            await self._admin.change(SET_PRODUCT, {"by": {"id": id}, "input": fields})
 
 
 async def update_variant(admin: Admin, variant: Json, fields: Json) -> None:

@@ -1,7 +1,7 @@
 """Reads a shop's products, customers or orders: by listing them, and by id."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.records import source_record
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.shopify.admin import BRIEFLY, MIDWAY, Admin, connect
-from crossdock.connectors.shopify.failures import Json
+from crossdock.connectors.shopify.failures import Json, QueryError
 from crossdock.connectors.shopify.ids import global_id
 from crossdock.connectors.shopify.paging import Page, Pager
 from crossdock.connectors.shopify.profile import ShopifyProfile
@@ -21,6 +21,7 @@ from crossdock.connectors.shopify.settings import ShopifyExtraction
 from crossdock.errors import GoneError
 
 FIRST_CHILDREN, MORE_CHILDREN = 10, 100
+SEARCHED = {"customers": ("Customer", "id"), "products": ("ProductVariant", "variant_id")}
 
 
 @asynccontextmanager
@@ -65,7 +66,7 @@ class ShopifyReader:
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
         for key in keys:
-            if records := await self._fetched(key):
+            if records := await self._fetched(key) or await self._searched(key):
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
 
@@ -73,6 +74,17 @@ class ShopifyReader:
         id = global_id(self._queries.kind, key)
         node = id and (await self._single.ask({"id": id})).get(self._queries.one)
         return await self._records(node) if node else []
+
+    async def _searched(self, key: str) -> list[SourceRecord]:
+        """For a server that gives customers and variants only in lists. Else they would count as deleted."""
+        kind, term = SEARCHED.get(self._extraction.resource, ("", ""))
+        if kind and (id := global_id(kind, key)):
+            with suppress(QueryError):
+                async with aclosing(self._listing.pages({"q": f"{term}:{id.rpartition('/')[2]}"})) as pages:
+                    async for page in pages:
+                        if found := [it for node in page.nodes for it in await self._records(node) if it.key == id]:
+                            return found
+        return []
 
     async def _records(self, node: Json) -> list[SourceRecord]:
         if name := self._queries.children:

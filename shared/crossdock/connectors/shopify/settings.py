@@ -60,7 +60,8 @@ class ShopifyExecution(Execution):
         known, is_stock = FIELDS[self.resource], self.resource == "inventory"
         needed = ("sku", "quantity") if is_stock else ("sku",)
         flaws = [f'the payload has no "{name}". Give it a rule.' for name in needed if name not in shape]
-        flaws += (f"in the transformation: {flaw}" for name in shape if (flaw := not_taken(name, known)))
+        if "sku" in shape:  # Without it, the payload is likely the bare entity, none of whose fields fit.
+            flaws += (f"in the transformation: {flaw}" for name in shape if (flaw := not_taken(name, known)))
         found = [*super().problems(shape), *(Problem((), flaw) for flaw in flaws)]
         found += (Problem(("createOnly",), flaw) for name in self.create_only if (flaw := not_taken(name, known)))
         if is_stock and self.only != "update":

@@ -60,7 +60,9 @@ class StockSink:
         self._just_found = {}
         if unknown := list(dict.fromkeys(id for id in ids if id and id not in known)):
             known |= zip(unknown, await self._variants.by_ids(unknown, AT_ONCE), strict=True)
-        levels = [await self._level(record, known.get(id)) for record, id in zip(records, ids, strict=True)]
+        for record, id in zip(records, ids, strict=True):
+            known[id] = known.get(id) or await self._variants.by_key(id, record)
+        levels = [await self._level(record, known[id]) for record, id in zip(records, ids, strict=True)]
         await set_levels(self._admin, [each for each in levels if isinstance(each, Level)])
         return [
             (level.error or Held(record.target_id, known[id])) if isinstance(level, Level) else level

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from crossdock.connectors.shopify.admin import MIDWAY, Admin
 from crossdock.connectors.shopify.failures import Json, TooCostlyError
 from crossdock.connectors.shopify.paging import PAGE_INFO, Pager
+from crossdock.connectors.writing import Outgoing
 from crossdock.errors import PermanentError
 
 FIRST_HITS, MORE_HITS = 5, 100
@@ -54,6 +55,13 @@ class Variants:
                 raise
             return await self.by_skus(skus[:half], MIDWAY) + await self.by_skus(skus[half:], MIDWAY)
         return [await self._hits(sku, data.get(f"found{at}"), data.get(f"made{at}")) for at, sku in enumerate(skus)]
+
+    async def by_key(self, id: str | None, record: Outgoing) -> Json | None:
+        """For a server that gives no variant by id. A payload of `missing` has no SKU, but the key is often one."""
+        if "sku" in record.payload:
+            return None
+        [hits] = await self.by_skus([record.key], MIDWAY)
+        return next((each for each in hits if each["id"] == id), None)
 
     async def by_handle(self, handle: str, patience: float) -> Json | None:
         """The first variant of that product."""

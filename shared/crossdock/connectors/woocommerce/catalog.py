@@ -46,13 +46,15 @@ class Catalog:
 
     async def search(self, skus: Iterable[str]) -> None:
         for group in _groups(sku for sku in dict.fromkeys(skus) if sku and sku not in self._alike):
-            found = await self._listed(group)
+            text = "0,0" if group == ["0"] else ",".join(group)  # PHP takes "0" for no filter at all.
+            found = await self._listed(group, sku=text)
+            if not found and "," in group[0]:  # In case it was only split.
+                found = await self._listed(group, search_sku=text)
             self._alike |= {sku: [it for it in found if it.sku.casefold() == sku.casefold()] for sku in group}
 
-    async def _listed(self, skus: list[str]) -> list[Ware]:
+    async def _listed(self, skus: list[str], **search: str) -> list[Ware]:
         wanted, found = {sku.casefold() for sku in skus}, dict[int, Ware]()
-        text = "0,0" if skus == ["0"] else ",".join(skus)  # PHP takes "0" for no filter at all.
-        async with by_id(self._shop, query("/products", sku=text), LARGEST_PAGE) as pages:
+        async with by_id(self._shop, query("/products", **search), LARGEST_PAGE) as pages:
             async for page in pages:
                 live = (it for it in map(values_of, page.records) if it and it.get("status") != "trash")
                 found |= {ware.id: ware for ware in map(Ware.of, live) if ware.sku.casefold() in wanted}

@@ -86,7 +86,11 @@ class ShopSink:
 
     async def _addressed(self, record: Outgoing) -> tuple[str, Record]:
         sku, is_stock = _sku(record), self._execution.resource == "stock"
-        if not (ware := await self._catalog.with_id(str(record.target_id), sku)):
+        ware = await self._catalog.with_id(str(record.target_id), sku)
+        if not ware and not sku:  # /products/ID need not give a variation, and the key is often its SKU.
+            await self._catalog.search([key := as_stored(record.key)])
+            ware = next((each for each in self._catalog.alike(key) if str(each.id) == record.target_id), None)
+        if not ware:
             raise GoneError(f"The product {record.target_id} has been deleted, or is in the trash.")
         if is_stock and sku and ware.sku != sku:
             raise GoneError(f'The product {ware.id} no longer has the SKU "{sku}".')
