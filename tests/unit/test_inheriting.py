@@ -51,9 +51,10 @@ def test_null_removes_one_default():
     assert list(fields({"billingAddress.city": None})) == ["number", "billingAddress.country", "lines"]
 
 
+@pytest.mark.parametrize("false", [False, "false"])
 @pytest.mark.parametrize("block", [*READS, *WRITES])
-def test_inherit_false_removes_all_of_one_blocks_defaults(block):
-    assert whole(**{block: {"inherit": False}}) == whole() | {block: {"inherit": False}}
+def test_inherit_false_removes_all_of_one_blocks_defaults(block, false):
+    assert whole(**{block: {"inherit": false}}) == whole() | {block: {"inherit": false}}
 
 
 def test_a_rule_for_an_object_replaces_the_defaults_of_its_fields():

@@ -132,10 +132,13 @@ def expand(
     json: AlwaysJson = True,
 ) -> None:
     """Print one of your mappings as it runs: laid over its connectors' defaults."""
-    from crossdock.authoring.selection import as_run
+    from crossdock.authoring.selection import as_run, doubts
     from crossdock.config.loading import load
 
-    print_document(as_run(load([path], os.environ), mapping, job).document)
+    loaded = load([path], os.environ)
+    print_document(as_run(loaded, mapping, job).document)
+    for doubt in doubts(loaded, mapping, job):
+        warn(doubt)
 
 
 @commands.command("test", rich_help_panel=PANEL)

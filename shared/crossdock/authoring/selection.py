@@ -44,9 +44,21 @@ def inherited(loaded: Loaded, name: str, job_name: str | None) -> Document:
 
 
 def _sides(loaded: Loaded, name: str, job_name: str | None) -> list[Connector | None]:
-    users = (it for it in loaded.entries.values() if it.kind == "job" and ("mapping", name) in references(it.document))
-    job = _find(loaded, "job", job_name) if job_name else next(users, None)
+    job = _job_for(loaded, name, job_name)
     return [_connector(loaded, _member(job and job.document, role)) for role in ("source", "target")]
+
+
+def doubts(loaded: Loaded, name: str, job_name: str | None) -> list[str]:
+    """Why `as_run` may have added no defaults."""
+    if not _job_for(loaded, name, job_name):
+        return [f'No job in these files has "{name}", so no connector\'s defaults were added. Name one with --job.']
+    problems = check(loaded.entries, None).problems
+    return [str(each) for each in problems if each.path == ("mappings", name, "entityType")]
+
+
+def _job_for(loaded: Loaded, name: str, job_name: str | None) -> Entry | None:
+    users = (it for it in loaded.entries.values() if it.kind == "job" and ("mapping", name) in references(it.document))
+    return _find(loaded, "job", job_name) if job_name else next(users, None)
 
 
 def _connector(loaded: Loaded, profile: Any) -> Connector | None:

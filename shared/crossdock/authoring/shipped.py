@@ -11,7 +11,8 @@ from crossdock.errors import UsageError
 def default_mapping(entity_type: str, source: str | None, target: str | None) -> Document:
     wanted = entity_type.strip().lower()
     if not source and not target:
-        raise UsageError(f"Name a connector with --source, --target or both. {_offers('source', wanted)}")
+        offers = filter(None, (_offers(role, wanted) for role in ("source", "target")))
+        raise UsageError(" ".join(["Name a connector with --source, --target or both.", *offers]))
     sides = (_checked(name, role, wanted) if name else None for name, role in ((source, "source"), (target, "target")))
     return {"entityType": wanted, **defaults_for(wanted, *sides)}
 

@@ -9,8 +9,9 @@ from crossdock import messengers
 from crossdock.checking import parse
 from crossdock.config.blocks import Blocks
 from crossdock.config.credentials import HIDDEN, SECRET_NAME, secret_name, secret_names
-from crossdock.config.inheriting import completed, entity_type_of, possible_sides
+from crossdock.config.inheriting import completed, entity_type_of, idle_nulls, possible_sides
 from crossdock.config.models import MOST_URLS, Configuration, Entry, Job, Kind
+from crossdock.config.uses import Use, idle_everywhere, with_jobs
 from crossdock.connectors.defaults import entity_types
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
@@ -44,6 +45,9 @@ def check(
     for entry in given.values():
         if entry.kind == "mapping" and entry.name not in checker.checked:
             checker.mapping(entry, None, None)
+    for uses in checker.uses.values():
+        checker.findings.problems = [with_jobs(each, uses) for each in checker.findings.problems]
+        checker.findings.warnings += idle_everywhere(uses)
     explained = {(each.file, *map(str, each.path)) for each in known}
     others = (each for each in checker.findings.problems if (each.file, *map(str, each.path)) not in explained)
     return Findings(list(dict.fromkeys([*known, *others])), checker.findings.warnings)
@@ -77,6 +81,7 @@ class _Checker:
     def __init__(self, entries: Configuration, is_all: bool) -> None:
         self.entries, self.findings, self._is_all = entries, Findings(), is_all
         self.checked: set[str] = set()
+        self.uses: dict[str, list[Use]] = {}
 
     @staticmethod
     def _located(entry: Entry, problem: Problem, *path: str | int) -> Problem:
@@ -129,9 +134,16 @@ class _Checker:
                 connectors[path[0]] = self._in_role(entry, named, "source" if path == ("source",) else "target")
             else:
                 if self._has_entity_type(entry, named, connectors):
-                    blocks = self.mapping(named, connectors.get("source"), connectors.get("target"))
+                    blocks = self._use(entry, named, connectors.get("source"), connectors.get("target"))
                     self._check_references(entry, named, blocks)
                     self._check_writeback(entry, named, connectors.get("source"))
+
+    def _use(self, job: Entry, mapping: Entry, source: Connector | None, target: Connector | None) -> Blocks:
+        blocks, nulls = self.mapping(mapping, source, target), idle_nulls(mapping.document, source, target)
+        problems = [self._located(mapping, each) for each in blocks.problems]
+        use = Use(job.name, problems, nulls and [self._located(mapping, each) for each in nulls])
+        self.uses.setdefault(mapping.name, []).append(use)
+        return blocks
 
     def _check_writeback(self, job: Entry, mapping: Entry, source: Connector | None) -> None:
         if source and isinstance(mapping.document, dict) and mapping.document.get("writeback") is not None:
@@ -193,5 +205,8 @@ class _Checker:
     @staticmethod
     def _fitted(entry: Entry, source: Connector | None, target: Connector | None) -> Blocks:
         blocks = Blocks(completed(entry.document, source, target))
-        blocks.fit(source.source if source else None, target.target if target else None)
+        sides = source.source if source else None, target.target if target else None
+        # Without an entity type there are no defaults, and every key that they would give seems to be missing.
+        if entity_type_of(entry.document) in ENTITIES or not any(side and side.defaults for side in sides):
+            blocks.fit(*sides)
         return blocks

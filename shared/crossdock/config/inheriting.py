@@ -1,14 +1,18 @@
 """Lays a mapping as it was written over the defaults of its two connectors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from crossdock.config.models import Document
 from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import usable
+from crossdock.errors import Problem, suggest
 
 BLOCKS = ("extraction", "normalization", "transformation", "execution")
+_FLAG = TypeAdapter(bool)
 
 
 def completed(document: Any, source: Connector | None, target: Connector | None) -> Any:
@@ -43,6 +47,37 @@ def possible_sides(
     return list(product(sources, targets))
 
 
+def idle_nulls(document: Any, source: Connector | None, target: Connector | None) -> list[Problem] | None:
+    """The paths in `fields` whose null meets no default. None where these connectors have no rules to remove."""
+    defaults = defaults_for(entity_type_of(document), source, target)
+    if not (ruled := {name: list(_paths(block)) for name, block in defaults.items() if _builds(block)}):
+        return None
+    return [
+        Problem((name, "fields", path), f"this null removes nothing, since no default is there. {suggest(path, known)}")
+        for name, known in ruled.items()
+        if isinstance(block := document.get(name), dict) and _inherits(block)
+        for path, rule in (block["fields"] if isinstance(block.get("fields"), dict) else {}).items()
+        if rule is None and not any(f"{each}.".startswith(f"{path}.") for each in known)
+    ]
+
+
+def _paths(rule: Any) -> Iterator[str]:
+    if isinstance(rule, list):
+        yield from (path for each in rule for path in _paths(each))
+    elif isinstance(rule, dict):
+        yield from _paths(rule.get("concat"))
+        for path, inner in (rule.get("fields") or {}).items():
+            yield from (path, *(f"{path}.{each}" for each in _paths(inner)))
+
+
+def _inherits(block: Document) -> bool:
+    """Read as the block's model reads it, since a variable gives text."""
+    try:
+        return _FLAG.validate_python(block.get("inherit", True))
+    except ValidationError:
+        return True
+
+
 def _laid_over(defaults: Mapping[str, Any], document: Mapping[str, Any]) -> Document:
     blocks = {name: _block(defaults[name], document.get(name, {})) for name in BLOCKS if name in defaults}
     first = {"entityType": document["entityType"]} if "entityType" in document else {}
@@ -57,7 +92,7 @@ def _laid_over(defaults: Mapping[str, Any], document: Mapping[str, Any]) -> Docu
 def _block(defaults: Document, written: Any) -> Any:
     if written is None:
         return defaults
-    if not isinstance(written, dict) or written.get("inherit") is False:
+    if not isinstance(written, dict) or not _inherits(written):
         return written
     block = {key: value for key, value in (defaults | written).items() if value is not None or key not in defaults}
     if isinstance(fields := written.get("fields"), dict):
