@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 
-.PHONY: help install demo test lint format docs bench lock clean
+.PHONY: help install demo test browser lint format docs bench lock clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -15,6 +15,9 @@ demo: install ## Show the product on sample data
 
 test: lint ## Lint, check types and run the tests against real servers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+browser: install ## Run only the tests in Chromium
+	$(BIN)/pytest tests/browser
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -29,11 +32,12 @@ format: install ## Format the code
 docs: install ## Make the reference pages again from the models
 	$(BIN)/python tests/docs/reference.py
 
-bench: install ## Race dlt over 200,000 rows, and keep a slow API busy
+bench: install ## Race dlt over 200,000 rows, keep a slow API busy, and time the console
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
 	$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/bin/python tests/bench/peers.lock
 	$(BIN)/python tests/bench/race.py --peers .venv-bench/bin/python
 	$(BIN)/python tests/bench/saturate.py
+	$(BIN)/python tests/bench/console.py
 
 lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,0 +1,98 @@
+"""Times every page of the console over a store with 100,000 dead letters and 100,000 runs."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support.console import Console
+from support.deployment import Deployment
+from support.servers import private_servers
+from support.systems import goods
+
+LONGEST_MS = 300
+JOBS = 20
+
+# Four in five of all runs and letters are the first job's. The letters are all pending, and have 200 causes.
+HISTORY = """
+    set search_path = crossdock;
+    insert into lanes (source_id, target_id, mapping_id)
+    select s.id, t.id, m.id from jobs join profiles s on s.name = jobs.name || '-in'
+    join profiles t on t.name = jobs.name || '-out' join mappings m on m.name = jobs.name || '-1' on conflict do nothing;
+    create temporary table plan as
+    select n, jobs.id as job, jobs.document, lanes.id as lane, m.document as mapping, md5(n::text)::uuid::text as run,
+           now() - ({rows} - n) * interval '29 days' / {rows} as at
+    from generate_series(1, {rows}) n join jobs on name = 'job' || case when n % 5 > 0 then 0 else n / 5 % {jobs} end
+    join mappings m on m.name = jobs.name || '-1' join lanes on mapping_id = m.id order by n;
+
+    insert into runs (id, job_id, request, exclusive, job, status, announced, created_at, started_at, finished_at)
+    select run, job, '{{"mode": "incremental"}}', true, document, 'partial', true, at, at, at + '2 s' from plan;
+    insert into dead_letters (kind, job_id, lane_id, entity_type, key, run_id, stage, category, error, retries, raw)
+    select 'record', job, lane, 'item', n, run, 'normalize', 'permanent',
+           format('%s: "%s,50 EUR" is not a decimal (from column unit_price). Clean it with a transformer, or correct '
+                  'it at the source.', case when n % 3 > 0 then 'price' else translate(
+                      (n % 199)::text, '0123456789', 'abcdefghij') end, n),
+           1, json_build_object('id', n, 'name', repeat(md5(n::text), 10), 'price', n || ',50 EUR') from plan;
+    insert into steps (run_id, lane_id, entity_type, mapping, scopes, status, read, created, failed, letters)
+    select run, lane, 'item', mapping, '[]', 'partial', 200, 100, 100,
+           array(select generate_series(n, case when n = 1 then 100 else n end)) from plan;
+    insert into ledger (version, source_hash, at, lane_id, outcome, key, run_id, target_id)
+    select n, n, at, lane, 1, n + part * {rows}, run, 'T' || n + part * {rows} from plan, generate_series(0, 4) part;
+    insert into tallies select date_trunc('hour', at), job, count(*) * 100, 0, 0, 0, 0, count(*) from plan group by 1, 2;
+    insert into audit (at, actor, action, subject, details)
+    select at, 'key scheduler', 'run', 'job' || job, 'correlationId ' || run from plan;
+    analyze"""
+
+
+def paths(deployment, rows):
+    [(run, cause)] = deployment.store.rows("select run_id, cause from crossdock.dead_letters where key = '1'")
+    group = f"/dead-letters/group?job=job0&mapping=job0-1&cause={cause}"
+    return [
+        *("/", "/?span=week", "/?span=month", "/jobs", "/jobs/job0", "/jobs/job0?span=month"),
+        *("/runs", "/runs?job=job7", "/runs?status=cancelled", "/runs?job=job0&status=failed", "/runs?start=100"),
+        *(f"/runs/{run}", f"/runs/{run[:13]}"),
+        *("/dead-letters", "/dead-letters?start=150", "/dead-letters?job=job0", "/dead-letters?status=resolved"),
+        *("/dead-letters?stage=normalize&category=permanent", "/dead-letters?match=decimal"),
+        *("/dead-letters?match=nowhere", group, f"{group}&start={rows - 500}"),
+        *(f"{group}&match=decimal", f"{group}&match=nowhere", "/dead-letters/1"),
+        *("/find", "/find?q=77", "/find?q=T77", "/audit", "/audit?match=nowhere", "/access", "/account", "/sign-in"),
+    ]
+
+
+def milliseconds(client, path):
+    began = time.perf_counter()
+    client.get(path, follow_redirects=False).raise_for_status()
+    return (time.perf_counter() - began) * 1000
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=11)
+    options = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory(prefix="crossdock-bench-") as scratch,
+        private_servers(Path(scratch) / "servers") as servers,
+        Deployment(servers.fresh(), Path(scratch)) as deployment,
+    ):
+        source = {"connector": "sql", "url": servers.new_database()}
+        for number in range(JOBS):
+            deployment.job(source, {"connector": "flatfile", "outputDirectory": scratch}, goods(), name=f"job{number}")
+        deployment.store.execute(HISTORY.format(rows=options.rows, jobs=JOBS))
+        with Console(deployment) as console:
+            admin, medians = console.user("admin"), {}
+            print(f"{options.rows:,} runs and dead letters; {options.rounds} requests each\n median  slowest")
+            for path in paths(deployment, options.rows):
+                times = [milliseconds(admin, path) for _ in range(options.rounds)]
+                medians[path] = statistics.median(times)
+                print(f"{medians[path]:4.0f} ms  {max(times):4.0f} ms  {path}", flush=True)
+    if slow := [path for path, median in medians.items() if median > LONGEST_MS]:
+        sys.exit(f"Every page must answer within {LONGEST_MS} ms. These did not: {', '.join(slow)}")
+
+
+if __name__ == "__main__":
+    main()
