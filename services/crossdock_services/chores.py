@@ -22,10 +22,10 @@ async def repeat(site: Site, chore: Chore, seconds: float) -> None:
         await pause(site.stopping, seconds)
 
 
-async def wait_for_servers(site: Site) -> None:
+async def wait_for_servers(site: Site, prepare: Chore = make_ready) -> None:
     while not site.stopping.is_set():
         try:
-            return await make_ready(site)
+            return await prepare(site)
         except UnreachableError as error:
             log.warning("waiting for a server", error=str(error))
             await pause(site.stopping, 1)

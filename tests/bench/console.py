@@ -22,7 +22,8 @@ HISTORY = """
     set search_path = crossdock;
     insert into lanes (source_id, target_id, mapping_id)
     select s.id, t.id, m.id from jobs join profiles s on s.name = jobs.name || '-in'
-    join profiles t on t.name = jobs.name || '-out' join mappings m on m.name = jobs.name || '-1' on conflict do nothing;
+    join profiles t on t.name = jobs.name || '-out' join mappings m on m.name = jobs.name || '-1'
+    on conflict do nothing;
     create temporary table plan as
     select n, jobs.id as job, jobs.document, lanes.id as lane, m.document as mapping, md5(n::text)::uuid::text as run,
            now() - ({rows} - n) * interval '29 days' / {rows} as at
@@ -42,7 +43,8 @@ HISTORY = """
            array(select generate_series(n, case when n = 1 then 100 else n end)) from plan;
     insert into ledger (version, source_hash, at, lane_id, outcome, key, run_id, target_id)
     select n, n, at, lane, 1, n + part * {rows}, run, 'T' || n + part * {rows} from plan, generate_series(0, 4) part;
-    insert into tallies select date_trunc('hour', at), job, count(*) * 100, 0, 0, 0, 0, count(*) from plan group by 1, 2;
+    insert into tallies
+    select date_trunc('hour', at), job, count(*) * 100, 0, 0, 0, 0, count(*) from plan group by 1, 2;
     insert into audit (at, actor, action, subject, details)
     select at, 'key scheduler', 'run', 'job' || job, 'correlationId ' || run from plan;
     analyze"""
@@ -60,6 +62,8 @@ def paths(deployment, rows):
         *("/dead-letters?match=nowhere", group, f"{group}&start={rows - 500}"),
         *(f"{group}&match=decimal", f"{group}&match=nowhere", "/dead-letters/1"),
         *("/find", "/find?q=77", "/find?q=T77", "/audit", "/audit?match=nowhere", "/access", "/account", "/sign-in"),
+        *("/profiles", "/profiles/job0-in", "/mappings", "/mappings/job0-1", "/jobs/job0/edit", "/jobs/job0/manage"),
+        *("/jobs/job0/versions", "/jobs/job0/versions/1"),
     ]
 
 

@@ -72,7 +72,7 @@ def test_a_live_page_changes_under_a_focus_and_a_selection_and_rests_while_hidde
         expect(page.locator("#runs .badge")).to_have_text("Partial")
 
 
-def test_the_keyboard_skips_to_the_content_and_a_discard_asks_first(browsing, cd, erp, drop):
+def test_the_keyboard_skips_to_the_content_and_a_discard_or_a_full_run_asks_first(browsing, cd, erp, drop):
     job = with_a_bad_price(cd, erp, drop)
     cd.run(job, status=3)
     with browsing("operator") as page:
@@ -87,6 +87,10 @@ def test_the_keyboard_skips_to_the_content_and_a_discard_asks_first(browsing, cd
         discard.press("Enter")
         page.get_by_role("dialog").get_by_role("button", name="Discard").press("Enter")
         expect(page.get_by_text("Discarded 1 dead letter.")).to_be_visible()
+        page.goto(f"/jobs/{job}#chart")
+        page.get_by_role("radio", name="Full").check()
+        click(page, "button", "Start run")
+        expect(page.get_by_role("dialog")).to_contain_text("Send every record again")
 
 
 def test_pages_fit_a_phone_keep_the_chosen_theme_and_tell_local_time(browsing, cd, erp, drop):
@@ -95,6 +99,7 @@ def test_pages_fit_a_phone_keep_the_chosen_theme_and_tell_local_time(browsing, c
     [letter] = run["failures"]
     cd.store.execute("update crossdock.dead_letters set created_at = '2026-03-15 02:00Z' where id = $1", letter["id"])
     paths = ["/", "/jobs", f"/jobs/{job}", "/runs", f"/runs/{run['correlationId']}", "/find?q=2", "/audit", "/access"]
+    paths += ["/profiles", f"/profiles/{job}-out", "/mappings", f"/mappings/{job}-1", f"/jobs/{job}/edit"]
     paths += ["/dead-letters", f"/dead-letters/group?cause={letter['cause']}", f"/dead-letters/{letter['id']}"]
     with browsing("admin", viewport={"width": 360, "height": 740}, timezone_id="Asia/Tokyo", locale="en-GB") as page:
         click(page, "button", "Switch between light and dark")

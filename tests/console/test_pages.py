@@ -175,7 +175,9 @@ def test_a_bad_address_gets_a_page_that_says_so(operator, path):
     assert "Open the overview" in words(reply)
 
 
-@pytest.mark.parametrize("body", [b"name=\xff", b"name=%ed%a0%80", b"name=%00", b"a=1&" * 20_000, b"x" * 1_100_000], ids=len)
+@pytest.mark.parametrize(
+    "body", [b"name=\xff", b"name=%ed%a0%80", b"name=%00", b"a=1&" * 20_000, b"x" * 1_100_000], ids=len
+)
 def test_a_bad_form_gets_a_page_that_says_so(console, body):
     reply = console.anyone().post("/sign-in", content=body)
     assert reply.status_code in (400, 413)

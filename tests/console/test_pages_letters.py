@@ -141,7 +141,7 @@ def test_a_failed_read_can_be_replayed_but_not_edited(cd, erp, drop, operator):
 
 
 def test_a_message_that_made_no_sense_can_only_be_discarded(cd, operator):
-    cd.amqp.publish("ingest", {"job": "seen-on-a-page"})
+    cd.amqp.publish({"job": "seen-on-a-page"})
     [letter] = eventually(lambda: cd.letters("--match", "seen-on-a-page"))
     page = operator.get(f"/dead-letters/{letter['id']}")
     assert buttons(page) == ["Discard"]

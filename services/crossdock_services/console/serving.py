@@ -5,14 +5,15 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 import uvloop
 
-from crossdock.errors import CrossdockError
+from crossdock.errors import CrossdockError, UnreachableError
 from crossdock.logs import configure_logging, log
 from crossdock.operations import scheduling
+from crossdock.operations.setup import migrate_store
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
 from crossdock_services import telling
@@ -51,7 +52,9 @@ def serve(settings: Settings) -> None:
 async def _run(site: Site) -> None:
     for each in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
-    await wait_for_servers(site)
+    await wait_for_servers(site, migrate_store)
+    with suppress(UnreachableError):  # The pages are wanted most when the broker is down.
+        await site.broker.declare()
     # No access log: an address may hold a sign-in link.
     config = uvicorn.Config(
         make_app(site),

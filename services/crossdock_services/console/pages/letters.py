@@ -74,14 +74,11 @@ async def groups(request: Request, site: TheSite, _: Viewer, start: Start = None
 @router.get("/group")
 async def group(request: Request, site: TheSite, _: Viewer, start: Start = None) -> Response:
     choice = Choice.to_show(request)
-    return render(
-        request,
-        "letter_group.html",
-        choice=choice,
-        letters=await deadletters.letters_page(site, choice.job, choice.search, start, ROWS),
-        count=await deadletters.count_letters(site, choice.job, choice.search),
-        doubts=await _doubts(site, choice),
-    )
+    letters = await deadletters.letters_page(site, choice.job, choice.search, start, ROWS)
+    is_whole = not start and letters.next is None
+    count = len(letters.items) if is_whole else await deadletters.count_letters(site, choice.job, choice.search)
+    doubts = await _doubts(site, choice)
+    return render(request, "letter_group.html", choice=choice, letters=letters, count=count, doubts=doubts)
 
 
 @router.get("/{id}")

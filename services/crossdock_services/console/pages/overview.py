@@ -43,13 +43,14 @@ async def workers_by_stage(site: Site) -> dict[str, int]:
 
 @router.get("/")
 async def front(request: Request, site: TheSite, _: Viewer, span: Span = "day") -> Response:
-    jobs, pipeline = await asyncio.gather(_most_urgent_first(site), _pipeline(site))
+    counting = deadletters.count_letters(site, None, Search())
+    jobs, pending, pipeline = await asyncio.gather(_most_urgent_first(site), counting, _pipeline(site))
     endpoints = saved_endpoints(site.settings)
     return render(
         request,
         "overview.html",
         jobs=jobs,
-        pending=await deadletters.count_letters(site, None, Search()),
+        pending=pending,
         chart=chart.draw(span, await overview.records_over_time(site, span)),
         pipeline=pipeline,
         workers=await workers_by_stage(site),

@@ -17,7 +17,8 @@ function askFirst(dialog) {
   let confirmed = null;
   document.addEventListener("submit", (event) => {
     const { target: form, submitter } = event;
-    const question = submitter?.dataset.confirm ?? form.dataset.confirm;
+    const asker = form.querySelector(":checked[data-confirm]") ?? form;
+    const question = submitter?.dataset.confirm ?? asker.dataset.confirm;
     if (!question || confirmed === form) return;
     event.preventDefault();
     dialog.querySelector("p").textContent = question;

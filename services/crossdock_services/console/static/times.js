@@ -7,7 +7,7 @@ const exact = spelling({ dateStyle: "full", timeStyle: "long" });
 
 function relative(moment) {
   const seconds = (moment - Date.now()) / 1000;
-  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size * 0.99) ?? [];
   if (!unit) return seconds > 2 ? "within a minute" : "just now";
   return distance.format(Math.round(seconds / size), unit);
 }

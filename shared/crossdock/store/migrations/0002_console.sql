@@ -77,4 +77,6 @@ alter table dead_letters add cause text collate "C" not null generated always as
         left(case when length(key) > 2 then replace(error, key, '0') else error end, 400),
         '"(\\.|[^"\\])*"|\s''[^'']*''|=\([^)]*\)|\s/\S*|[^\s"]*[0-9][^\s"]*', '', 'g')), 16)) stored;
 create index dead_letters_by_cause on dead_letters (status, cause, id) include (job_id, lane_id);
+create index dead_letters_pending on dead_letters (job_id) where status = 'pending';
+create index dead_letters_in_doubt on dead_letters (cause) where is_doubt;
 create index on dead_letters (key) where key is not null;
