@@ -58,7 +58,9 @@ def test_a_payload_that_is_the_bare_entity_gets_no_error_for_each_field(told):
     assert len(told({"transformation": {"inherit": False}}, "shopify", status=2)) == 1
 
 
-def test_expand_says_why_it_has_added_nothing(told):
+def test_expand_says_why_it_has_added_nothing(told, monkeypatch):
     assert "No job in these files" in told({}, command="expand")[0]
     assert 'cannot read "warehouse"' in told({"entityType": "warehouse"}, "woo", command="expand")[0]
     assert told({}, "woo", command="expand") == []
+    monkeypatch.setitem(PROFILES, "woo", {"connector": "woocomerce"})
+    assert 'Did you mean "woocommerce"?' in told({}, "woo", command="expand")[0]

@@ -50,10 +50,11 @@ def _sides(loaded: Loaded, name: str, job_name: str | None) -> list[Connector | 
 
 def doubts(loaded: Loaded, name: str, job_name: str | None) -> list[str]:
     """Why `as_run` may have added no defaults."""
-    if not _job_for(loaded, name, job_name):
+    if not (job := _job_for(loaded, name, job_name)):
         return [f'No job in these files has "{name}", so no connector\'s defaults were added. Name one with --job.']
-    problems = check(loaded.entries, None).problems
-    return [str(each) for each in problems if each.path == ("mappings", name, "entityType")]
+    profiles = (("profiles", it, "connector") for kind, it in references(job.document) if kind == "profile")
+    places = {("mappings", name, "entityType"), *profiles}
+    return [str(each) for each in check(loaded.entries, None).problems if each.path in places]
 
 
 def _job_for(loaded: Loaded, name: str, job_name: str | None) -> Entry | None:
