@@ -13,6 +13,8 @@ x-crossdock: &crossdock
     CROSSDOCK_DATABASE_URL: postgresql://crossdock:${CROSSDOCK_POSTGRES_PASSWORD:?run sh deploy/make-env.sh first}@postgres:5432/crossdock
     CROSSDOCK_AMQP_URL: amqp://crossdock:${CROSSDOCK_RABBITMQ_PASSWORD:?run sh deploy/make-env.sh first}@rabbitmq:5672/%2F
     CROSSDOCK_ENCRYPTION_KEY: ${CROSSDOCK_ENCRYPTION_KEY:?run sh deploy/make-env.sh first}
+    CROSSDOCK_OTHER_ENCRYPTION_KEYS: ${CROSSDOCK_OTHER_ENCRYPTION_KEYS:-}
+    CROSSDOCK_FILE_FOLDERS: ${CROSSDOCK_FILE_FOLDERS:-}
     CROSSDOCK_CONSOLE_URL: ${CROSSDOCK_CONSOLE_URL:-http://127.0.0.1:${CROSSDOCK_CONSOLE_PORT:-8320}}
     CROSSDOCK_MANAGEMENT_URL: http://127.0.0.1:${CROSSDOCK_MANAGEMENT_PORT:-15672}
   depends_on:

@@ -9,13 +9,13 @@ from crossdock import exactjson
 LINE_LENGTH = 100
 
 
-def laid_out(value: Any, indent: str = "", label: str = "") -> str:
+def laid_out(value: Any, indent: str = "", label: str = "", width: int = LINE_LENGTH) -> str:
     line = label + msgspec.json.format(exactjson.encode(value), indent=0).decode()
-    if len(indent + line) < LINE_LENGTH or not value or not isinstance(value, dict | list):
+    if len(indent + line) < width or not value or not isinstance(value, dict | list):
         return indent + line
     if isinstance(value, list):
         members, brackets = [("", each) for each in value], "[]"
     else:
         members, brackets = [(f"{laid_out(key)}: ", each) for key, each in value.items()], "{}"
-    inner = ",\n".join(laid_out(each, f"{indent}  ", name) for name, each in members)
+    inner = ",\n".join(laid_out(each, f"{indent}  ", name, width) for name, each in members)
     return f"{indent}{label}{brackets[0]}\n{inner}\n{indent}{brackets[1]}"

@@ -4,7 +4,7 @@ from typing import Any
 
 from crossdock.config.checks import Findings
 from crossdock.config.loading import Loaded, received
-from crossdock.config.models import Document, Entry, Kind
+from crossdock.config.models import Entry, Kind
 from crossdock.errors import UsageError
 from crossdock.operations import configuring, versioning, vetting
 from crossdock.operations.addresses import Choice
@@ -55,13 +55,7 @@ async def revert(
             raise UsageError(f"Version {number} is the {kind}'s deletion. Choose another, or delete it again.")
         await versioning.check_current(db, kind, name, based_on)
         if kind == "job" and (today := (await configuration.everything(db)).get((kind, name))):
-            document = with_urls_of(today.document, document)
+            document = versioning.with_urls_of(today.document, document)
         loaded = Loaded({(kind, name): Entry(kind, name, document, f"(version {number})")}, is_remote=is_remote)
         [change], _ = await configuring.apply_within(site, db, loaded, choice, dry_run=dry_run, is_revert=True)
     return change
-
-
-def with_urls_of(today: Document, job: Document) -> Document:
-    """An earlier version of a job knows only how many URLs it had."""
-    both_notify = today.get("notify") and job.get("notify")
-    return job | {"notify": job["notify"] | {"urls": today["notify"]["urls"]}} if both_notify else job

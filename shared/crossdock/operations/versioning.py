@@ -85,9 +85,15 @@ async def list_versions(site: Site, kind: Kind, name: str, start: int | None, mo
 async def show_version(site: Site, kind: Kind, name: str, number: int) -> WholeVersion:
     async with site.store.connection() as db:
         row, today = await find(db, kind, name, number), await find(db, kind, name, await versions.last(db, kind, name))
-    both = row["document"] and today["document"]
-    to_go_back = differences.between(today["document"], row["document"]) if both else []
-    return WholeVersion(*_facts(row), escaped(row["document"]), to_go_back)
+    then, now = row["document"], today["document"]
+    to_go_back = differences.between(now, with_urls_of(now, then)) if then and now else []
+    return WholeVersion(*_facts(row), escaped(then), to_go_back)
+
+
+def with_urls_of(today: Document, job: Document) -> Document:
+    """An earlier version of a job knows only how many URLs it had."""
+    both_notify = today.get("notify") and job.get("notify")
+    return job | {"notify": job["notify"] | {"urls": today["notify"]["urls"]}} if both_notify else job
 
 
 async def find(db: Db, kind: Kind, name: str, number: int) -> asyncpg.Record:

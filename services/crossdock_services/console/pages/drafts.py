@@ -88,7 +88,7 @@ async def opened(site: Site, kind: Kind, name: str, earlier: int | None) -> Draf
     if (document := (await versioning.show_version(site, kind, name, earlier)).document) is None:
         raise UsageError(f"Version {earlier} is the {kind}'s deletion. Choose another.")
     version, stored = await _stored(site, kind, name)
-    document = editing.with_urls_of(stored, document) if kind == "job" else document
+    document = versioning.with_urls_of(stored, document)
     return Draft(kind, name, version, stored, document, earlier=earlier)
 
 

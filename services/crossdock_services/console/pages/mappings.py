@@ -21,7 +21,7 @@ from crossdock_services.console.pages.rendering import render
 
 router = APIRouter()
 
-SHOWN_RECORDS = 10
+SHOWN_RECORDS, WIDTH = 10, 68
 STARTER = """{
   "entityType": "item",
   "extraction": {"table": "products", "key": "id"},
@@ -33,7 +33,11 @@ STARTER = """{
   "transformation": {"fields": {
     "sku": "code",
     "title": "name",
-    "price": {"from": "price", "transform": "formatDecimal", "options": {"decimals": 2}}
+    "price": {
+      "from": "price",
+      "transform": "formatDecimal",
+      "options": {"decimals": 2}
+    }
   }}
 }"""
 STARTER_SAMPLE = '[{"id": "A-1", "name": " Green tea ", "price": 4.5}]'
@@ -70,9 +74,9 @@ async def show_mapping(request: Request, site: TheSite, _: Viewer, name: str, ea
     if draft.is_new:
         bench, draft.document = Bench(STARTER, sample=STARTER_SAMPLE), parse_json(STARTER.encode())
     else:
-        [job, *_others] = (await documents.users(site, "mapping")).get(name, [""])
+        job = (await documents.users(site, "mapping")).get(name, [""])[0]
         records = "examples" if draft.document.get("examples") else "sample"
-        bench = Bench(await vetting.aside(lambda: laid_out(draft.document)), job, records)
+        bench = Bench(await vetting.aside(lambda: laid_out(draft.document, width=WIDTH)), job, records)
     await _try_out(site, draft, bench, may_read=False)
     return await _page(request, site, draft, bench)
 

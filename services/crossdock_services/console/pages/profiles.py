@@ -34,7 +34,8 @@ def _sections(connector: str) -> Sections:
         (each for each in controls_of(model) if each.key != "connector"),
         key=lambda it: 0 if it.is_required else sum(it.key in keys for keys in declared),
     )
-    return Sections([it for it in controls if it.key not in COMMON], [it for it in controls if it.key in COMMON])
+    common = sorted((it for it in controls if it.key in COMMON), key=lambda it: it.kind == "group")
+    return Sections([it for it in controls if it.key not in COMMON], common)
 
 
 @router.get("/profiles")

@@ -77,7 +77,7 @@ function lookWhileTyping() {
 
 function growAndOrder(rows) {
   rows.querySelectorAll("[data-up]").forEach((button) => (button.hidden = false));
-  const spare = rows.querySelector("[data-spare]").cloneNode(true);
+  const spare = rows.removeChild(rows.lastElementChild);
   rows.addEventListener("input", ({ target }) => rows.lastElementChild.contains(target) && rows.append(spare.cloneNode(true)));
   rows.addEventListener("click", ({ target }) => {
     const row = target.closest("[data-up]")?.parentElement;
@@ -99,6 +99,14 @@ function showPlace(text, problem) {
   text.scrollTop = (text.scrollHeight * lines(text.value.slice(0, start))) / lines(text.value) - text.clientHeight / 2;
 }
 
+// Saving loads the page again.
+function keepSample(sample) {
+  const name = `sample ${form.getAttribute("action")}`;
+  addEventListener("pagehide", () => sessionStorage.setItem(name, sample.value));
+  if (sample.value || !(sample.value = sessionStorage.getItem(name) ?? "")) return;
+  ask(() => "check");
+}
+
 if (form?.querySelector("button[name=do]")) {
   form.querySelectorAll("[data-scriptless]").forEach((button) => button.remove());
   form.querySelectorAll(".rows").forEach(growAndOrder);
@@ -106,5 +114,6 @@ if (form?.querySelector("button[name=do]")) {
     const problem = target.closest(".bench [data-path]");
     if (problem) showPlace(form.elements.text, problem);
   });
+  form.querySelectorAll("#sample").forEach(keepSample);
   lookWhileTyping();
 }
