@@ -4,6 +4,7 @@ import pytest
 
 from crossdock.runs.sending import WINDOW
 from crossdock.stages import STAGES
+from crossdock.store.schema import migrations
 from support.systems import eventually, goods, skus, tally
 
 APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
@@ -24,14 +25,14 @@ def test_workers_that_start_at_once_migrate_once_and_show_in_status(own):
         (it.stage, it.popen.pid) for it in workers
     )
     assert {"name": "crossdock.execute", "messages": 0, "consumers": 2} in status["queues"]
-    assert own.store.rows("select number from crossdock.migrations") == [(1,)]
+    assert own.store.rows("select number from crossdock.migrations") == [(n,) for n, _ in enumerate(migrations(), 1)]
     assert ":***@" in status["amqpUrl"]
     assert own.json("status", "--show-secrets")["databaseUrl"] == own.servers.database_url
 
 
 def test_a_store_from_a_newer_release_is_refused(own):
     own.json("runs", "list")
-    own.store.execute("insert into crossdock.migrations values (2, now())")
+    own.store.execute("insert into crossdock.migrations values (1000, now())")
     assert "newer Crossdock" in own.call("runs", "list", status=1).err
 
 
