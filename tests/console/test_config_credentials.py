@@ -1,7 +1,3 @@
-import socket
-import struct
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from crossdock.config.keeping import keep
@@ -153,8 +149,9 @@ def test_the_server_fills_no_variable_and_plain_text_makes_the_round_trip(cd, ad
     "url",
     [
         "postgresql:///erp",
-        "postgresql://u@db.example/erp?passfile=/x",
-        "postgresql://u@db.example/erp?service=erp",
+        "postgresql://u@db.example/erp",
+        "postgresql://u:p@db.example/erp?passfile=/x",
+        "postgresql://u:p@db.example/erp?service=erp",
         "postgresql://u@%2Fsockets/erp",
         "mysql://u:p@db.example/erp?local_infile=1",
         "mysql://u:p@db.example/erp?a=#&read_default_file=/x",
@@ -163,20 +160,3 @@ def test_the_server_fills_no_variable_and_plain_text_makes_the_round_trip(cd, ad
 def test_a_url_sent_over_http_may_not_borrow_the_servers_logins(admin, url):
     reply = put(admin, "profile", fresh_name(), {"connector": "sql", "url": url}, {"dryRun": True})
     assert "Over HTTP" in problems(reply)["url"]
-
-
-def test_a_database_is_not_told_the_machines_postgresql_password(cd, monkeypatch):
-    def ask_for_the_password(listener):
-        with listener.accept()[0] as peer:
-            peer.recv(1000)
-            peer.sendall(b"R" + struct.pack("!ii", 8, 3))
-            return peer.recv(1000)
-
-    monkeypatch.setitem(cd.environment, "PGPASSWORD", "hush-hush")
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
-        listener.settimeout(30)
-        name, heard = fresh_name(), threads.submit(ask_for_the_password, listener)
-        url = f"postgresql://u@127.0.0.1:{listener.getsockname()[1]}/erp?sslmode=disable"
-        cd.call("apply", cd.file({"profiles": {name: {"connector": "sql", "url": url}}}))
-        cd.call("profile", "test", name, status=1)
-        assert heard.result() == b"p" + struct.pack("!i", 5) + b"\0"

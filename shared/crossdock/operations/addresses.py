@@ -3,7 +3,6 @@
 from typing import Literal
 
 from crossdock import urls
-from crossdock.config.keeping import leaves
 from crossdock.config.models import Document, Entry
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import Problem
@@ -43,21 +42,12 @@ async def guard(db: Db, entry: Entry, choice: Choice, *, is_remote: bool, dry_ru
 
 
 async def leave_tokens(db: Db, draft: Draft, *, is_remote: bool, dry_run: bool) -> list[Problem]:
-    """Whoever has the command has the key too, and so does not lose a refresh token over a new caFile."""
-    if not draft.stored or not draft.moves or not (is_remote or _names_another_place(draft, draft.stored.document)):
-        return []
-    if not await gates.tokens(db, draft.stored.id):
+    """Whoever has the command has the key too, and so need not lose a refresh token over a move."""
+    if not is_remote or not draft.stored or not draft.moves or not await gates.tokens(db, draft.stored.id):
         return []
     if not dry_run:
         await gates.save_tokens(db, draft.stored.id, None)
     return [Problem(("profiles", draft.entry.name), TOKENS_LEFT, draft.entry.file)]
-
-
-def _names_another_place(draft: Draft, earlier: Document) -> bool:
-    keys = {"connector", *find_connector(draft.entry.document["connector"]).profile.address_keys}
-    sides = leaves(earlier), leaves(draft.entry.document)
-    texts = (side.get(steps, "") for side in sides for steps in draft.moves)
-    return any(steps[0] in keys for steps in draft.moves) or any("://" in text for text in texts)
 
 
 def of(profile: Document) -> Document:

@@ -33,14 +33,10 @@ def borrowings(url: str, system: str) -> Iterator[str]:
         yield f'has the option "{name}", which lends it the server\'s own files or logins. {fix}'
     if _sockets(url):
         yield f"names a socket, where the server's own account may be let in. {fix}"
-    elif system == "postgresql" and not (parts.hostname and parts.username and parts.path.strip("/")):
-        yield f"lacks its user, host or database, and the server's own would be used. {fix}"
-
-
-def postgresql_password(url: str) -> str | None:
-    """None leaves it to the url. An empty one keeps the driver from PGPASSWORD and ~/.pgpass."""
-    options = {name for name, _ in _options(url)}
-    return None if urlsplit(url).password or options & {"password", "passfile", "service"} else ""
+    elif system == "postgresql" and not (
+        parts.hostname and parts.username and parts.password and parts.path.strip("/")
+    ):
+        yield f"lacks its user, password, host or database, and the server's own would be used. {fix}"
 
 
 def _options(url: str) -> list[tuple[str, str]]:

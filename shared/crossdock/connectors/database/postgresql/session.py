@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, contextmanager
 import asyncpg
 
 from crossdock import urls
-from crossdock.connectors.database import reach
 from crossdock.connectors.database.failures import CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS, Failures
 from crossdock.connectors.database.postgresql.catalog import Connection
 from crossdock.connectors.database.settings import SqlProfile
@@ -41,7 +40,6 @@ async def connect(url: str, is_writing: bool = False) -> Connection:
     try:
         return await asyncpg.connect(
             url,
-            password=reach.postgresql_password(url),
             timeout=CONNECT_SECONDS,
             command_timeout=WRITE_SECONDS + CONNECT_SECONDS if is_writing else READ_SECONDS,
             # A plan that was made for an empty table would go on scanning it while it fills.
