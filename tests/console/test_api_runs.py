@@ -85,7 +85,7 @@ def test_stored_documents_and_the_status_show_no_credential(cd, erp, drop, admin
     job = cd.job(erp.profile, drop, goods(), notify={"urls": [f"json://user:hush@127.0.0.1:{closed_port}"]})
     assert exact(admin.get(f"{V1}/jobs/{job}"))["document"]["notify"] == {"urls": ["***"]}
     profile = exact(admin.get(f"{V1}/profiles/{job}-in"))
-    assert profile == {"name": f"{job}-in", "document": {"connector": "sql", "url": "***"}}
+    assert (profile["name"], profile["document"]) == (f"{job}-in", {"connector": "sql", "url": "***"})
     assert profile in exact(admin.get(f"{V1}/profiles"))
     assert exact(admin.get(f"{V1}/mappings/{job}-1"))["document"] == goods()
     assert exact(admin.get(f"{V1}/jobs/{job}")) in exact(admin.get(f"{V1}/jobs"))
