@@ -15,7 +15,8 @@ from crossdock.errors import RefusedError, UnreachableError
 OLDEST_SERVER = (3, 13)
 CONNECT_SECONDS = 10
 
-LOST = (OSError, exceptions.AMQPError, exceptions.ChannelInvalidStateError)
+# The client lets the last one out when the connection closes during its handshake.
+LOST = (OSError, exceptions.AMQPError, exceptions.ChannelInvalidStateError, StopAsyncIteration)
 NOT_LET_IN = (
     exceptions.AuthenticationError,
     exceptions.ProbableAuthenticationError,
