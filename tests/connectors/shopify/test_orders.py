@@ -95,6 +95,12 @@ def test_money_given_back_for_no_goods_comes_off_the_shipping_and_then_is_a_disc
     assert amounts(canonical(placed)) == {"discount": "2.00", "tax": "1.00", "total": "9.00"}
 
 
+def test_an_order_that_was_wholly_refunded_counts_as_cancelled():
+    store = Store()
+    store.refund(placed := store.add_order(("A", 2, "10")), 0, units=2)
+    assert canonical(placed | {"displayFinancialStatus": "REFUNDED"})["cancelled"]
+
+
 def test_a_cancelled_order_is_given_as_it_was_placed():
     store = Store()
     store.cancel(placed := store.add_order(("A", 2, "10"), shipping=5))

@@ -66,6 +66,10 @@ def test_a_refund_leaves_the_amounts_as_they_were_sold():
     assert (added_up(entity), entity["total"], entity["lines"][0]["quantity"]) == (22, 22, 2)
 
 
+def test_an_order_that_was_wholly_refunded_counts_as_cancelled():
+    assert canonical("order", order(line()) | {"paymentStatus": "FULLY_REFUNDED"})["cancelled"]
+
+
 def test_a_total_that_nothing_explains_is_not_made_to_fit():
     raw = order(*COUPON)
     raw["priceSummary"]["total"] = money("40.00")
