@@ -31,6 +31,8 @@ class Books:
         """The tax code of what names none, and each additional expense with its own."""
         self.is_case_sensitive = False
         """SQL Server's usual collation is not, and HANA is."""
+        self.taxes_each_row, self.takes_rounding = True, True
+        """Whether tax is rounded row by row or once, and whether a document's rounding can be set."""
         self._entries, self._partners = itertools.count(1), itertools.count(10001)
 
     def fold(self, value):
@@ -130,8 +132,10 @@ class Books:
         expenses = [self._expense(each, rate) for each in body.get("DocumentAdditionalExpenses") or []]
         kept = 1 - Decimal(body.get("DiscountPercent") or 0) / 100
         goods = sum(net for _, net, _ in lines)
-        tax = sum(cents(tax * kept) for *_, tax in lines) + sum(cents(tax) for *_, tax in expenses)
-        total = cents(goods * kept) + sum(net for _, net, _ in expenses) + tax
+        taxes = [*(tax * kept for *_, tax in lines), *(tax for *_, tax in expenses)]
+        tax = cents(sum(map(cents, taxes) if self.taxes_each_row else taxes))
+        rounding = body.get("RoundingDiffAmount", 0) if self.takes_rounding and body.get("Rounding") == "tYES" else 0
+        total = cents(goods * kept) + sum(net for _, net, _ in expenses) + tax + rounding
         usual = {"CardName": partner["CardName"], "DocDate": self._stamps(DOCUMENT, "Update")["UpdateDate"]}
         return (usual | body) | {
             "CardCode": partner["CardCode"],
@@ -141,6 +145,7 @@ class Books:
             "DocumentLines": [row for row, *_ in lines],
             "DocumentAdditionalExpenses": [row for row, *_ in expenses],
             **_both("TotalDiscount", "TotalDiscountFC", goods - cents(goods * kept), rate),
+            **_both("RoundingDiffAmount", "RoundingDiffAmountFC", rounding, rate),
             **_both("VatSum", "VatSumFc", tax, rate),
             **_both("DocTotal", "DocTotalFc", total, rate),
         }

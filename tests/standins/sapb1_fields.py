@@ -30,9 +30,9 @@ SIDES |= {f"{side}Address{number}": 50 for side in ("ShipTo", "BillTo") for numb
 DOCUMENT = Kind(
     "Document",
     "DocEntry DocNum DocObjectCode Series CardCode CardName NumAtCard DocDate DocDueDate DocCurrency DocRate DocTotal "
-    "DocTotalFc VatSum VatSumFc DiscountPercent TotalDiscount TotalDiscountFC RoundingDiffAmount Comments "
+    "DocTotalFc VatSum VatSumFc DiscountPercent TotalDiscount TotalDiscountFC Rounding RoundingDiffAmount Comments "
     "DocumentStatus Cancelled AuthorizationStatus ShipToCode PayToCode BPL_IDAssignedToInvoice TransportationCode "
-    f"SalesPersonCode CreationDate DocTime {STAMPS}",
+    f"RoundingDiffAmountFC SalesPersonCode CreationDate DocTime {STAMPS}",
     {
         "DocumentLines": Kind(
             "DocumentLine",

@@ -48,7 +48,7 @@ def test_a_server_that_caps_its_pages_and_ends_the_login_is_read_to_its_end(part
 
 def test_records_that_change_or_leave_between_pages_hide_no_other(partners):
     def script(call, usual):
-        if len(partners.called("GET")) == 2:
+        if len(partners.called("GET")) == 4:
             partners.books.remove("BusinessPartners", "C00")
             partners.books.change("BusinessPartners", "C01", CardName="Renamed")
         return usual(call)
@@ -70,7 +70,7 @@ def test_an_empty_page_with_a_link_is_not_the_end(partners):
 def test_pages_that_never_end_are_an_error(sap, row):
     page = Answer(200, {"value": [row], "@odata.nextLink": "BusinessPartners?$skip=1"})
     sap.script = lambda call, usual: page if call.method == "GET" else usual(call)
-    with pytest.raises(PermanentError, match="repeats a page"):
+    with pytest.raises(PermanentError, match=r"repeats (a|the) page"):
         Reading(sap, "bp").keys()
 
 
@@ -90,7 +90,7 @@ def test_a_record_that_json_cannot_carry_fails_alone(sap):
 def test_a_field_that_an_older_version_lacks_is_done_without(partners, field):
     refusing(partners, field, f"Property '{field}' of 'BusinessPartner' is invalid")
     assert Reading(partners, "bp", pageSize=20).keys("2024-01-01T00:00:00") == CODES
-    assert len(partners.called("GET")) == 4
+    assert len(partners.called("GET")) == 6
 
 
 def test_items_are_not_read_without_their_prices(sap):

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from crossdock import exactjson
 from crossdock.checking import parse
 from crossdock.connectors.context import LocalContext
 from crossdock.connectors.http.messages import Request
@@ -14,6 +15,10 @@ from standins.sapb1 import LOGIN
 from support.scripted import Answer, Scripted
 
 ITEMS = odata.query("/Items", select=["ItemCode"], order=["ItemCode"])
+
+
+async def listed(layer, path):
+    return [exactjson.decode(row) async for page in layer.pages(path) for row in page.rows]
 
 
 def ask(sap, work, context=None, **keys):
@@ -37,7 +42,7 @@ def test_every_page_is_read_at_any_spelling_of_the_address(sap, end, version):
     sap.largest_page = 20
     for number in range(45):
         sap.books.add("Items", ItemCode=f"A{number}")
-    assert len(ask(sap, lambda layer: layer.all(ITEMS), baseUrl=sap.url + end)) == 45
+    assert len(ask(sap, lambda layer: listed(layer, ITEMS), baseUrl=sap.url + end)) == 45
     assert {call.path for call in sap.called("GET")} == {f"/b1s/v{version}/Items"}
 
 
@@ -46,15 +51,15 @@ def test_a_users_text_stays_text_in_keys_and_filters(sap, code):
     sap.books.add("Items", ItemCode=code)
     sap.books.add("Items", ItemCode="other")
     where = odata.query("/Items", where=odata.equals("ItemCode", code), select=["ItemCode"])
-    assert ask(sap, lambda layer: layer.all(where)) == [{"ItemCode": code}]
+    assert ask(sap, lambda layer: listed(layer, where)) == [{"ItemCode": code}]
     assert ask(sap, lambda layer: layer.one("Items", code, ["ItemCode"])) == {"ItemCode": code}
 
 
 def test_a_login_that_expires_under_twenty_requests_is_renewed_once(sap):
     async def work(layer):
-        await layer.all(ITEMS)
+        await listed(layer, ITEMS)
         sap.expire_login()
-        await asyncio.gather(*(layer.all(ITEMS) for _ in range(20)))
+        await asyncio.gather(*(listed(layer, ITEMS) for _ in range(20)))
 
     ask(sap, work)
     assert sap.logins == 2
@@ -63,7 +68,7 @@ def test_a_login_that_expires_under_twenty_requests_is_renewed_once(sap):
 def test_workers_share_a_login(sap):
     context = LocalContext()
     for _ in range(2):
-        ask(sap, lambda layer: layer.all(ITEMS), context)
+        ask(sap, lambda layer: listed(layer, ITEMS), context)
     assert sap.logins == 1
 
 
@@ -87,7 +92,7 @@ def test_an_address_that_is_no_service_layer_is_named(sap):
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_a_refusal_has_saps_words_and_code(sap, version):
     with pytest.raises(SapError, match=r"400: Property 'Nope' of 'Item' is invalid \(SAP's code -1000\)") as caught:
-        ask(sap, lambda layer: layer.all("/Items?$select=Nope"), baseUrl=f"{sap.url}/b1s/{version}")
+        ask(sap, lambda layer: listed(layer, "/Items?$select=Nope"), baseUrl=f"{sap.url}/b1s/{version}")
     assert caught.value.code == "-1000"
 
 
@@ -105,7 +110,7 @@ def test_a_next_link_to_another_host_is_not_followed(sap):
     with Scripted() as other:
         answering(sap, Answer(200, {"value": [], "@odata.nextLink": f"{other.url}/b1s/v2/Items"}))
         with pytest.raises(PermanentError, match="another host"):
-            ask(sap, lambda layer: layer.all(ITEMS))
+            ask(sap, lambda layer: listed(layer, ITEMS))
         assert not other.calls
 
 
@@ -115,7 +120,7 @@ def test_a_next_link_to_another_host_is_not_followed(sap):
 def test_a_page_that_repeats_or_is_no_list_is_an_error(sap, body):
     answering(sap, Answer(200, body))
     with pytest.raises(PermanentError):
-        ask(sap, lambda layer: layer.all(ITEMS))
+        ask(sap, lambda layer: listed(layer, ITEMS))
 
 
 @pytest.mark.parametrize(

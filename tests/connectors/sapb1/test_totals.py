@@ -108,7 +108,18 @@ def test_without_a_preview_every_attempt_names_the_document_and_the_difference(s
     assert len(sap.books.records("Orders")) == 1
 
 
-def test_a_cent_of_rounding_is_borne_unless_the_tolerance_is_zero(sap, orders):
+def test_gross_prices_without_a_tax_or_a_total_are_not_booked_as_net(sap, orders):
+    with pytest.raises(PermanentError, match=r"23.80 in SAP and 20.00 at the source"):
+        orders.deliver(order(taxIncluded=True, lines=[line(tax=None)], tax=None, total=None))
+
+
+def test_a_discount_on_lines_without_prices_is_not_dropped(orders):
+    with pytest.raises(PermanentError, match="discount"):
+        orders.outgoing(order(lines=[line(price=None, tax=None)], discount=5, tax=None, total=None))
+
+
+def test_a_cent_that_sap_cannot_round_away_is_borne_unless_the_tolerance_is_zero(sap, orders):
+    sap.books.takes_rounding = False
     rounded = order(lines=[line(tax="3.81")], tax="3.81", total="23.81")
     with pytest.raises(PermanentError, match=r"difference of 0\.01"):
         Mapped(sap, tolerance=0).deliver(rounded)

@@ -17,8 +17,8 @@ def entity(resource: str, key: str | int) -> str:
     return f"/{resource}({_encoded(literal(key))})"
 
 
-def query(path: str, *, where: str = "", select: Iterable[str] = (), order: Iterable[str] = (), top: int = 0) -> str:
-    options = {"$select": ",".join(select), "$filter": where, "$orderby": ",".join(order), "$top": str(top or "")}
+def query(path: str, *, where: str = "", select: Iterable[str] = (), order: Iterable[str] = ()) -> str:
+    options = {"$select": ",".join(select), "$filter": where, "$orderby": ",".join(order)}
     given = "&".join(f"{name}={_encoded(value)}" for name, value in options.items() if value)
     return f"{path}?{given}" if given else path
 

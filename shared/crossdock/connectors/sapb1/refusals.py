@@ -1,5 +1,7 @@
 """Classes the Service Layer's errors, which say more by their code than by their status."""
 
+import re
+
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.documents import json_in
 from crossdock.connectors.http.messages import Reply, Request
@@ -16,6 +18,15 @@ class SapError(RejectedError):
     def __init__(self, reason: str, status: int, code: str) -> None:
         super().__init__(reason, status)
         self.code = code
+
+    @property
+    def said(self) -> str:
+        """Why SAP could not make sense of the request. Empty for any other refusal."""
+        return str(self).partition(" answered ")[2] if self.status == 400 else ""
+
+    @property
+    def words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.said))
 
     @property
     def is_no_record(self) -> bool:

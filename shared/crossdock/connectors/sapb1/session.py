@@ -1,7 +1,7 @@
 """The Service Layer of one company, with a login that all workers share."""
 
 import re
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +22,7 @@ PAGE_SIZE = 200
 _COOKIE = re.compile(r"\b(B1SESSION|ROUTEID)=([!#-+\--:<-~]+)")
 
 Record = dict[str, Any]
+Test = Callable[[Record], bool]
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,10 +54,28 @@ class ServiceLayer(Client):
         answer.check_for_errors()
         return _record(answer.text, answer)
 
-    async def all(self, path: str) -> list[Record]:
-        """For a search that has few hits. It is told to ignore letter case, which HANA otherwise minds."""
+    async def search(self, resource: str, where: str, fields: Sequence[str], holds: Test) -> list[Record]:
+        """For few hits. The first field is the key. `holds` decides, so a filter may be ignored or refused."""
+        try:
+            return await self._hits(resource, where, fields, holds)
+        except refusals.SapError as error:
+            if error.status != 400:
+                raise
+        return await self._hits(resource, "", fields, holds)
+
+    async def _hits(self, resource: str, where: str, fields: Sequence[str], holds: Test) -> list[Record]:
+        """It is told to ignore letter case, which HANA otherwise minds."""
+        path = odata.query(f"/{resource}", where=where, select=fields, order=fields[:1])
         async with aclosing(self._pages(path, _prefer(PAGE_SIZE) | {"b1s-caseinsensitive": "true"})) as pages:
-            return [rawjson.value_at(row) or {} async for page in pages for row in page.rows]
+            rows = (rawjson.value_at(row) or {} async for page in pages for row in page.rows)
+            return list({row.get(fields[0]): row async for row in rows if holds(row)}.values())
+
+    async def first(self, path: str) -> Record | None:
+        async with aclosing(self.pages(path, 1)) as pages:
+            async for page in pages:
+                if page.rows:
+                    return rawjson.value_at(page.rows[0]) or None
+        return None
 
     def pages(self, path: str, size: int = PAGE_SIZE) -> AsyncGenerator[Page]:
         return self._pages(path, _prefer(size))

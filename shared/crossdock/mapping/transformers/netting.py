@@ -26,7 +26,7 @@ class NetAmounts(Transformer):
 
     def apply(self, value: Any, conventions: Conventions) -> Record:
         try:
-            return _netted(value, _coin(value.get("currency")))
+            return _netted(value, coin_of(value.get("currency")))
         except (AttributeError, TypeError, ArithmeticError):
             raise BadValue(value, "is not an order", "Give netAmounts the entity: record | netAmounts.") from None
 
@@ -44,6 +44,9 @@ class Part:
 
 def _netted(order: Record, coin: Decimal) -> Record:
     lines = order.get("lines") or []
+    if unborne_discount(order) and not all(map(_is_priced, lines)):
+        fix = "Give each line a unitPrice or a total, or else a discountPercent in place of the document's discount."
+        raise BadValue(order["discount"], "is a discount that cannot be shared among lines without prices", fix)
     totals = [line_total(each) for each in lines]
     totals = [it - share for it, share in zip(totals, _shares(unborne_discount(order), totals, coin), strict=True)]
     given = [Part(it, _line_tax(line, it, order, coin)) for line, it in zip(lines, totals, strict=True)]
@@ -61,6 +64,10 @@ def _netted(order: Record, coin: Decimal) -> Record:
         "taxIncluded": False,
         **({"subtotal": None} if "subtotal" in order else {}),
     }
+
+
+def _is_priced(line: Record) -> bool:
+    return line.get("total") is not None or line.get("unitPrice") is not None
 
 
 def _line_tax(line: Record, total: Decimal, order: Record, coin: Decimal) -> Decimal | None:
@@ -81,14 +88,14 @@ def _taxed(parts: list[Part], tax: Decimal | None, coin: Decimal) -> list[Part]:
 
 
 def _line(line: Record, part: Part, order: Record, coin: Decimal) -> Record:
-    if line.get("total") is None and line.get("unitPrice") is None:
+    if not _is_priced(line):
         return line
     net, quantity = part.net(order), amount(line, "quantity")
     if not quantity:
         return line | {"total": net, "tax": part.tax, "discount": 0}
     whole = _before_discount(quantity * amount(line, "unitPrice"), part.total, net)
     percent = 100 - 100 * net / whole if whole else Decimal(0)
-    prices = {"unitPrice": _fine(whole / quantity), "discountPercent": _fine(percent)}
+    prices = {"unitPrice": fine(whole / quantity), "discountPercent": fine(percent)}
     return line | prices | {"total": net, "tax": part.tax, "discount": _rounded(whole - net, coin)}
 
 
@@ -109,7 +116,7 @@ def _shares(whole: Decimal, weights: list[Decimal], coin: Decimal) -> list[Decim
     return shares
 
 
-def _coin(currency: str | None) -> Decimal:
+def coin_of(currency: str | None) -> Decimal:
     from babel.numbers import get_currency_precision
 
     return Decimal(1).scaleb(-get_currency_precision((currency or "").upper()))
@@ -119,5 +126,5 @@ def _rounded(number: Decimal, step: Decimal) -> Decimal:
     return number.quantize(step, ROUND_HALF_UP)
 
 
-def _fine(number: Decimal) -> Decimal:
+def fine(number: Decimal) -> Decimal:
     return Decimal(format(_rounded(number, FINEST).normalize(), "f"))

@@ -1,6 +1,5 @@
 """What a read asks the Service Layer, and what it can do without where that is refused."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -19,23 +18,30 @@ class Query:
     keys: Sequence[str] = ()
     lacking: frozenset[str] = frozenset()
     compares_null: bool = True
+    selects: bool = True
 
-    def path(self, after: Key | None) -> str:
+    def path(self, after: Key | None, way: str = "") -> str:
         resource, where = self.selection.resource, self._changed() or self._picked()
         if after is not None:
             onward = f"{resource.key} gt {odata.literal(after)}"
             where = f"({where}) and {onward}" if where else onward
-        names = (name for name in self.selection.asked if name not in (*resource.added, *self.lacking))
-        return odata.query(f"/{resource.entity_set}", where=where, select=names, order=[resource.key])
+        names = (name for name in self.selection.asked if self.selects and name not in (*resource.added, *self.lacking))
+        return odata.query(f"/{resource.entity_set}", where=where, select=names, order=[resource.key + way])
 
-    def plainer(self, refusal: str) -> Self | None:
+    def plainer(self, said: set[str]) -> Self | None:
         """Older versions lack some fields, and refuse the whole request for one of them."""
-        resource, said = self.selection.resource, set(re.findall(r"\w+", refusal))
-        named = {name for name in said if resource.can_lack(name)} - self.lacking
+        named = set(filter(self.selection.resource.can_lack, said)) - self.lacking
         tests_null = self.compares_null and bool(self._changed())
         if named and not (tests_null and "null" in said):
             return replace(self, lacking=self.lacking | named)
-        return replace(self, compares_null=False) if tests_null else None
+        if tests_null:
+            return replace(self, compares_null=False)
+        if self.needs_any(said):
+            return None
+        return replace(self, selects=False) if self.selects else replace(self, since=None) if self.since else None
+
+    def needs_any(self, said: set[str]) -> bool:
+        return not (said - self.lacking - {self.selection.resource.key}).isdisjoint(self.selection.asked)
 
     def _picked(self) -> str:
         resource = self.selection.resource

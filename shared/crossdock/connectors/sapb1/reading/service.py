@@ -25,7 +25,10 @@ KEYS_PER_REQUEST = 15
 
 
 class ServiceRoute:
-    """Each page is asked for by the last key before it. SAP's own links count rows, and skip one where another left."""
+    """Each page is asked for by the last key before it. SAP's own links count rows, and skip one where another left.
+
+    They are followed only where the server cannot order by the key, or cannot go on from one.
+    """
 
     absence = SapError
 
@@ -40,19 +43,50 @@ class ServiceRoute:
     async def fetch(self, selection: Selection, keys: Sequence[str], size: int) -> AsyncGenerator[Rows]:
         """By a filter, since a web server may answer 404 for a slash in a path, even an encoded one."""
         stretches = (keys[at : at + KEYS_PER_REQUEST] for at in range(0, len(keys), KEYS_PER_REQUEST))
-        walks = (self._walk(Query(selection, keys=some), None) for some in stretches)
+        walks = (self._picked(Query(selection, keys=some)) for some in stretches)
         for walk in [self._periods()] if selection.resource is PERIODS else walks:
             async with aclosing(walk):
                 async for rows in walk:
                     yield rows
 
+    async def _picked(self, query: Query) -> AsyncGenerator[Rows]:
+        resource = query.selection.resource
+        try:
+            async with aclosing(self._walk(query, None)) as walk:
+                async for rows in walk:
+                    yield rows
+        except SapError as error:
+            if not error.said or query.needs_any(error.words):
+                raise
+            for key in query.keys:
+                if row := await self._sap.one(resource.entity_set, int(key) if resource.is_numbered else key):
+                    yield Rows([row])
+
     async def _walk(self, query: Query, after: Key | None) -> AsyncGenerator[Rows]:
         while True:
             query, page = await self._page(query, after)
+            if page.next and after is None and not await self._goes_by_key(query, page):
+                yield Rows(list(map(self._row, page.rows)))
+                async with aclosing(self._sap.pages(page.next, self._extraction.page_size)) as pages:
+                    async for linked in pages:
+                        yield Rows(list(map(self._row, linked.rows)))
+                return
             after = _last_key(page, query.selection.resource, after) if page.next else None
             yield Rows(list(map(self._row, page.rows)), None if after is None else [after])
             if after is None:
                 return
+
+    async def _goes_by_key(self, query: Query, first: Page) -> bool:
+        """Only then do the greatest key and the next one both lie beyond the first page."""
+        resource = query.selection.resource
+        seen = [None, *(rawjson.value_at(row, [resource.key]) for row in first.rows)]
+        try:
+            for path in (query.path(None, " desc"), query.path(_last_key(first, resource, None))):
+                if (await self._sap.first(path) or {}).get(resource.key) in seen:
+                    return False
+        except SapError:
+            return False
+        return True
 
     async def _page(self, query: Query, after: Key | None) -> tuple[Query, Page]:
         """With the query that SAP has taken."""
@@ -63,7 +97,7 @@ class ServiceRoute:
                         break
             return query, page
         except SapError as error:
-            if error.status != 400 or not (plainer := query.plainer(str(error).partition(" answered ")[2])):
+            if not error.said or not (plainer := query.plainer(error.words)):
                 raise
         return await self._page(plainer, after)
 

@@ -3,6 +3,7 @@
 from crossdock.connectors.sapb1.session import Record
 from crossdock.connectors.sapb1.writing.values import given, is_same
 
+EXTENSION = "AddressExtension"
 SIDES = {"bo_BillTo": "BillTo", "bo_ShipTo": "ShipTo"}
 RENAMED = {"AddressName2": "Address2", "AddressName3": "Address3", "BuildingFloorRoom": "Building"}
 NAME, PLACE = ("AddressType", "AddressName"), ("AddressType", "Street", "ZipCode", "City", "Country")

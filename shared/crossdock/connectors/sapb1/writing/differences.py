@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from crossdock.connectors.sapb1.session import Record
-from crossdock.connectors.sapb1.writing.sale import EXPENSES, EXTENSION, LINES, Sale
+from crossdock.connectors.sapb1.writing.addresses import EXTENSION
+from crossdock.connectors.sapb1.writing.sale import EXPENSES, LINES, Sale
 from crossdock.connectors.sapb1.writing.values import folded, is_same, number, spelled, without
 
 CENT = Decimal("0.01")
@@ -21,14 +22,21 @@ def is_cancelled(document: Record) -> bool:
     return document.get("Cancelled") == "tYES"
 
 
+def total_of(document: Record) -> Decimal | None:
+    return number(document.get("DocTotalFc" if is_foreign(document) else "DocTotal"))
+
+
+def shortfall(sale: Sale, document: Record) -> Decimal:
+    """0 where either has no total."""
+    theirs = total_of(document)
+    return Decimal(0) if sale.total is None or theirs is None else sale.total - theirs
+
+
 def in_total(sale: Sale, document: Record, tolerance: Decimal) -> str | None:
-    theirs = number(document.get("DocTotalFc" if is_foreign(document) else "DocTotal"))
-    if sale.total is None or theirs is None or abs(theirs - sale.total) <= tolerance:
+    if sale.total is None or abs(gap := shortfall(sale, document)) <= tolerance:
         return None
-    difference = spelled(abs(theirs - sale.total))
-    return (
-        f"the total is {spelled(theirs)} in SAP and {spelled(sale.total)} at the source, a difference of {difference}"
-    )
+    both = f"{spelled(sale.total - gap)} in SAP and {spelled(sale.total)} at the source"
+    return f"the total is {both}, a difference of {spelled(abs(gap))}"
 
 
 def in_all(sale: Sale, document: Record, tolerance: Decimal) -> list[str]:
@@ -55,7 +63,8 @@ def in_lines(sale: Sale, document: Record, tolerance: Decimal) -> Iterator[str]:
             continue
         field = "RowTotalFC" if is_foreign(document) else "LineTotal"
         if all("LineTotal" in it for it in own) and all(field in it for it in held):
-            yield from _in_amount(f"the amount of {code}", _sum(own, "LineTotal"), _sum(held, field), tolerance)
+            leeway = max(tolerance, sale.coin * len(own))  # Each line may have been evened.
+            yield from _in_amount(f"the amount of {code}", _sum(own, "LineTotal"), _sum(held, field), leeway)
         for line in own:
             against_each = [list(_in_fields(without(line, *AMOUNTS), it, f" of {code}")) for it in held]
             yield from min(against_each, key=len, default=[])

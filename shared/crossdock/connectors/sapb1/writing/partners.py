@@ -8,6 +8,7 @@ from crossdock.connectors.sapb1.refusals import SapError
 from crossdock.connectors.sapb1.session import Record, ServiceLayer
 from crossdock.connectors.sapb1.writing import addresses
 from crossdock.connectors.sapb1.writing.settings import SapExecution
+from crossdock.connectors.sapb1.writing.spare import sparing
 from crossdock.connectors.sapb1.writing.values import given, is_same, without
 from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import GoneError, PermanentError
@@ -33,8 +34,9 @@ class Partners:
         if not (email := _email(payload)):
             return []
         where = " or ".join(odata.equals("EmailAddress", each) for each in dict.fromkeys((email, email.lower())))
-        path = odata.query(f"/{RESOURCE}", where=where, select=("CardCode", "CardType"), order=["CardCode"])
-        return [each["CardCode"] for each in await self.sap.all(path) if each.get("CardType", CUSTOMER) == CUSTOMER]
+        fields = ("CardCode", "CardType", "EmailAddress")
+        hits = await self.sap.search(RESOURCE, where, fields, lambda it: is_same(email, it.get("EmailAddress")))
+        return [each["CardCode"] for each in hits if (each.get("CardType") or CUSTOMER) == CUSTOMER]
 
     async def find(self, payload: Record) -> str | None:
         code, hits = code_in(payload), await self.with_email(payload)
@@ -56,7 +58,7 @@ class Partners:
         if self.series and _email(payload):
             body = without(body, "CardCode") | {"Series": self.series}
         try:
-            return await self.sap.post(RESOURCE, body, "CardCode") or body
+            return await sparing(lambda it: self.sap.post(RESOURCE, it, "CardCode"), body) or body
         except SapError:
             # SAP has several codes for a duplicate key.
             if "CardCode" in body and await self.by_code(body["CardCode"]):
@@ -71,7 +73,8 @@ class Partners:
         rows = addresses.patch(held.get("BPAddresses") or [], fields.pop("BPAddresses", None) or [])
         changes = {name: value for name, value in fields.items() if name not in held or value != held[name]}
         if changes or rows:
-            await self.sap.patch(RESOURCE, code, changes | ({"BPAddresses": rows} if rows else {}))
+            body = changes | ({"BPAddresses": rows} if rows else {})
+            await sparing(lambda it: self.sap.patch(RESOURCE, code, it), body)
         return held | changes
 
 

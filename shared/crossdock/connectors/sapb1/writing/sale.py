@@ -9,13 +9,15 @@ from decimal import Decimal
 
 from crossdock.connectors.sapb1.session import Record
 from crossdock.connectors.sapb1.writing import addresses
+from crossdock.connectors.sapb1.writing.addresses import EXTENSION
 from crossdock.connectors.sapb1.writing.partners import BY_EMAIL
 from crossdock.connectors.sapb1.writing.settings import SapExecution
 from crossdock.connectors.sapb1.writing.taxes import taxed
 from crossdock.connectors.sapb1.writing.values import given, number, without
 from crossdock.errors import PermanentError
+from crossdock.mapping.transformers.netting import coin_of
 
-LINES, EXPENSES, EXTENSION = "DocumentLines", "DocumentAdditionalExpenses", "AddressExtension"
+LINES, EXPENSES = "DocumentLines", "DocumentAdditionalExpenses"
 CHARGES = ("shipping", "fees")
 INSTRUCTIONS = ("total", "cancelled", "partner", "addresses", *CHARGES)
 
@@ -43,6 +45,10 @@ class Sale:
     @property
     def total(self) -> Decimal | None:
         return number(self.payload.get("total"))
+
+    @property
+    def coin(self) -> Decimal:
+        return coin_of(str(self.payload.get("DocCurrency") or ""))
 
     @property
     def is_cancelled(self) -> bool:

@@ -6,8 +6,9 @@ from crossdock.connectors.sapb1 import odata
 from crossdock.connectors.sapb1.refusals import SapError
 from crossdock.connectors.sapb1.session import Record, ServiceLayer
 from crossdock.connectors.sapb1.writing import differences
+from crossdock.connectors.sapb1.writing.addresses import EXTENSION
 from crossdock.connectors.sapb1.writing.partners import Partners, code_in
-from crossdock.connectors.sapb1.writing.sale import EXTENSION, Sale
+from crossdock.connectors.sapb1.writing.sale import Sale
 from crossdock.connectors.sapb1.writing.settings import SapExecution
 from crossdock.connectors.sapb1.writing.values import folded, is_same
 from crossdock.errors import PermanentError
@@ -27,11 +28,9 @@ class Search:
 
     async def documents(self, sale: Sale) -> list[Record]:
         """Those that are not cancelled. Other customers may use the same number."""
-        where = f"{odata.equals('NumAtCard', sale.reference)} and Cancelled eq 'tNO'"
-        where += f" and {odata.equals('CardCode', sale.card_code)}" if sale.card_code else ""
+        where = f" and {odata.equals('CardCode', sale.card_code)}" if sale.card_code else ""
         resource = self.execution.resource
-        hits = await self.sap.all(odata.query(f"/{resource}", where=where, select=["DocEntry"], order=["DocEntry"]))
-        documents = [found for each in hits if (found := await self.sap.one(resource, each["DocEntry"]))]
+        documents = await self._whole(resource, await self._hits(resource, sale, f"{where} and Cancelled eq 'tNO'"))
         codes = await self._codes(sale) if documents else set()
         own = [each for each in documents if folded(each.get("CardCode")) in codes]
         alike = [] if own else [each for each in documents if self._is_alike(sale, each)]
@@ -41,9 +40,8 @@ class Search:
 
     async def draft(self, sale: Sale) -> Record | None:
         """One that has become a document is closed."""
-        path = odata.query("/Drafts", where=odata.equals("NumAtCard", sale.reference), order=["DocEntry"])
         try:
-            drafts = await self.sap.all(path)
+            hits = await self._hits("Drafts", sale)
         except SapError as error:
             if error.is_forbidden:
                 raise PermanentError(f"{error} Let SAP's user see drafts, lest one be submitted twice.") from None
@@ -51,9 +49,19 @@ class Search:
                 return None
             raise
         kinds = (*OBJECT_CODES[self.execution.resource], "")
-        drafts = [it for it in drafts if str(it.get("DocObjectCode") or "") in kinds and _is_open(it)]
+        drafts = [it for it in await self._whole("Drafts", hits) if str(it.get("DocObjectCode") or "") in kinds]
+        drafts = [it for it in drafts if it.get("DocumentStatus") != "bost_Close"]
         codes = await self._codes(sale) if drafts else set()
         return next((it for it in drafts if folded(it.get("CardCode")) in codes or self._is_alike(sale, it)), None)
+
+    async def _hits(self, resource: str, sale: Sale, more: str = "") -> list[Record]:
+        where, fields = odata.equals("NumAtCard", sale.reference) + more, ("DocEntry", "NumAtCard", "CardCode")
+        return await self.sap.search(resource, where, fields, lambda it: is_same(sale.reference, it.get("NumAtCard")))
+
+    async def _whole(self, resource: str, hits: list[Record]) -> list[Record]:
+        """Those that are not cancelled. One that cannot be read still counts, lest it be booked again."""
+        documents = [await self.sap.one(resource, each["DocEntry"]) or each for each in hits]
+        return [each for each in documents if not differences.is_cancelled(each)]
 
     async def _codes(self, sale: Sale) -> set[str]:
         """Of every partner to whom an earlier attempt may have booked it."""
@@ -77,7 +85,3 @@ class Search:
             f"{document.get('CardCode')}. If it is this one, give that partner the buyer's email. If not, change "
             "its NumAtCard. Then replay."
         )
-
-
-def _is_open(draft: Record) -> bool:
-    return draft.get("DocumentStatus") != "bost_Close" and not differences.is_cancelled(draft)
