@@ -112,6 +112,8 @@ def test_a_woocommerce_order_needs_no_mapping_for_its_new_customer(cd, sap, woo)
     assert tally(cd.run(job)) == {"read": 1, "created": 1}
     assert woo.store.meta(order) == {"sap_order_number": check_booked_once(sap, order["total"])}
     assert tally(cd.run(job)).keys() <= {"read", "unchanged"}
+    woo.store.change(order, status="failed")
+    assert "cancelled at the source" in cd.run(job, status=1)["failures"][0]["error"]
 
 
 def stock(*quantities):

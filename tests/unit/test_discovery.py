@@ -82,4 +82,5 @@ def test_other_profiles_and_mappings_without_a_job_are_not_affected(tmp_path, dr
 
 def test_the_schema_offers_the_connectors_that_can_be_used():
     profile = json.loads(crossdock("schema").out)["properties"]["profiles"]["additionalProperties"]
-    assert profile["properties"]["connector"]["anyOf"][0]["enum"] == ["flatfile", "sound", "sql"]
+    offered = profile["properties"]["connector"]["anyOf"][0]["enum"]
+    assert offered == ["flatfile", "sapb1", "shopify", "sound", "sql", "wix", "woocommerce"]

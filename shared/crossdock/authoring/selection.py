@@ -158,8 +158,8 @@ def _checked(loaded: Loaded, entry: Entry, unneeded: Collection[Route], *others:
         raise ConfigurationError(problems)
     mapping = parse(Mapping, document)
     if "key" not in mapping.extraction:
-        flaw = 'needs "key", or else a job in these files whose source has defaults for it. Add one of them.'
-        raise ConfigurationError([Problem(("mappings", entry.name, "extraction"), flaw, entry.file)])
+        flaw = "this key is required. Add it, or a job whose source has defaults for this mapping."
+        raise ConfigurationError([Problem(("mappings", entry.name, "extraction", "key"), flaw, entry.file)])
     return Chosen(entry.name, mapping, compile_plan(mapping.entity_type, mapping.normalization, mapping.transformation))
 
 
