@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import unquote
 
 from crossdock.errors import PermanentError, TransientError
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from apprise import Apprise
 
 SEND_SECONDS = 30
+FILE_OPTIONS = ("keyfile", "subfile", "pgpkey", "pgppub", "pgpprv")
 UNUSABLE = (
     "is not a URL that Apprise can use, or its service needs a package that is not installed. Write one such as "
     "slack://TOKEN_A/TOKEN_B/TOKEN_C, mailtos://USER:PASSWORD@example.com or jsons://HOST/PATH."
@@ -29,6 +31,20 @@ class Message:
 
 def is_usable(url: str) -> bool:
     return _messenger(url) is not None
+
+
+def local_paths(url: str) -> list[str]:
+    """The files that its options name. For many services a `template` is no file."""
+    if not (messenger := _messenger(url)):
+        return []
+    from apprise import AppriseAttachment
+    from apprise.plugins import url_to_dict
+
+    has_template = isinstance(getattr(messenger[0], "template", None), AppriseAttachment)
+    options = (url_to_dict(url) or {}).get("qsd", {})  # type: ignore[no-untyped-call]
+    # Some services unquote them once more.
+    named = [it for name, it in options.items() if name in FILE_OPTIONS or (name == "template" and has_template)]
+    return [*named, *map(unquote, named)]
 
 
 def send(url: str, message: Message, console: str) -> str:

@@ -1,3 +1,4 @@
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -7,7 +8,7 @@ import pytest
 from support.api import V1, exact, flawed_job, pages, refusal
 from support.console import Console
 from support.relay import Relay
-from support.systems import goods, skus, tally
+from support.systems import eventually, goods, skus, tally
 
 
 @pytest.fixture
@@ -161,3 +162,24 @@ def test_a_run_is_refused_whole_or_accepted_for_good_when_the_broker_fails(own, 
     own.store.execute("update crossdock.runs set created_at = now() - interval '1 hour'")
     own.start_all()
     assert (own.finished("stored-in-time")["status"], skus(tmp_path)) == ("success", [1, 2])
+
+
+def test_sources_that_keep_tests_previews_and_dry_runs_waiting_hold_up_nothing_else(cd, admin, api, drop):
+    answering = threading.Event()
+    api.script = lambda call, usual: answering.wait() and usual(call)
+    job = cd.job(api.profile(), drop, goods(table=None, cursor=None, list="GET /things"))
+    slow = [
+        (f"/jobs/{job}/dry-run", {}),
+        (f"/profiles/{job}-in/test", {}),
+        (f"/profiles/{job}-in/test", {"document": api.profile()}),
+        (f"/mappings/{job}-1/preview", {"job": job}),
+    ] * 4
+    with ThreadPoolExecutor(len(slow)) as pool:
+        replies = [pool.submit(admin.post, V1 + path, json=body) for path, body in slow]
+        try:
+            eventually(lambda: api.busy >= 4)
+            for _ in range(10):
+                exact(admin.get(f"{V1}/overview/jobs", timeout=10))
+        finally:
+            answering.set()
+    assert {each.result().status_code for each in replies} == {200}

@@ -3,7 +3,7 @@ import pytest
 from crossdock.config.keeping import keep
 from support.configuring import fresh_name, problems, put
 from support.oauth import Issuer
-from support.scripted import Scripted
+from support.scripted import Answer, Scripted
 from support.systems import goods
 
 BEARER = {"type": "bearer", "token": "hush-hush"}
@@ -160,3 +160,19 @@ def test_the_server_fills_no_variable_and_plain_text_makes_the_round_trip(cd, ad
 def test_a_url_sent_over_http_may_not_borrow_the_servers_logins(admin, url):
     reply = put(admin, "profile", fresh_name(), {"connector": "sql", "url": url}, {"dryRun": True})
     assert "Over HTTP" in problems(reply)["url"]
+
+
+def test_a_key_in_the_query_is_a_credential_that_no_echo_shows_and_one_in_a_mapping_is_warned_of(cd, admin, api, drop):
+    key = "hush/hush+hush"
+    api.script = lambda call, usual: Answer(200, [{"id": 1, "name": None, "echo": f"by {call.query['api_key']}"}])
+    source = api.profile(auth={"type": "apiKey", "param": "api_key", "key": key})
+    job = cd.job(source, drop, goods(table=None, cursor=None, list="GET /things?a=b"), retry={"max": 0})
+    [letter] = cd.run(job, status=1)["failures"]
+    assert (api.calls[0].query, api.calls[0].headers["X-API-Key"]) == ({"a": "b", "api_key": key}, None)
+    [previewed] = admin.post(f"/api/v1/mappings/{job}-1/preview", json={"job": job}).json()
+    assert (
+        admin.get(f"/api/v1/dead-letters/{letter['id']}").json()["raw"]["echo"] == previewed["raw"]["echo"] == "by ***"
+    )
+    careless = goods(table=None, cursor=None, list="GET /things?sortkey=name&api_key=hush-hush")
+    [warning] = put(admin, "mapping", f"{job}-1", careless, {"dryRun": True}).json()["warnings"]
+    assert warning.startswith('extraction.list: "api_key" looks like a credential')

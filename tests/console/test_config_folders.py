@@ -1,4 +1,5 @@
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -58,3 +59,17 @@ def test_up_hands_the_folders_on_as_it_got_them(cd, monkeypatch):
     assert _environment(Settings(file_folders=[Path("/a"), Path("/b c")]))["CROSSDOCK_FILE_FOLDERS"] == "/a:/b c"
     monkeypatch.setitem(cd.environment, "CROSSDOCK_FILE_FOLDERS", "relative")
     assert "absolute paths" in cd.call("export", status=2).err
+
+
+def test_a_notifications_template_is_confined_when_it_is_applied_and_when_it_is_sent(cd, api, folders, monkeypatch):
+    inside, outside = folders
+    (outside / "card.json").write_text("{}")
+    drop = {"connector": "flatfile", "outputDirectory": str(inside)}
+    url = f"workflow://{urlsplit(api.url).netloc}/flow/signature?Template={outside}/card.json"
+    job = cd.job(api.profile(), drop, goods(table=None, cursor=None, list="GET /things"), notify={"urls": [url]})
+    monkeypatch.setitem(cd.environment, "CROSSDOCK_FILE_FOLDERS", str(inside))
+    assert ("FILE_FOLDERS" in cd.json("notify", "test", job, status=1)[0]["error"], api.calls) == (True, [])
+    urls = [url.replace(str(outside), str(inside)), url]
+    again = {"source": f"{job}-in", "target": f"{job}-out", "mappings": [f"{job}-1"], "notify": {"urls": urls}}
+    refused = cd.call("apply", cd.file({"jobs": {job: again}}), status=2).err
+    assert ("urls.0" in refused, "urls.1: leads outside" in refused) == (False, True)

@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import sys
 
@@ -6,11 +7,14 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
+from crossdock.broker.publisher import Broker
 from crossdock.stages import STAGES
+from crossdock_services.console import probes
 from support.console import Console
 from support.scripted import Answer, Scripted
 from support.servers import free_port
 from support.systems import eventually, goods
+from support.timing import at_site
 
 OFFERING = [
     sys.executable,
@@ -113,3 +117,10 @@ def test_a_worker_without_its_broker_says_that_it_is_unhealthy(own, closed_port)
     assert get(f"http://127.0.0.1:{port}/healthz").status_code == 503
     assert scraped(f"http://127.0.0.1:{port}")("worker_healthy") == 0
     assert worker.stop(signal.SIGTERM) == 0
+
+
+def test_a_broker_that_does_not_answer_holds_up_no_scrape(cd, monkeypatch):
+    monkeypatch.setattr(probes, "BROKER_SECONDS", 0.05)
+    monkeypatch.setattr(Broker, "depths", lambda *_: asyncio.Event().wait())
+    text = at_site(cd, probes.metrics).body.decode()
+    assert ("crossdock_store_up 1" in text, "crossdock_broker_up 0" in text) == (True, True)

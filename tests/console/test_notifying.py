@@ -95,6 +95,30 @@ def test_a_keyed_success_between_failing_scans_is_no_recovery(cd, erp, drop, inb
     assert inbox.titles(cd, job) == ["JOB failed", "JOB failed"]
 
 
+def test_discarding_what_failed_and_replaying_nothing_are_no_recovery(cd, erp, drop, inbox):
+    job = told(cd, erp.profile, drop, inbox)
+    cd.run(job, status=1)
+    cd.call("dlq", "discard", job)
+    cd.run(job, "--mode", "replay")
+    assert inbox.titles(cd, job) == ["JOB failed"]
+    erp.stock(1)
+    rename(erp, 1, None)
+    cd.run(job, status=1)
+    assert inbox.titles(cd, job)[1:] == ["JOB failed"]
+    cd.call("dlq", "discard", job)
+    assert inbox.titles(cd, job)[-1] == "JOB has no dead letters left"
+
+
+def test_an_edited_record_that_holds_a_nul_silences_nothing(cd, erp, drop, inbox):
+    erp.stock(1)
+    rename(erp, 1, None)
+    job = told(cd, erp.profile, drop, inbox)
+    [letter] = cd.run(job, status=1)["failures"]
+    assert inbox.titles(cd, job) == ["JOB failed"]
+    cd.replay(job, "--id", letter["id"], "--raw", cd.file({"id": 1, "name": "Nut", "price": 1, "note": "\0"}))
+    assert inbox.titles(cd, job)[1:] == ["JOB has recovered"]
+
+
 def test_a_job_that_flaps_has_recovered_only_after_a_calm_hour(cd, erp, drop, inbox):
     erp.stock(1)
     job = told(cd, erp.profile, drop, inbox)

@@ -5,6 +5,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from crossdock.broker.messages import Triggered
+from crossdock.connectors.hooks import Call
+from crossdock.operations import hooking
+from crossdock_services.ingest import admit
 from standins import wix_records
 from standins.shopify import Shopify
 from standins.wix import Wix
@@ -12,7 +16,7 @@ from standins.woocommerce import WooCommerce
 from support.console import Console
 from support.systems import goods, skus, tally, written
 from support.things import rename
-from support.timing import ended, runs, state
+from support.timing import at_site, ended, runs, state
 
 SECRET = "a long shared secret"
 SHOP_MAPPINGS = {"entityType": "customer"}, {"entityType": "order"}
@@ -188,3 +192,15 @@ def test_a_mapping_with_a_key_of_its_own_looks_for_changes_with_one_run_waiting_
             assert console.anyone().post(f"/hooks/{job}", headers=headers, content=body).json()["outcome"] == "queued"
     [(request, moves_cursors)] = spare.store.rows("select request, exclusive from crossdock.runs")
     assert (json.loads(request)["mappings"], moves_cursors) == ([f"{job}-2"], True)
+
+
+def test_an_event_that_waits_for_a_worker_outlasts_new_names_for_its_job_and_mapping(own, erp, drop):
+    erp.stock(2)
+    job, body = hooked(own, erp, drop), b'{"keys": [2]}'
+    call = Call({"x-crossdock-signature": hmac.new(SECRET.encode(), body, "sha256").hexdigest()}, body)
+    _, [trigger] = at_site(own, lambda site: hooking.receive(site, job, call))
+    own.call("rename", "job", job, "renamed")
+    own.call("rename", "mapping", f"{job}-1", "wares")
+    at_site(own, lambda site: admit(site, Triggered(trigger, None)))
+    run = own.show(trigger.correlation_id)
+    assert (run["status"], [each["name"] for each in run["mappings"]]) == ("running", ["wares"])

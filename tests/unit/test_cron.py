@@ -54,6 +54,7 @@ def test_a_frequent_schedule_keeps_its_pace_while_the_clocks_change(zone, start)
         ({"schedule": "0 0 * * MONDAY"}, "SUN to SAT"),
         ({"schedule": "0 0 30 2 *"}, "never fires"),
         ({"schedule": "0 0 */31 2 MON#5"}, "never fires"),
+        ({"schedule": "* 2 * 3 0L", "timezone": "Europe/Berlin"}, "skip that hour"),
         ({"timezone": "Europe/Berln"}, 'Did you mean "Europe/Berlin"?'),
     ],
 )

@@ -1,5 +1,6 @@
 """What monitoring asks for, without a key."""
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from crossdock_services.console.callers import TheSite
 
 # Prometheus keeps the label "job" for itself.
 JOB = "crossdock_job"
+# Prometheus gives up after ten, and would then lack the store's figures too.
+BROKER_SECONDS = 5
 
 router = APIRouter(include_in_schema=False)
 
@@ -31,9 +34,9 @@ async def health(site: TheSite) -> dict[str, str]:
 @router.get("/metrics")
 async def metrics(site: TheSite) -> Response:
     reading = Reading()
-    with suppress(AwayError):
+    with suppress(AwayError, TimeoutError):
         reading.figures = await status.figures(site)
-        reading.queues = await status.queues(site)
+        reading.queues = await asyncio.wait_for(status.queues(site), BROKER_SECONDS)
     return Response(generate_latest(reading), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -1,5 +1,6 @@
 """Everything that can be known about a configuration without a server or data."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from crossdock.checking import parse
 from crossdock.config.blocks import Blocks
 from crossdock.config.credentials import HIDDEN, SECRET_NAME, secret_name, secret_names
 from crossdock.config.inheriting import completed, entity_type_of, idle_nulls, possible_sides
+from crossdock.config.keeping import leaves
 from crossdock.config.models import MOST_URLS, Configuration, Entry, Job, Kind
 from crossdock.config.uses import Use, idle_everywhere, with_jobs
 from crossdock.connectors.defaults import entity_types
@@ -19,6 +21,10 @@ from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
 
 SECRET_RULE = "secret:NAME names a file in the secrets folder: letters, digits, -, _ and dots."
+HOLD_REQUESTS = ("extraction", "execution", "writeback", "testRequest", "auth")
+IN_QUERY = re.compile(
+    r"[?&]((?:api|access|auth|app|client|consumer)?[_-]?(?:key|token|secret|password))=[^&{\s]{8}", re.IGNORECASE
+)
 
 
 @dataclass
@@ -38,6 +44,7 @@ def check(
     for entry in given.values():
         if entry.kind == "profile":
             checker.profile(entry)
+        checker.warn_of_queries(entry)
     jobs = [each for each in checker.entries.values() if each.kind == "job"]
     for entry in jobs:
         if entry.file or given.keys() & set(references(entry.document)):
@@ -120,6 +127,15 @@ class _Checker:
         except ConfigurationError as error:
             # Only a worker can read a secret, so the checks on its value are left to the run.
             self._report(entry, (it for it in error.problems if it.path not in secrets or "unknown key" in it.message))
+
+    def warn_of_queries(self, entry: Entry) -> None:
+        for steps, text in leaves(entry.document).items() if isinstance(entry.document, dict) else ():
+            if steps[0] in HOLD_REQUESTS and (found := IN_QUERY.search(text)):
+                message = (
+                    f'"{found[1]}" looks like a credential, and here it is neither encrypted nor hidden. Move it to '
+                    f'the profile\'s "auth": the type "apiKey" with "param" sends a key in the query.'
+                )
+                self.findings.warnings.append(self._located(entry, Problem(steps, message)))
 
     def job(self, entry: Entry) -> None:
         with self._reporting(entry):

@@ -36,8 +36,13 @@ def checked_schedule(schedule: str) -> str:
     return schedule
 
 
-def _fires(schedule: str) -> bool:
+def check_in_zone(schedule: str, timezone: str) -> None:
+    if not _fires(schedule, datetime.now(ZoneInfo(timezone))):
+        raise ValueError(f"its schedule never fires, since the clocks in {timezone} skip that hour. Choose another.")
+
+
+def _fires(schedule: str, after: datetime = datetime(2000, 1, 1)) -> bool:
     try:
-        return any(CronSim(schedule, datetime(2000, 1, 1)))
+        return any(CronSim(schedule, after))
     except CronSimError:
         return False

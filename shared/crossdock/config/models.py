@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from crossdock.config.cron import checked_schedule
+from crossdock.config.cron import check_in_zone, checked_schedule
 from crossdock.mapping.conventions import ZoneName
 from crossdock.mapping.spec import Fields
 from crossdock.models import Model
@@ -68,6 +68,12 @@ class Job(Model):
     """The zone that the schedule is read in, such as Europe/Berlin."""
     notify: Notify | None = None
     """Whom to tell of trouble, and of its end."""
+
+    @model_validator(mode="after")
+    def _fires(self) -> Self:
+        if self.schedule:
+            check_in_zone(self.schedule, self.timezone)
+        return self
 
 
 class Example(Model):

@@ -4,6 +4,7 @@ import asyncio
 from datetime import timedelta
 
 from crossdock import messengers
+from crossdock.config import folders
 from crossdock.config.credentials import with_credentials, with_secrets
 from crossdock.errors import CrossdockError, NotFoundError, UsageError
 from crossdock.logs import log
@@ -79,6 +80,8 @@ async def _attempt(site: Site, job: Stored, place: int, message: Message, consol
     try:
         document = with_credentials(job.document, site.vault.open(job.credentials, job.name, "job"))
         url = with_secrets(document["notify"]["urls"][place], site.settings.secrets_dir)
+        if await asyncio.to_thread(folders.is_stray, url, site.settings.file_folders):
+            return Attempt(label, None, f"It {folders.refusal(site.settings.file_folders)}")
         return Attempt(label, await asyncio.to_thread(messengers.send, url, message, console), None)
     except CrossdockError as error:
         return Attempt(label, None, str(error))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from crossdock.authoring import live, samples, selection
 from crossdock.authoring.examples import Verdict, run_examples, trace_example
 from crossdock.authoring.tracing import Trace, trace_all
@@ -12,7 +14,7 @@ from crossdock.config.loading import Loaded
 from crossdock.config.models import Document
 from crossdock.errors import ConfigurationError, TransientError
 from crossdock.mapping.plan import Record
-from crossdock.operations import editing, vetting
+from crossdock.operations import echoes, editing, vetting
 from crossdock.runs import systems
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -54,7 +56,7 @@ class Trial:
     async def of_source(self, site: Site, job: str, most: int) -> list[Trace]:
         """It reads as a worker does, within the profile's limits and with its tokens."""
         chosen, source = await vetting.aside(lambda: selection.for_job(self.loaded, self.name, job))
-        async with site.store.connection() as db:
+        async with site.store.lasting_connection() as db:
             connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", source.name))
             gate = Gate(site, db, stored.id, profile)
             try:
@@ -62,6 +64,8 @@ class Trial:
                     records = await live.read_first(chosen, connector, profile, gate, most)
             except TimeoutError:
                 raise TransientError(f"The source gave no records in {READ_SECONDS} seconds. Use a sample.") from None
+            hidden = await echoes.hiding(site, db, job)
+        records = [replace(each, body=hidden(each.body.decode()).encode()) for each in records]
         return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records)))
 
 

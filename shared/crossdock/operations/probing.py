@@ -14,7 +14,7 @@ from crossdock.store.configuration import Stored
 
 
 async def probe(site: Site, name: str) -> str:
-    async with site.store.connection() as db:
+    async with site.store.lasting_connection() as db:
         connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", name))
         return await connector.probe(profile, Gate(site, db, stored.id, profile))
 
@@ -30,7 +30,7 @@ async def probe_unsaved(site: Site, name: str, document: Any) -> str:
     shown, credentials = split_credentials(draft.entry.document)
     connector, profile = systems.unlock(site, Stored(0, name, shown, site.vault.seal(credentials)))
     if draft.stored and not draft.moves:
-        async with site.store.connection() as db:
+        async with site.store.lasting_connection() as db:
             return await connector.probe(profile, Gate(site, db, draft.stored.id, profile))
     if profile.spends_tokens:
         raise UsageError("A test could use up this profile's refresh token. Save the profile, and test it then.")

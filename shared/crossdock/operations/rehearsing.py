@@ -42,7 +42,7 @@ class DryRun(RunReport, frozen=True):
 
 async def rehearse(site: Site, trigger: Trigger) -> DryRun:
     mappings, failures = [], []
-    async with site.store.connection() as db, site.store.connection() as shared:
+    async with site.store.lasting_connection() as db, site.store.lasting_connection() as shared:
         await db.execute("begin")  # Finding keys that come twice takes notes in the store.
         job = await configuration.find(db, "job", trigger.job)
         for name in starting.chosen_mappings(job, trigger.mappings):

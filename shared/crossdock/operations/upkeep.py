@@ -58,8 +58,10 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
         users = await _jobs_using(db, kind, old)
         for job in users:
             await _follow(db, "job", job, job.document | _renamed(job.document, kind, old, new))
-        for mapping in await configuration.each(db, "mapping") if kind == "mapping" else ():
-            await _rename_references(db, mapping, old, new)
+        if kind == "mapping":
+            await runs.rename_mapping(db, old, new)
+            for mapping in await configuration.each(db, "mapping"):
+                await _rename_references(db, mapping, old, new)
     return [job.name for job in users]
 
 

@@ -13,7 +13,7 @@ from crossdock.config.checks import Findings, check
 from crossdock.config.credentials import with_credentials
 from crossdock.config.keeping import Kept, Steps, keep
 from crossdock.config.loading import Loaded
-from crossdock.config.models import KINDS, Document, Entry, Kind
+from crossdock.config.models import KINDS, Document, Entry, Job, Kind
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import PermanentError, Problem, UsageError
 from crossdock.runs.site import Site
@@ -64,6 +64,8 @@ def _vetted(site: Site, loaded: Loaded, stored: Shelf) -> tuple[list[Draft], Fin
         if entry.kind == "profile":
             may_borrow = not loaded.is_remote or bool(old and not kept.moves)
             refused += (_located(entry, each) for each in _overreach(site, kept, may_borrow))
+        elif entry.kind == "job":
+            refused += (_located(entry, each) for each in _stray_urls(site, kept))
     given = {(each.entry.kind, each.entry.name): each.entry for each in drafts}
     findings = check(given, {name: Entry(*name, each.document) for name, each in stored.items()}, known)
     return drafts, Findings(findings.problems + refused, findings.warnings)
@@ -83,6 +85,14 @@ def _overreach(site: Site, kept: Kept, may_borrow: bool) -> Iterator[Problem]:
             profile = parse(find_connector(str(kept.document.get("connector"))).profile, kept.document)
             yield from folders.outside(profile, site.settings.file_folders)
             yield from () if may_borrow else profile.borrowings()
+
+
+def _stray_urls(site: Site, kept: Kept) -> Iterator[Problem]:
+    with suppress(UsageError):  # The checks report it.
+        notify, allowed = parse(Job, kept.document).notify, site.settings.file_folders
+        for index, url in enumerate(notify.urls if notify else ()):
+            if folders.is_stray(url.get_secret_value(), allowed):
+                yield Problem(("notify", "urls", index), folders.refusal(allowed))
 
 
 def _located(entry: Entry, problem: Problem) -> Problem:

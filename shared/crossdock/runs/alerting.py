@@ -4,11 +4,15 @@ Finished runs raise alarms. What clears one is the state of things, since a run 
 new, or by reading one key, says nothing of what failed before.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from crossdock.checking import parse
 from crossdock.config.models import Notify
+from crossdock.errors import AwayError
+from crossdock.logs import log
 from crossdock.messengers import Message
 from crossdock.runs import news, reports
 from crossdock.runs.reports import RunReport
@@ -39,7 +43,19 @@ async def watch(site: Site) -> None:
             known, stalls, now = await alarms.each(db), await schedules.stalls(db), await clock(db)
             for job in jobs:
                 watch = _Watch(db, job, {it.kind: it for it in known if it.job_id == job.id}, now)
-                await watch.look([run for run in finished if run.job_id == job.id], stalls.get(job.id))
+                with _sparing_the_others(job), site.store.translated():
+                    async with db.transaction():
+                        await watch.look([run for run in finished if run.job_id == job.id], stalls.get(job.id))
+
+
+@contextmanager
+def _sparing_the_others(job: Timing) -> Iterator[None]:
+    try:
+        yield
+    except AwayError:
+        raise
+    except Exception:
+        log.exception("unexpected error", job=job.name)
 
 
 @dataclass
@@ -97,7 +113,10 @@ class _Watch:
         cleared = [it.kind for it in self._raised() if _is_over(it, signs, stall) and await self._clear(it)]
         if cleared and not self.has_told_latest and all(it.kind == "letters" for it in self._raised()):
             pending = await letterbox.count(self.db, Search(self.job.id)) if signs.has_letters else 0
-            await self._tell(news.of_recovery(self.job.name, None if signs.last_error else signs.last_run, pending))
+            if signs.has_failed_last and not pending:
+                await self._tell(news.of_giving_up(self.job.name))
+            else:
+                await self._tell(news.of_recovery(self.job.name, None if signs.last_error else signs.last_run, pending))
 
     async def _clear(self, alarm: Alarm) -> bool:
         """Trouble that came back soon after its recovery must stay away for a while, so that flapping is no storm."""

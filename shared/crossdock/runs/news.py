@@ -45,6 +45,11 @@ def of_recovery(job: str, run: str | None, pending: int) -> Message:
     return Message("success", f"Crossdock: {job} has recovered", "It has no pending dead letters.", page)
 
 
+def of_giving_up(job: str) -> Message:
+    body = "Its last run failed, so the cause may still be there."
+    return Message("info", f"Crossdock: {job} has no dead letters left", body, f"/jobs/{job}")
+
+
 def of_stall(job: str, stall: Stall) -> Message:
     body = STALLS[stall.cause].format(since=_moment(stall.since))
     return Message("failure", f"Crossdock: {job} has stopped running", body, f"/runs/{stall.run}" if stall.run else "/")

@@ -37,6 +37,7 @@ def chosen_mappings(job: Stored, wanted: list[str] | None) -> list[str]:
 async def start(db: Db, run: runs.Run) -> None:
     """Gives the run its own copy of today's mappings."""
     await locks.until_commit(db, locks.Lock.CONFIGURATION)
+    run = await runs.get(db, run.id) or run  # A mapping that it names may have been renamed meanwhile.
     job, trigger = await configuration.by_id(db, "job", run.job_id), parse(Trigger, run.request)
     await runs.start(db, run.id, job.document)
     try:

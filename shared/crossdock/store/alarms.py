@@ -32,9 +32,11 @@ class Signs:
     has_letters: bool
     has_unheard_runs: bool
     last_run: str | None
-    """The latest finished one that was not keyed."""
+    """The latest finished one that was not keyed. A replay that had nothing to do shows nothing, and is passed over."""
     last_error: str | None
     last_finished_at: datetime | None
+    has_failed_last: bool | None
+    """Nothing succeeded in the latest finished run, keyed or not."""
 
 
 async def each(db: Db) -> list[Alarm]:
@@ -70,14 +72,18 @@ async def take_unheard(db: Db, most: int) -> list[str]:
 
 
 async def signs(db: Db, job: int) -> Signs:
+    """A request is searched as text, since JSON's operators fail on an edited record that holds a NUL."""
     is_open = "select from dead_letters d where job_id = $1 and status in ('pending', 'replaying')"
     rows = await db.fetch(
-        f"""select exists ({is_open} and {OF_SCAN}), exists ({is_open} and kind <> 'message' and not {OF_SCAN}),
-                   exists (select from unheard_runs join runs on id = run_id where job_id = $1), last.*
+        f"""with telling as not materialized (
+                select * from (select * from runs where job_id = $1 order by number desc limit {RECENT_RUNS}) as recent
+                where finished_at is not null and not cancelled
+                  and (exclusive or exists (select from steps where run_id = recent.id)))
+            select exists ({is_open} and {OF_SCAN}), exists ({is_open} and kind <> 'message' and not {OF_SCAN}),
+                   exists (select from unheard_runs join runs on id = run_id where job_id = $1), last.*,
+                   (select status = 'failed' from telling order by number desc limit 1)
             from (select) as one left join (
-                select id, error, finished_at
-                from (select * from runs where job_id = $1 order by number desc limit {RECENT_RUNS}) as recent
-                where finished_at is not null and not cancelled and request->'keys' is null
+                select id, error, finished_at from telling where strpos(request::text, '"keys":') = 0
                 order by number desc limit 1) as last on true""",
         job,
     )

@@ -18,7 +18,7 @@ else:
     Db = asyncpg.Connection
 
 SCHEMA = "crossdock"
-MOST_CONNECTIONS = 10
+MOST_CONNECTIONS, MOST_LASTING = 10, 6
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 600
 
@@ -31,6 +31,7 @@ REFUSED = ("28", "3D", "42501", "42704")
 class Store:
     def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._url, self._pool = url, pool
+        self._lasting = asyncio.Semaphore(MOST_LASTING)
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Db]:
@@ -38,6 +39,12 @@ class Store:
         with _translated(self._url):
             async with self._pool.acquire() as db:
                 yield db
+
+    @asynccontextmanager
+    async def lasting_connection(self) -> AsyncIterator[Db]:
+        """For a request that waits on a source or a target. However many do, some are left for all else."""
+        async with self._lasting, self.connection() as db:
+            yield db
 
     def translated(self) -> AbstractContextManager[None]:
         """For statements whose errors would otherwise pass through a connector, and be taken for its system's."""

@@ -39,6 +39,14 @@ async def add(db: Db, id: str, job: int, request: Document, exclusive: bool, by:
     return bool(await db.fetchval(sql, id, job, request, exclusive, by))
 
 
+async def rename_mapping(db: Db, old: str, new: str) -> None:
+    """In the requests of the runs that wait. Hold the configuration's lock."""
+    for id, request in await db.fetch("select id, request from runs where not announced and status = 'queued'"):
+        if old in (names := request.get("mappings", ())):
+            request["mappings"] = [new if name == old else name for name in names]
+            await db.execute("update runs set request = $2 where id = $1", id, request)
+
+
 async def save_replies(db: Db, id: str, replies: Sequence[object]) -> None:
     await db.execute("update runs set replies = $2 where id = $1", id, replies)
 

@@ -22,7 +22,7 @@ RunId = Annotated[str, Field(alias="correlationId", description="The run's id, o
 
 routes = Routes("Runs")
 
-# Each holds two of the store's ten connections for as long as it reads.
+# Each holds two of the store's six lasting connections, and must not wait for ever for its second.
 _dry_runs = asyncio.Semaphore(2)
 
 

@@ -2,9 +2,10 @@
 
 from base64 import b64encode
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
+from urllib.parse import quote
 
-from pydantic import SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
 from crossdock.connectors.http.client import Client, Identity, Proof
 from crossdock.connectors.http.settings import HeaderName, OneLine
@@ -35,15 +36,25 @@ def basic_pair(username: str, password: str) -> str:
 
 class ApiKeyAuth(Model):
     type: Literal["apiKey"]
-    """Sends a key in a header."""
+    """Sends a key in a header, or in the query."""
     header: HeaderName = "X-API-Key"
     """The header's name."""
+    param: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")] | None = None
+    """A query parameter to send the key in, in place of the header."""
     key: OneLine
-    """The header's whole value."""
+    """The header's or the parameter's whole value."""
 
     def identity(self, client: Client) -> Identity:
         client.mask.add(self.key.get_secret_value())
-        return fixed(client, self.header, self.key.get_secret_value())
+        return (
+            Fixed(Proof(sign=self._in_query)) if self.param else fixed(client, self.header, self.key.get_secret_value())
+        )
+
+    def _in_query(self, _: str, url: str) -> str:
+        """A redirect or a link to the next page may hold the key already."""
+        place, _, query = url.partition("?")
+        others = (each for each in query.split("&") if each and each.partition("=")[0] != self.param)
+        return f"{place}?" + "&".join([*others, f"{self.param}={quote(self.key.get_secret_value(), safe='')}"])
 
 
 class BearerAuth(Model):
