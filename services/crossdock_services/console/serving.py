@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 import uvloop
 
+from crossdock.connectors.registry import usable
 from crossdock.errors import CrossdockError, UnreachableError
 from crossdock.logs import configure_logging, log
 from crossdock.operations import scheduling
@@ -55,6 +56,7 @@ async def _run(site: Site) -> None:
     await wait_for_servers(site, migrate_store)
     with suppress(UnreachableError):  # The pages are wanted most when the broker is down.
         await site.broker.declare()
+    usable()  # Or else the first page that names a connector would wait for all their imports.
     # No access log: an address may hold a sign-in link.
     config = uvicorn.Config(
         make_app(site),

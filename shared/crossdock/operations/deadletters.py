@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 from crossdock.errors import NotFoundError
-from crossdock.operations import echoes
+from crossdock.operations import masking
 from crossdock.runs import reports
 from crossdock.runs.reports import LetterReport, Report, Stretch, Timestamp, WholeLetter
 from crossdock.runs.site import Site
@@ -61,7 +61,7 @@ async def show_letter(site: Site, id: int) -> WholeLetter:
     async with site.store.connection() as db:
         if not (row := await letterbox.whole(db, id)):
             raise NotFoundError(f"There is no dead letter {id}. See `crossdock dlq list`.")
-        return reports.of_whole_letter(row, await echoes.hiding(site, db, row["job"]))
+        return reports.of_whole_letter(row, await masking.hiding(site, db, row["job"]))
 
 
 async def discard(site: Site, job: str | None, search: Search) -> int:

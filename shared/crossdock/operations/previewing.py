@@ -14,7 +14,7 @@ from crossdock.config.loading import Loaded
 from crossdock.config.models import Document
 from crossdock.errors import ConfigurationError, TransientError
 from crossdock.mapping.plan import Record
-from crossdock.operations import echoes, editing, vetting
+from crossdock.operations import editing, masking, vetting
 from crossdock.runs import systems
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -64,7 +64,7 @@ class Trial:
                     records = await live.read_first(chosen, connector, profile, gate, most)
             except TimeoutError:
                 raise TransientError(f"The source gave no records in {READ_SECONDS} seconds. Use a sample.") from None
-            hidden = await echoes.hiding(site, db, job)
+            hidden = await masking.hiding(site, db, job)
         records = [replace(each, body=hidden(each.body.decode()).encode()) for each in records]
         return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records)))
 
