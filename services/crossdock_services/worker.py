@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -11,8 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import uvloop
-
 from crossdock import traces
 from crossdock.broker import topology
 from crossdock.broker.consumer import Consumer
@@ -20,13 +17,12 @@ from crossdock.broker.handling import Handling
 from crossdock.broker.messages import Leftover
 from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging, log
-from crossdock.runs.site import Site, open_site
+from crossdock.runs.site import Site
 from crossdock.runs.sweeping import expect_later
 from crossdock.settings import read_settings
 from crossdock.stages import Stage
 from crossdock.store.workers import connection_name
-from crossdock_services.chores import Chore, repeat, wait_for_servers
-from crossdock_services.local.home import find_endpoints
+from crossdock_services.chores import Chore, repeat, run_process, wait_for_servers
 from crossdock_services.vitals import Vitals
 
 
@@ -40,25 +36,16 @@ class Worker:
     chores: Sequence[Chore] = ()
 
     def main(self, health_file: Path | None, host: str, port: int | None) -> None:
-        async def connected() -> None:
-            settings = read_settings()
-            endpoints = find_endpoints(settings)
-            name = connection_name(self.stage)
-            async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name) as site:
-                await self._run(site, vitals)
-
         configure_logging(self.stage)
         vitals = Vitals(self.stage, health_file)
         try:
             with nullcontext() if port is None else vitals.served(host, port), traces.recording(self.stage):
-                uvloop.run(connected())
+                run_process(read_settings(), connection_name(self.stage), partial(self._run, vitals=vitals))
         except CrossdockError as error:
             log.error("cannot work", error=str(error))
             sys.exit(error.exit_status)
 
     async def _run(self, site: Site, vitals: Vitals) -> None:
-        for each in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
         await wait_for_servers(site)
         handlers = {kind: vitals.watching(partial(handler, site)) for kind, handler in self.handlers.items()}
         handling = Handling(site.broker, handlers, partial(expect_later, site))

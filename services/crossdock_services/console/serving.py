@@ -1,27 +1,25 @@
 """The process behind `crossdock serve`."""
 
 import asyncio
-import signal
 import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
-import uvloop
 
 from crossdock.connectors.registry import usable
 from crossdock.errors import CrossdockError, UnreachableError
 from crossdock.logs import configure_logging, log
 from crossdock.operations import scheduling
 from crossdock.operations.setup import migrate_store
-from crossdock.runs.site import Site, open_site
+from crossdock.runs.site import Site
 from crossdock.settings import Settings
 from crossdock_services import telling
-from crossdock_services.chores import Chore, repeat, wait_for_servers
+from crossdock_services.chores import Chore, repeat, run_process, wait_for_servers
 from crossdock_services.console.app import make_app
 from crossdock_services.listening import cannot_listen, family_of
-from crossdock_services.local.home import CONSOLE_PORT, find_endpoints
+from crossdock_services.local.home import CONSOLE_PORT
 
 GRACE_SECONDS = 5
 
@@ -37,22 +35,15 @@ class _Server(uvicorn.Server):
 
 
 def serve(settings: Settings) -> None:
-    async def connected() -> None:
-        endpoints = find_endpoints(settings)
-        async with open_site(settings, endpoints.database_url, endpoints.amqp_url, "crossdock serve") as site:
-            await _run(site)
-
     configure_logging("serve")
     try:
-        uvloop.run(connected())
+        run_process(settings, "crossdock serve", _run)
     except CrossdockError as error:
         log.error("cannot serve", error=str(error))
         sys.exit(error.exit_status)
 
 
 async def _run(site: Site) -> None:
-    for each in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
     await wait_for_servers(site, migrate_store)
     with suppress(UnreachableError):  # The pages are wanted most when the broker is down.
         await site.broker.declare()
