@@ -9,7 +9,7 @@ from pydantic import SecretStr
 from crossdock import exactjson, limits
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
-from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.config.credentials import with_secrets
 from crossdock.config.inheriting import defaults_for, entity_type_of
 from crossdock.connectors.hooks import Call, Event, UnsignedError, check_hmac
 from crossdock.connectors.protocols import Connector
@@ -92,7 +92,7 @@ async def _understood(site: Site, db: Db, job: Stored, call: Call) -> tuple[str 
 
 def _secret(site: Site, source: Stored) -> SecretStr | None:
     """Only this one, since the profile's other secrets may be where the workers are, and nowhere else."""
-    document = with_credentials(source.document, site.vault.open(source.credentials, source.name))
+    document = systems.unsealed(site, source)
     secret = with_secrets(document.get("webhookSecret"), site.settings.secrets_dir)
     return SecretStr(secret) if secret else None
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from crossdock import exactjson
-from crossdock.config.credentials import HIDDEN, with_credentials, with_secrets
+from crossdock.config.credentials import HIDDEN, with_secrets
 from crossdock.config.keeping import leaves
 from crossdock.errors import CrossdockError
+from crossdock.runs import systems
 from crossdock.runs.site import Site
 from crossdock.store import configuration
 from crossdock.store.database import Db
@@ -22,7 +23,7 @@ async def hiding(site: Site, db: Db, job: str | None) -> Callable[[str], str]:
     with suppress(CrossdockError):  # What cannot be opened here cannot be recognized.
         stored = await configuration.find(db, "job", job or "")
         source = await configuration.find(db, "profile", stored.document["source"])
-        document = with_credentials(source.document, site.vault.open(source.credentials, source.name))
+        document = systems.unsealed(site, source)
         for steps, value in leaves(document).items():
             if steps[-1].lower().endswith(SECRET_WORDS):
                 secrets.append(with_secrets(value, site.settings.secrets_dir).strip().rpartition(" ")[2])

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from crossdock import messengers
 from crossdock.config import folders
-from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.config.credentials import with_secrets
 from crossdock.errors import CrossdockError, NotFoundError, UsageError
 from crossdock.logs import log
 from crossdock.messengers import Message
-from crossdock.runs import news
+from crossdock.runs import news, systems
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.store import configuration, notices
@@ -78,7 +78,7 @@ def _count(job: Stored) -> int:
 async def _attempt(site: Site, job: Stored, place: int, message: Message, console: str) -> Attempt:
     label = f"notify.urls.{place}"
     try:
-        document = with_credentials(job.document, site.vault.open(job.credentials, job.name, "job"))
+        document = systems.unsealed(site, job, "job")
         url = with_secrets(document["notify"]["urls"][place], site.settings.secrets_dir)
         if await asyncio.to_thread(folders.is_stray, url, site.settings.file_folders):
             return Attempt(label, None, f"It {folders.refusal(site.settings.file_folders)}")

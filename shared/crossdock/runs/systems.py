@@ -8,6 +8,7 @@ from functools import partial
 from crossdock.checking import parse
 from crossdock.config import folders
 from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.config.models import Document, Kind
 from crossdock.connectors.context import Context
 from crossdock.connectors.filing import AppendTarget
 from crossdock.connectors.protocols import Connector, FileTarget, Source
@@ -112,6 +113,11 @@ async def _reads_changes(db: Db, step: Step) -> bool:
         return True
     source = find_connector((await configuration.by_id(db, "profile", step.source_id)).document["connector"]).source
     return bool(source and source.extraction.is_inbox)
+
+
+def unsealed(site: Site, stored: Stored, kind: Kind = "profile") -> Document:
+    """With its credentials. A secret:NAME is left for whoever needs it."""
+    return with_credentials(stored.document, site.vault.open(stored.credentials, stored.name, kind))
 
 
 def unlock(site: Site, stored: Stored) -> tuple[Connector, Profile]:
