@@ -1,13 +1,14 @@
 """What a source offers: scanning, reading by key, and taking values back."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
 from crossdock.connectors.scale import Scale
-from crossdock.errors import CrossdockError
+from crossdock.errors import CrossdockError, InDoubtError, TransientError
 
 SourcePaths = frozenset[tuple[str, ...]]
 
@@ -91,3 +92,12 @@ class Scribe(Protocol):
 
     async def write(self, notes: Sequence[Note]) -> Sequence[CrossdockError | None]:
         """An answer for each note, in order. An error that is raised stands for all. Writing twice does no harm."""
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Around a writeback. One that got no answer leaves no doubt, since writing the same values again settles it."""
+    try:
+        yield
+    except InDoubtError as error:
+        raise TransientError(str(error)) from None

@@ -6,11 +6,10 @@ from contextlib import asynccontextmanager
 from crossdock.connectors.context import Context
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import send_write
-from crossdock.connectors.reading import Note
+from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.rest.filling import carrying, filled, key_values
 from crossdock.connectors.rest.session import RestProfile, connect
 from crossdock.connectors.rest.settings import TARGET_ID, RestExtraction, RestWriteback
-from crossdock.errors import InDoubtError, TransientError
 
 
 @asynccontextmanager
@@ -31,8 +30,6 @@ class RestScribe:
     async def write(self, notes: Sequence[Note]) -> list[None]:
         [note] = notes
         values = {**note.fields, **key_values(note.key, self._key_fields), TARGET_ID: note.target_id}
-        try:
+        with repeatable():
             await send_write(self._client, carrying(filled(self._request, values), note.fields))
-        except InDoubtError as error:  # Writing the same values again settles it.
-            raise TransientError(str(error)) from None
         return [None]

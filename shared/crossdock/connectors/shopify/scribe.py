@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.reading import Note
+from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin, connect
 from crossdock.connectors.shopify.failures import Json
 from crossdock.connectors.shopify.payloads import as_tags, as_text
 from crossdock.connectors.shopify.profile import ShopifyProfile
 from crossdock.connectors.shopify.settings import ShopifyExtraction, ShopifyWriteback
 from crossdock.connectors.shopify.variants import Variants
-from crossdock.errors import InDoubtError, PermanentError, TransientError
+from crossdock.errors import PermanentError
 
 SET_METAFIELDS = """mutation Metafields($metafields: [MetafieldsSetInput!]!) {
   metafieldsSet(metafields: $metafields) { userErrors { field message code } } }"""
@@ -38,13 +38,11 @@ class ShopifyScribe:
     async def write(self, notes: Sequence[Note]) -> list[None]:
         """The tags come last, since other apps take them as the sign that all is done."""
         [note] = notes
-        try:
+        with repeatable():
             if metafields := self._metafields(note):
                 await self._admin.change(SET_METAFIELDS, {"metafields": metafields}, AT_ONCE)
             if tags := as_tags(note.fields.get("tags")):
                 await self._admin.change(ADD_TAGS, {"id": await self._bearer_of_tags(note.key), "tags": tags}, MIDWAY)
-        except InDoubtError as error:  # Writing the same values again settles it.
-            raise TransientError(str(error)) from None
         return [None]
 
     def _metafields(self, note: Note) -> list[Json]:

@@ -7,11 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.reading import Note
+from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.session import Shop
 from crossdock.connectors.woocommerce.settings import WooCommerceExtraction, WooCommerceWriteback, meta_key
-from crossdock.errors import InDoubtError, TransientError
 from crossdock.mapping import paths
 
 
@@ -33,11 +32,9 @@ class MetaScribe:
         [note] = notes
         values = {meta_key(path): paths.follower(paths.split(path))(note.fields) for path in self._fields}
         meta = [{"key": key, "value": _exact(value)} for key, value in values.items() if value is not None]
-        try:
+        with repeatable():
             if meta:
                 await self._shop.write("PUT", f"/orders/{quote(note.key, safe='')}", {"meta_data": meta})
-        except InDoubtError as error:
-            raise TransientError(str(error)) from None
         return [None]
 
 

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.reading import Note
+from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.sapb1.profile import SapProfile
 from crossdock.connectors.sapb1.reading.settings import SapExtraction
 from crossdock.connectors.sapb1.session import ServiceLayer
 from crossdock.connectors.settings import Extraction, Writeback
-from crossdock.errors import InDoubtError, PermanentError, Problem, TransientError
+from crossdock.errors import PermanentError, Problem
 from crossdock.mapping import paths
 
 BY_TEXT = ("Items", "BusinessPartners", "Warehouses", "VatGroups", "SalesTaxCodes")
@@ -46,8 +46,6 @@ class SapScribe:
     async def write(self, notes: Sequence[Note]) -> list[None]:
         [note] = notes
         is_number = self._resource not in BY_TEXT and note.key.removeprefix("-").isdecimal()
-        try:
+        with repeatable():
             await self._sap.patch(self._resource, int(note.key) if is_number else note.key, note.fields)
-        except InDoubtError as error:  # Writing the same values again settles it.
-            raise TransientError(str(error)) from None
         return [None]
