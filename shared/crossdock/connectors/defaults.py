@@ -1,6 +1,7 @@
 """The default blocks that a connector ships as JSON files, one for each entity type."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -20,6 +21,10 @@ class Shipped(Defaults):
     def __init__(self, package: str, side: Literal["source", "target"]) -> None:
         self._folder = files(package) / "defaults" / side
 
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(each.name.removesuffix(".json") for each in self._folder.iterdir())
+
     def __getitem__(self, name: str) -> Mapping[str, Any]:
         if name not in self:
             raise KeyError(name)
@@ -27,13 +32,13 @@ class Shipped(Defaults):
         return blocks
 
     def __contains__(self, name: object) -> bool:
-        return any(name == each for each in self)
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(sorted(each.name.removesuffix(".json") for each in self._folder.iterdir()))
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(list(iter(self)))
+        return len(self._names)
 
 
 def entity_types(defaults: Defaults) -> list[str]:

@@ -1,6 +1,7 @@
 """The configuration keys that profiles of HTTP APIs have in common."""
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, get_args
 from urllib.parse import urlsplit
@@ -63,9 +64,9 @@ class WebProfile(Profile):
     """A PEM file, on the workers, of certificate authorities to trust besides the public ones."""
 
     @property
+    @abstractmethod
     def base(self) -> str:
         """The address that each request's path is added to."""
-        raise NotImplementedError
 
     def local_paths(self) -> Iterable[tuple[str, str]]:
         return [("caFile", self.ca_file)] if self.ca_file else []
