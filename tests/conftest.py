@@ -28,8 +28,8 @@ def servers(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cd(servers, tmp_path_factory):
-    """One worker per stage, shared by the tests that leave the workers alone."""
-    with Deployment(servers.fresh(), tmp_path_factory.mktemp("deployment")) as deployment:
+    """One worker per stage, shared by the tests that leave the workers alone. These are the real command."""
+    with Deployment(servers.fresh(), tmp_path_factory.mktemp("deployment"), forks=False) as deployment:
         deployment.start_all()
         yield deployment
 

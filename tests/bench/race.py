@@ -77,7 +77,10 @@ def peak_mib(pid):
 
 def race(python, rows, rounds, scratch):
     times = {"Crossdock": [], "dlt": []}
-    with private_servers(scratch / "servers") as servers, Deployment(servers.fresh(), scratch) as deployment:
+    with (
+        private_servers(scratch / "servers") as servers,
+        Deployment(servers.fresh(), scratch, forks=False) as deployment,
+    ):
         erp, workers = Erp(servers.new_database()), deployment.start_all()
         erp.execute(TABLE.format(rows=rows))
         for number in range(1, rounds + 1):

@@ -16,6 +16,7 @@ from unittest import mock
 from crossdock.stages import STAGES
 from crossdock_services.cli.main import main
 from support.amqp import Amqp
+from support.forking import Forked, can_fork
 from support.sabotage import RIGGED
 from support.systems import Database, eventually
 
@@ -45,7 +46,7 @@ def crossdock(*words, status=0, environment=None):
 @dataclass(frozen=True)
 class Process:
     stage: str
-    popen: subprocess.Popen
+    popen: subprocess.Popen | Forked
     log: Path
     health: Path
 
@@ -61,8 +62,9 @@ class Process:
 
 
 class Deployment:
-    def __init__(self, servers, home):
-        self.servers, self.home, self.workers = servers, home, []
+    def __init__(self, servers, home, forks=True):
+        """Without `forks`, each worker is a new Python, as it must be where its memory or its start is measured."""
+        self.servers, self.home, self.workers, self.forks = servers, home, [], forks
         self.amqp, self.store = Amqp(servers.amqp_url), Database(servers.database_url)
         self.environment = OUTSIDE | {
             "CROSSDOCK_HOME": str(home),
@@ -83,9 +85,12 @@ class Deployment:
 
     def spawn(self, stage, command=COMMAND, **variables):
         log, health = (self.home / f"{stage}-{len(self.workers)}.{ending}" for ending in ("log", "health"))
+        words, environment = [*command, "worker", stage, "--health-file", health], self.environment | variables
         with log.open("w") as file:
-            words = [*command, "worker", stage, "--health-file", health]
-            popen = subprocess.Popen(words, env=self.environment | variables, stderr=file, stdin=subprocess.DEVNULL)
+            if self.forks and command in (COMMAND, RIGGED) and can_fork(environment):
+                popen = Forked(words, environment, log)
+            else:
+                popen = subprocess.Popen(words, env=environment, stderr=file, stdin=subprocess.DEVNULL)
         self.workers.append(Process(stage, popen, log, health))
         return self.workers[-1]
 
@@ -101,7 +106,7 @@ class Deployment:
         return {worker.stage: worker for worker in self.start(*(stage for stage in STAGES if stage not in but))}
 
     def run_all_but(self, *stages):
-        """Keeps the ordinary workers that it can, since starting one takes a second."""
+        """Keeps the ordinary workers that it can."""
         self.crew = {}
         for worker in self.workers:
             is_ordinary = worker.popen.args[:3] == COMMAND and worker.popen.poll() is None
