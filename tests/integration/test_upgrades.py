@@ -1,35 +1,74 @@
 """Each released format of the store opens, whole. A file in stores/ is named for its last migration."""
 
+import hashlib
+import json
 import re
+from importlib.resources import files
 from pathlib import Path
 
-import pytest
+import httpx
 
 from crossdock.store.schema import migrations
 from support.console import Console
 from support.systems import skus, tally
+from support.things import rename, titles
 
+STORES = Path(__file__).parent / "stores"
 KEY = "the key of the stored formats"
+RELEASED = {
+    "0001_initial.sql": "d2ac504aeda4b84d0e9bae6c12c701f975ff5f8fdffb800f0aed04d9f1f13bcf",
+    "0002_console.sql": "978c07f1de1fd12c68b8d3f4cbc481d4e3ab6969822abfac4680f86dbd494502",
+    "0003_schedules.sql": "fa00ffb231c004dbbfd47e34362540c4fe20a383d726b783a2fa30eda0b87aa2",
+    "0004_versions.sql": "faa63e92fd6672099a99d0bc8c603e29ace5b4784b99aad53c51cda93034b99c",
+}
 
 
-@pytest.mark.parametrize("dump", sorted((Path(__file__).parent / "stores").iterdir()), ids=lambda path: path.stem)
-def test_a_released_store_keeps_its_history_cursor_ledger_letters_and_credentials(own, erp, drop, tmp_path, dump):
+def load(deployment, format, dump):
     tables = (
         "create schema crossdock; set search_path = crossdock; create table migrations (number int, at timestamptz);"
     )
-    own.store.execute(tables + "".join(migrations()[: int(dump.stem)]) + dump.read_text())
-    own.environment |= {"CROSSDOCK_ENCRYPTION_KEY": KEY, "CROSSDOCK_HISTORY_DAYS": "36500"}
+    deployment.store.execute(tables + "".join(migrations()[:format]) + dump)
+    deployment.environment |= {"CROSSDOCK_ENCRYPTION_KEY": KEY, "CROSSDOCK_HISTORY_DAYS": "36500"}
 
+
+def load_busy_store(deployment, folder):
+    """Gives what was outside the store. Nothing is overdue, so only the stored messages can move the runs."""
+    dump, outside = ((STORES / name).read_text().replace("/srv/files", str(folder)) for name in ("4.sql", "4.json"))
+    outside = json.loads(outside)
+    for name, content in outside["files"].items():
+        (folder / name).parent.mkdir()
+        (folder / name).write_bytes(content.encode())
+    [appended] = (folder / "drop").iterdir()
+    load(deployment, 4, re.sub(r'"inode":\d+', f'"inode":{appended.stat().st_ino}', dump))
+    deployment.store.execute("""
+        set search_path = crossdock;
+        update pages set due = now() + interval '1 day';
+        update steps set read_due = now() + interval '1 day' where read_due is not null;
+        update steps set reveal_due = now() + interval '1 day' where reveal_due is not null;
+        update claims set deadline = now() - interval '1 second' where file is null;
+        update jobs set next_run_at = now() + interval '1 day' where next_run_at is not null""")
+    return outside
+
+
+def portal_at(url):
+    return {"connector": "rest", "baseUrl": url, "auth": {"type": "bearer", "token": "stored-token"}}
+
+
+def test_a_released_migration_never_changes():
+    folder = files("crossdock.store") / "migrations"
+    first = sorted(folder.iterdir(), key=lambda script: script.name)[: len(RELEASED)]
+    found = {script.name: hashlib.sha256(script.read_text("utf-8").encode()).hexdigest() for script in first}
+    assert found == RELEASED, "Stores have had these already. Put the change in a new migration."
+
+
+def test_a_released_store_keeps_its_history_cursor_ledger_letters_and_credentials(own, erp, drop, tmp_path):
+    load(own, 1, (STORES / "1.sql").read_text())
     assert [tally(run) for run in own.json("runs", "list")] == [{}, {"read": 5, "created": 3, "failed": 2}]
     assert own.cursor("goods") == "2026-03-15T02:00:00Z"
     first, second = own.letters()
     assert (first["key"], second["key"], first["cause"]) == ("4", "5", second["cause"])
     assert len(own.json("versions", "mapping", "goods-1")) == 1
-    portal = {
-        "connector": "rest",
-        "baseUrl": "https://portal.example.com",
-        "auth": {"type": "bearer", "token": "stored-token"},
-    }
+    portal = portal_at("https://portal.example.com")
     assert own.json("apply", own.file({"profiles": {"portal": portal}}))[0]["change"] == "unchanged"
     with Console(own) as console:
         assert re.search(r'finished_records_total\{.*"created"\} 3', console.anyone().get("/metrics").text)
@@ -40,3 +79,53 @@ def test_a_released_store_keeps_its_history_cursor_ledger_letters_and_credential
     assert tally(own.replay("goods")) == {"read": 2, "created": 2}
     assert tally(own.run("goods", "--mode", "reconcile")) == {"read": 5, "unchanged": 5}
     assert skus(tmp_path) == [4, 5]
+
+
+def test_a_released_store_keeps_its_target_ids_accounts_audit_versions_and_schedule(own, tmp_path):
+    outside = load_busy_store(own, tmp_path)
+    assert [tally(run) for run in own.json("runs", "list", "done")] == [{"read": 5, "created": 3, "failed": 2}]
+    assert own.json("cursor", "show", "done") == {"first": "2026-03-15T02:00:00Z"}
+    assert [own.json("record", "done", key)[0]["targetId"] for key in (1, 2, 3)] == ["501", "502", "503"]
+    assert [own.json("dlq", "show", it["id"])["raw"]["id"] for it in own.letters("done")] == [4, 5]
+    assert [(user["name"], user["role"]) for user in own.json("user", "list")] == [("keeper", "admin")]
+    assert len(own.json("audit")) == 27
+    assert len(own.json("versions", "job", "calling")) == 2
+    assert own.json("export")["jobs"]["done"]["schedule"] == "30 2 1 6 *"
+    with Console(own) as console:
+        client = console.anyone(headers={"Authorization": f"Bearer {outside['apiKey']}"})
+        assert len(client.get("/api/v1/profiles").json()) == 4
+    portal = portal_at("https://portal.example.com") | {"maxConcurrent": 1}
+    assert own.json("apply", own.file({"profiles": {"portal": portal}}))[0]["change"] == "unchanged"
+
+
+def test_runs_that_a_release_left_half_way_are_finished_from_its_messages_with_each_record_once(
+    own, erp, api, tmp_path
+):
+    outside = load_busy_store(own, tmp_path)
+    erp.stock(14, changed="'2026-03-15 02:00Z'")
+    erp.execute("update goods set name = null where id in (4, 5)")
+    for thing in outside["things"]:
+        assert httpx.post(f"{api.url}/things", json=thing, trust_env=False).status_code == 201
+    own.call("apply", own.file({"profiles": {"erp": erp.profile, "portal": portal_at(api.url)}}), "--keep-ledger")
+    own.call("status")
+    for message in outside["messages"]:
+        key = message["queue"].removeprefix("crossdock.")
+        route = ("dead", "crossdock.dlx") if key == "dlq" else (key, "crossdock")
+        own.amqp.publish(message["body"].encode(), *route, headers={"x-retry-count": message["retries"]})
+    own.start_all()
+
+    runs = {run["job"]: own.finished(run["correlationId"], 60) for run in own.json("runs", "list")}
+    assert tally(runs["calling"]) == {"read": 9, "created": 9}
+    assert titles(api) == [(n, f"Good {n}") for n in range(1, 15) if n not in (4, 5)]
+    assert tally(runs["appending"]) == {"read": 14, "created": 12, "failed": 2}
+    assert skus(tmp_path / "drop") == [1, 2, 3, *range(6, 15)]
+    assert skus(tmp_path / "export") == [1, 2, 3]
+    assert tally(runs["waiting"]) == {"read": 5, "unchanged": 3, "failed": 2}
+    assert runs["broken"]["status"] == "failed"
+    [refused] = [letter for letter in own.letters() if not letter["job"]]
+    assert own.json("dlq", "show", refused["id"])["raw"] == "not a trigger"
+    assert sorted(letter["job"] for letter in own.letters() if letter["job"] and not letter["key"]) == ["broken"]
+
+    rename(erp, 2, "Renamed")
+    assert tally(own.run("done", "--key", 2)) == {"read": 1, "updated": 1}
+    assert api.things["502"]["title"] == "Renamed"
