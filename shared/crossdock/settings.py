@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -59,8 +60,16 @@ def read_settings() -> Settings:
     return settings
 
 
-def _check_url(variable: str, url: str, schemes: tuple[str, ...]) -> None:
-    if not url.startswith(schemes):
+def _check_url(variable: str, listed: str, schemes: tuple[str, ...]) -> None:
+    servers = urls.each(listed)
+    if not all(url.startswith(schemes) for url in servers):
         raise UsageError(f"{variable} must start with {schemes[0]}")
-    if not urls.is_well_formed(url):
+    if not all(map(urls.is_well_formed, servers)):
         raise UsageError(f"{variable} {urls.MALFORMED}")
+    if len(servers) == 1:
+        return
+    example = f"Write it as {schemes[0]}user:password@one,two,three/name."
+    if not all(urlsplit(url).hostname for url in servers):
+        raise UsageError(f"{variable} lists an address without a host. {example}")
+    if len({unquote(urlsplit(url).path[1:]) or "/" for url in servers}) > 1:
+        raise UsageError(f"{variable} lists addresses that differ in the name after the host. {example}")

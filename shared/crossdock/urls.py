@@ -1,12 +1,26 @@
 """Server addresses, which hold passwords and so are never shown as they are."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 MALFORMED = (
     "cannot be read as a URL. Write it as scheme://user:password@host:port/name, and percent-encode "
     "any of @ : / ? # [ ] in the user or password (@ is %40)."
 )
+
+BETWEEN_URLS = re.compile(r"((?<![\s,;])[\s,;]+)(?=(?:amqps?|postgres(?:ql)?)://)")
+HOSTS = re.compile(r"(\w+://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
+
+
+def each(listed: str) -> list[str]:
+    """A URL for each server. Whole URLs may be listed, and each may list hosts, as in amqp://me:pw@a,b:5673/name."""
+    found = []
+    for url in BETWEEN_URLS.split(listed)[::2]:
+        if (parts := HOSTS.fullmatch(url)) and "," in parts[2]:
+            found += [parts[1] + host.strip() + parts[3] for host in parts[2].split(",")]
+        else:
+            found.append(url)
+    return found
 
 
 def is_well_formed(url: str) -> bool:
@@ -26,6 +40,18 @@ def place(url: str) -> str:
     return parts.netloc.rpartition("@")[2] + parts.path
 
 
-def masked(url: str) -> str:
+def places(listed: str) -> str:
+    return ", ".join(map(place, each(listed)))
+
+
+def options(url: str) -> dict[str, str]:
+    return dict(parse_qsl(urlsplit(url).query))
+
+
+def masked(listed: str) -> str:
+    return "".join(map(_masked, BETWEEN_URLS.split(listed)))
+
+
+def _masked(url: str) -> str:
     url = re.sub(r"^(\w+://[^:/@]*:)[^/]*@", r"\1***@", url)
     return re.sub(r"([?&]\w*password=)[^&]*", r"\1***", url)

@@ -1,4 +1,4 @@
-"""A certificate for a server on 127.0.0.1, which is its own authority."""
+"""Certificates for servers on 127.0.0.1, and for their clients."""
 
 import ssl
 from datetime import UTC, datetime, timedelta
@@ -20,3 +20,32 @@ def self_signed(path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(path)
     return context
+
+
+class Authority:
+    """Writes NAME.crt, and for each certificate that it issues a .crt and a .key."""
+
+    def __init__(self, folder, name):
+        self._key, self._name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}")
+        self.path = folder / f"{name}.crt"
+        signs_only = x509.KeyUsage(*[False] * 5, True, True, False, False)
+        self._sign(self.path, self._name, self._key, x509.BasicConstraints(True, None), signs_only)
+
+    def issue(self, name):
+        key, path = ec.generate_private_key(ec.SECP256R1()), self.path.with_stem(name)
+        loopback = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+        self._sign(path, x509.Name.from_rfc4514_string(f"CN={name}"), key, loopback)
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        path.with_suffix(".key").touch(0o600)
+        path.with_suffix(".key").write_bytes(key.private_bytes(*form))
+
+    def _sign(self, path, subject, key, *extensions):
+        start, end = (datetime.now(UTC) + timedelta(days=days) for days in (-1, 1))
+        builder = x509.CertificateBuilder(
+            self._name, subject, key.public_key(), x509.random_serial_number(), start, end
+        )
+        own = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        signer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        for extension in (own, signer, *extensions):
+            builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        path.write_bytes(builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))

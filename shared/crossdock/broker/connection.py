@@ -3,17 +3,24 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache, partial
+from urllib.parse import urlencode
 
 import aio_pika
+import aiormq
 from aio_pika.abc import AbstractConnection
 from aiormq import exceptions
 from pamqp.common import FieldTable
 
 from crossdock import urls
 from crossdock.errors import RefusedError, UnreachableError
+from crossdock.failover import first_to_answer
+from crossdock.tls import Tls
 
 OLDEST_SERVER = (3, 13)
 CONNECT_SECONDS = 10
+# Any shorter, and the server would hang up on a worker that is only busy.
+HEARTBEAT_SECONDS = 10
 
 # The client lets the last one out when the connection closes during its handshake.
 LOST = (OSError, exceptions.AMQPError, exceptions.ChannelInvalidStateError, StopAsyncIteration)
@@ -23,13 +30,37 @@ NOT_LET_IN = (
     exceptions.ConnectionNotAllowed,
     exceptions.ChannelAccessRefused,
 )
+TLS = Tls("CROSSDOCK_AMQP_URL", "cafile", "certfile", "keyfile", None, plain="write amqp:// for a plain connection")
+
+# The client would wait for three missed heartbeats. The protocol, and the server, go by two.
+aiormq.Connection.HEARTBEAT_GRACE_MULTIPLIER = 2
+
+_next_node: dict[tuple[str, str], int] = {}
 
 
-async def connect(url: str, name: str) -> AbstractConnection:
+async def connect(listed: str, name: str) -> AbstractConnection:
+    """After a lost connection the next node comes first: one that is cut off from the others may still answer."""
+    start = _next_node.get((listed, name), 0)
+    node, connection = await first_to_answer(urls.each(listed), start, partial(_connect, name=name), close)
+    _next_node[listed, name] = node + 1
+    return connection
+
+
+async def _connect(url: str, name: str) -> AbstractConnection:
     properties: FieldTable = {"connection_name": name}
+    if url.startswith("amqps:"):
+        TLS.check_files(url)
     with translated(url):
         try:
-            connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS, client_properties=properties)
+            connection = await aio_pika.connect(_tuned(url), timeout=CONNECT_SECONDS, client_properties=properties)
+        except exceptions.AMQPConnectionError as error:
+            TLS.explain(_named(url), error)
+            if url.startswith("amqp:") and isinstance(error.__cause__, asyncio.IncompleteReadError):
+                raise UnreachableError(
+                    f"{_named(url)} hung up during the handshake. "
+                    "Check that this is its AMQP port, and write amqps:// if the port is for TLS."
+                ) from error
+            raise
         except exceptions.InvalidFrameError as error:
             if "Connection.OpenOk" not in str(error):  # The client drops the reason that the server gave.
                 raise
@@ -42,14 +73,26 @@ async def connect(url: str, name: str) -> AbstractConnection:
     return connection
 
 
+def _tuned(url: str) -> str:
+    options = {"heartbeat": str(HEARTBEAT_SECONDS)} | urls.options(url)
+    if options.get("no_verify_ssl", "").lower() in ("false", "no", "off"):  # The client takes all but 0 for yes.
+        del options["no_verify_ssl"]
+    return f"{url.partition('?')[0]}?{urlencode(options)}"
+
+
 async def close(connection: AbstractConnection) -> None:
     with suppress(*LOST):
         await asyncio.wait_for(connection.close(), CONNECT_SECONDS)
 
 
+@cache
+def _named(listed: str) -> str:
+    return f"RabbitMQ at {urls.places(listed)}"
+
+
 @contextmanager
-def translated(url: str) -> Iterator[None]:
-    server = f"RabbitMQ at {urls.place(url)}"
+def translated(listed: str) -> Iterator[None]:
+    server = _named(listed)
     try:
         yield
     except NOT_LET_IN as error:
@@ -63,6 +106,11 @@ def translated(url: str) -> Iterator[None]:
     except LOST as error:
         cause = str(error) or "no answer in time"
         raise UnreachableError(f"{server} cannot be reached: {cause}. Check that it is running.") from error
+    except RuntimeError as error:
+        # The client has no class of its own for a channel asked of a connection that has just closed.
+        if not str(error).endswith(("closed", "was not opened")):
+            raise
+        raise UnreachableError(f"The connection to {server} was lost.") from None
     except asyncio.CancelledError as error:
         # The client cancels what waits on a connection that closes.
         if (task := asyncio.current_task()) and task.cancelling():

@@ -1,7 +1,9 @@
 """Makes the two servers ready for work. It is safe to repeat, and to do from many processes at once."""
 
+from crossdock.logs import log
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
+from crossdock.store.database import unsafe_settings
 from crossdock.store.schema import migrate
 
 
@@ -13,6 +15,10 @@ async def migrate_store(site: Site) -> None:
 async def make_ready(site: Site) -> None:
     await migrate_store(site)
     await site.broker.declare()
+    async with site.store.connection() as db:
+        for setting in await unsafe_settings(db):
+            advice = f"Set {setting} = on. Until then, a crash of the database can lose or double records."
+            log.warning("the database does not keep its commits safe", setting=setting, advice=advice)
 
 
 async def prepare(database_url: str, amqp_url: str) -> None:

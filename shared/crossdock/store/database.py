@@ -1,16 +1,16 @@
 """Connections to Crossdock's own database, whose absence is always an AwayError."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
-from crossdock import exactjson, urls
-from crossdock.errors import RefusedError, UnreachableError
+from crossdock import exactjson
+from crossdock.store.connecting import Primary, translated
 
 if TYPE_CHECKING:
     Db: TypeAlias = asyncpg.Connection[asyncpg.Record] | PoolConnectionProxy[asyncpg.Record]
@@ -22,11 +22,6 @@ MOST_CONNECTIONS, MOST_LASTING = 10, 6
 CONNECT_SECONDS = 10
 STATEMENT_SECONDS = 600
 
-# SQLSTATEs: connection, deadlock, resources, shutdown, system error, and a primary that became a standby.
-PASSING = ("08", "40", "53", "57", "58", "25006")
-# Login, no such database, no permission, and an option in the URL that the server does not know.
-REFUSED = ("28", "3D", "42501", "42704")
-
 
 class Store:
     def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
@@ -36,7 +31,7 @@ class Store:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Db]:
         """Advisory locks taken on it are released when the block ends. Hold one at a time."""
-        with _translated(self._url):
+        with translated(self._url):
             async with self._pool.acquire() as db:
                 yield db
 
@@ -48,7 +43,7 @@ class Store:
 
     def translated(self) -> AbstractContextManager[None]:
         """For statements whose errors would otherwise pass through a connector, and be taken for its system's."""
-        return _translated(self._url)
+        return translated(self._url)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Db]:
@@ -60,11 +55,11 @@ class Store:
 async def open_store(url: str, name: str = "crossdock") -> AsyncIterator[Store]:
     """Connects on first use. `name` is how the server lists the connections."""
     pool = await asyncpg.create_pool(
-        url,
         min_size=0,
         max_size=MOST_CONNECTIONS,
         timeout=CONNECT_SECONDS,
         command_timeout=STATEMENT_SECONDS,
+        connect=Primary(url).connect,
         init=_exact_json,
         server_settings={"application_name": name, "search_path": SCHEMA, "jit": "off"},
     )
@@ -99,27 +94,13 @@ async def clock(db: Db) -> datetime:
     return now
 
 
+async def unsafe_settings(db: Db) -> list[str]:
+    """Those that are off, with which the server confirms a commit that a crash can still undo."""
+    sql = "select name from pg_settings where name in ('fsync', 'synchronous_commit') and setting = 'off'"
+    return [row[0] for row in await db.fetch(sql)]
+
+
 async def _exact_json(connection: "asyncpg.Connection[Any]") -> None:
     await connection.set_type_codec(
         "json", schema="pg_catalog", format="binary", encoder=exactjson.encode, decoder=exactjson.decode
     )
-
-
-@contextmanager
-def _translated(url: str) -> Iterator[None]:
-    server = f"Crossdock's database at {urls.place(url)}"
-    try:
-        yield
-    except asyncpg.PostgresError as error:
-        if (error.sqlstate or "").startswith(REFUSED):
-            raise RefusedError(f"{server} refused: {error}. Check CROSSDOCK_DATABASE_URL.") from None
-        if (error.sqlstate or "").startswith(PASSING):
-            raise UnreachableError(f"{server} is not available: {error}") from error
-        raise
-    except asyncpg.ClientConfigurationError as error:
-        raise RefusedError(f"CROSSDOCK_DATABASE_URL cannot be used: {error}") from None
-    except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-        if isinstance(error, ValueError):  # An argument that the driver refuses is a fault in the code.
-            raise
-        cause = str(error) or "no answer in time"
-        raise UnreachableError(f"{server} cannot be reached: {cause}. Check that it is running.") from error
