@@ -12,9 +12,12 @@ from crossdock.logs import log
 from crossdock.operations.setup import make_ready
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
+from crossdock.store import schema, workers
 from crossdock_services.local.home import find_endpoints
 
 Chore = Callable[[Site], Awaitable[None]]
+
+GUARD_SECONDS = 5
 
 
 async def repeat(site: Site, chore: Chore, seconds: float) -> None:
@@ -38,6 +41,24 @@ async def wait_for_servers(site: Site, prepare: Chore = make_ready) -> None:
     return None
 
 
+async def _guard(site: Site) -> None:
+    """Stops the process once a newer release has migrated the store. Until then it frees what stuck workers hold."""
+    while True:
+        await asyncio.sleep(min(GUARD_SECONDS, site.settings.stuck_seconds / 4))
+        try:
+            async with site.store.connection() as db:
+                await schema.refuse_newer(db)
+                if names := await workers.cut_off_silent(db, site.stuck):
+                    log.warning("ended the connections of silent processes", processes=names)
+        except schema.NewerStoreError:
+            site.stopping.set()
+            raise
+        except AwayError:
+            pass  # The work itself tells of that.
+        except Exception:
+            log.exception("unexpected error")
+
+
 def run_process(settings: Settings, name: str, work: Chore) -> None:
     """Runs `work` with a site whose `stopping` is set by SIGTERM and SIGINT. `name` is that of its connections."""
 
@@ -46,6 +67,13 @@ def run_process(settings: Settings, name: str, work: Chore) -> None:
         async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name) as site:
             for each in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
-            await work(site)
+            guard = asyncio.create_task(_guard(site))
+            try:
+                await work(site)
+            finally:
+                guard.cancel()
+                await asyncio.wait([guard])
+            if not guard.cancelled():
+                guard.result()
 
     uvloop.run(connected())

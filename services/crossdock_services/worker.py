@@ -14,7 +14,7 @@ from crossdock import traces
 from crossdock.broker import topology
 from crossdock.broker.consumer import Consumer
 from crossdock.broker.handling import Handling
-from crossdock.broker.messages import Leftover
+from crossdock.broker.messages import Leftover, Read
 from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging, log
 from crossdock.runs.site import Site
@@ -24,6 +24,7 @@ from crossdock.stages import Stage
 from crossdock.store.workers import connection_name
 from crossdock_services.chores import Chore, repeat, run_process, wait_for_servers
 from crossdock_services.vitals import Vitals
+from crossdock_services.watchdog import Watchdog
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,14 @@ class Worker:
 
     async def _run(self, site: Site, vitals: Vitals) -> None:
         await wait_for_servers(site)
-        handlers = {kind: vitals.watching(partial(handler, site)) for kind, handler in self.handlers.items()}
+        watchdog = Watchdog(site.settings.stuck_seconds)
+
+        async def handle(message: Any) -> Leftover | None:
+            # A read that cannot be resumed takes as long as its source does.
+            with nullcontext() if isinstance(message, Read) else watchdog.handling():
+                return await self.handlers[type(message)](site, message)
+
+        handlers = dict.fromkeys(self.handlers, vitals.watching(handle))
         handling = Handling(site.broker, handlers, partial(expect_later, site))
         queues = [topology.stage_queue(self.stage), *self.other_queues]
         consumer = Consumer(self.stage, queues, self.at_once, handling, site.stopping)
@@ -55,5 +63,6 @@ class Worker:
         gc.freeze()
         gc.set_threshold(50_000)
         chores = [repeat(site, chore, site.settings.overdue_seconds / 6) for chore in self.chores]
-        await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)
+        with watchdog.running():
+            await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)
         log.info("stopped")

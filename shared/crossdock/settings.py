@@ -26,7 +26,9 @@ class Settings(BaseSettings):
     file_folders: Annotated[tuple[Path, ...] | None, NoDecode] = None
     secrets_dir: Path = Path("/run/secrets")
     overdue_seconds: float = Field(default=60, gt=0)
+    stuck_seconds: float = Field(default=300, ge=1, le=1e7)
     history_days: float = Field(default=30, gt=0)
+    audit_days: float = Field(default=400, gt=0, le=100_000)
     console_host: str = "127.0.0.1"
     console_port: int | None = Field(default=None, ge=0, le=65535)
     console_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+/?$")

@@ -11,10 +11,8 @@ from crossdock.broker.messages import Batch, Failure, Repair
 from crossdock.connectors.filing import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
-from crossdock.runs import systems
-from crossdock.runs.deciding import FILE_IN_DOUBT
+from crossdock.runs import doubts, systems
 from crossdock.runs.gate import HeldBack
-from crossdock.runs.settling import settle_failures
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.runs.systems import FileWriting
@@ -25,16 +23,14 @@ from crossdock_services.execute import pickups, triage
 from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2
-MOST_REPAIRS = 3
 
 
 async def append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest) -> None:
-    """To a profile's limits, an append is one request."""
-    if not writing.profile.max_concurrent and not writing.profile.rate_limit:
-        return await _append(site, db, step, writing, batch, rest)
+    """To a profile's limits, an append is one request. A file that another program has locked is a pause."""
     async with (gate := writing.gate(site, db)).entered():
         await gate.pace()
-        return await _append(site, db, step, writing, batch, rest)
+        await _append(site, db, step, writing, batch, rest)
+        await gate.went_well()
 
 
 async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest) -> None:
@@ -93,11 +89,14 @@ async def repair(site: Site, message: Repair) -> None:
             if not isinstance(writing := await systems.writing(site, db, step), FileWriting):
                 raise PermanentError("The job's target no longer writes files.")
             await take_file(site, db, writing.target, message.file)
-        except (AwayError, ThrottledError):
+        except AwayError:
             raise
-        except CrossdockError as error:  # The sweep asks again, so this spends no retry.
+        except ThrottledError as error:  # The sweep asks again, so neither of these spends a retry.
+            log.info("put off", reason=str(error))
+        except CrossdockError as error:
             log.warning("cannot repair an interrupted append", error=str(error))
-            await _give_up_repairs(site, db, message.file)
+            await _lock_file(db, message.file)
+            await doubts.give_up_repairs(site, db, message.file)
 
 
 async def _lock_file(db: Db, file: str) -> None:
@@ -106,19 +105,11 @@ async def _lock_file(db: Db, file: str) -> None:
         raise HeldBack(f"Another worker is writing {file}.")
 
 
-async def _give_up_repairs(site: Site, db: Db, file: str) -> None:
-    """A file that stays out of reach must not hold its run, and the job's later runs, for ever."""
-    await _lock_file(db, file)
-    for claim in await claims.on_file(db, file):
-        if claim.missed >= MOST_REPAIRS:
-            step = await site.step(db, claim.step)
-            await _park_in_doubt(site, db, step, claim, file) if claim.intent else await claims.remove(db, claim.id)
-
-
 async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
     await _lock_file(db, file)
     for claim in await claims.on_file(db, file):
-        if claim.may_land:
+        # A holder that has only lost the store may still be writing. Here flock stops us, but not on a server.
+        if claim.may_land or (target.is_remote and claim.intent and claim.is_young):
             raise HeldBack(f"An append to {file} that got no answer may still arrive.")
         step = await site.step(db, claim.step)
         found = await target.repair(file, claim.intent) if claim.intent else "absent"
@@ -128,7 +119,7 @@ async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None
         elif found == "absent":
             await claims.remove(db, claim.id)
         else:
-            await _park_in_doubt(site, db, step, claim, file)
+            await doubts.park_append(site, db, claim, file)
         await site.broker.nudge(step.run_id, step.job_name)
 
 
@@ -139,15 +130,3 @@ async def _settle_whole(db: Db, step: Step, claim: Claim, file: str) -> list[int
         is_hidden = await staged.count(db, file, len(claim.deliveries))
         page = await pages.lock(db, step.id, claim.page)
         return await triage.record(db, step, page, claim.deliveries, {}, None if is_hidden else file) if page else []
-
-
-async def _park_in_doubt(site: Site, db: Db, step: Step, claim: Claim, file: str) -> None:
-    """Filed here, with the claim's removal: while they waited in the queue, a retry could write them again."""
-    reason = FILE_IN_DOUBT.format(file=file)
-    failures = [Failure("unknown", reason, each.position, doubt=each.payload_hash) for each in claim.deliveries]
-    failed = step.batch(claim.page, [], []).failed(failures, retries=0, stage="execute")
-    async with db.transaction():
-        if page := await pages.lock(db, step.id, claim.page):
-            await settle_failures(db, step, page, failed)
-        await claims.remove(db, claim.id)
-    await site.broker.send(failed)

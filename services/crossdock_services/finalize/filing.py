@@ -1,6 +1,5 @@
 """Moves dead letters from their queue into the store."""
 
-from collections import Counter
 from contextlib import suppress
 
 import msgspec
@@ -9,11 +8,11 @@ from crossdock import exactjson, limits
 from crossdock.broker.messages import FailedMessage, FailedRecords, FailedStep
 from crossdock.errors import ThrottledError, UsageError
 from crossdock.runs.advancing import advance
+from crossdock.runs.breaking import break_off
 from crossdock.runs.reports import RunReport
 from crossdock.runs.settling import settle_failures
 from crossdock.runs.site import Site
-from crossdock.runs.step import Progress
-from crossdock.store import claims, configuration, letters, pages, steps
+from crossdock.store import claims, configuration, letters, pages
 from crossdock.store.letters import Letter, Origin
 
 
@@ -37,25 +36,9 @@ async def file_records(site: Site, failed: FailedRecords) -> None:
 
 
 async def file_step(site: Site, failed: FailedStep) -> None:
-    """What was read before a source failed is still delivered. What a target did not take is left out."""
-    step, error = await site.step_of(failed), limits.trim_reason(failed.failure.error)
-    origin = Origin("read", step.job_id, step.lane_id, step.entity_type, step.run_id, failed.stage, failed.retries)
-    abandon = failed.stage != "ingest"
+    step = await site.step_of(failed)
     async with site.store.connection() as db:
-        async with db.transaction():
-            state = await steps.state(db, step.id, lock=True)
-            is_news = not state.revealed if failed.revealing else abandon and state.open and not state.abandoned
-            if is_news or not state.read_ended:
-                undone = step.scopes if abandon else step.scopes[Progress.of(state).scope :]
-                parked = [
-                    Letter(failed.failure.category, error, fingerprint=scope.fingerprint(step.job_id), raw=_json(scope))
-                    for scope in undone
-                    if scope.mode != "replay"  # Those records have their letters already.
-                ]
-                await steps.add_counts(db, step.id, Counter(), letters=await letters.file(db, origin, parked))
-                await steps.break_off(db, step.id, error, abandon=abandon)
-            if failed.revealing:
-                await steps.end_revealing(db, step.id)
+        await break_off(db, step, failed)
         await advance(site, db, step.run_id)
 
 
@@ -67,12 +50,10 @@ async def file_message(site: Site, failed: FailedMessage) -> None:
         with suppress(UsageError):
             job = (await configuration.find(db, "job", named.job or "")).id
         origin = Origin("message", job, None, None, None, failed.stage, failed.retries)
-        letter = Letter(failed.failure.category, error, fingerprint=failed.id, raw=_json(failed.body))
+        letter = Letter(
+            failed.failure.category, error, fingerprint=failed.id, raw=exactjson.encode(failed.body).decode()
+        )
         await letters.file_once(db, origin, letter)
     if failed.reply:
         refusal = RunReport(named.correlation_id, named.job, named.mode, "failed", error=error)
         await site.broker.reply(failed.reply, exactjson.encode(refusal))
-
-
-def _json(value: object) -> str:
-    return exactjson.encode(value).decode()

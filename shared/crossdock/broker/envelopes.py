@@ -9,13 +9,16 @@ from uuid import uuid4
 
 import msgspec
 from aio_pika.abc import AbstractIncomingMessage
+from msgspec.structs import replace
 
 from crossdock import exactjson, limits
 from crossdock.broker import topology
 from crossdock.broker.messages import (
+    FORMAT,
     Batch,
     Failed,
     FailedMessage,
+    FailedRecords,
     FailedStep,
     Failure,
     Internal,
@@ -33,7 +36,19 @@ KEPT_BYTES = 64 * 1024
 EXAMPLE = 'A trigger looks like {"job": "items-to-drop"}.'
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
+SUSPECT_AFTER = 2
+"""The deliveries after which a message is thought to kill its workers."""
+MOST_FILINGS = 3 * topology.DELIVERY_LIMIT
+"""The dead-letter queue has no limit of its own. After so many deliveries, a message is filed unopened."""
+
 _decode = msgspec.json.Decoder(Internal).decode
+
+
+class _Stamp(msgspec.Struct):
+    """What a message of any release has."""
+
+    type: str
+    format: int
 
 
 @dataclass(frozen=True)
@@ -67,6 +82,7 @@ class Envelope:
         try:
             message: Internal = _decode(self.body)
         except UNREADABLE as error:
+            self._refuse_newer()
             if self.stage == "ingest":
                 return Triggered(self._trigger(), self.reply)
             raise PermanentError(
@@ -105,13 +121,21 @@ class Envelope:
         message = None
         with suppress(*UNREADABLE):
             message = _decode(self.body)
-        if isinstance(message, Failed):
-            return message
+        if isinstance(message, Failed) and self.deliveries < MOST_FILINGS:
+            return _deadly(message) if self.deliveries >= SUSPECT_AFTER else message
         reason = (
             f"The broker gave up on this: it was rejected, or {topology.DELIVERY_LIMIT} {self.stage} workers in a "
             "row stopped while they held it. Look in their logs for the cause, such as a lack of memory."
         )
-        return self.failed(message, Failure("unknown", reason))
+        return _deadly(self.failed(message, Failure("unknown", reason)))
+
+    def _refuse_newer(self) -> None:
+        with suppress(*UNREADABLE):
+            if (found := msgspec.json.decode(self.body, type=_Stamp).format) > FORMAT:
+                raise PermanentError(
+                    f"This message is from a newer Crossdock (its format is {found}, and this release knows {FORMAT}). "
+                    f"Upgrade the {self.stage} workers. Its work is sent again by itself, so discard this letter."
+                )
 
     def _trigger(self) -> Trigger:
         if len(self.body) > limits.TRIGGER_BYTES:
@@ -130,6 +154,10 @@ class Envelope:
             return parse(Trigger, document)
         except ConfigurationError as error:
             raise PermanentError(f"The trigger is not valid. {error}") from None
+
+
+def _deadly(failed: Failed) -> Failed:
+    return replace(failed, is_deadly=True) if isinstance(failed, FailedRecords) else failed
 
 
 def _count(headers: Mapping[str, object], name: str) -> int:

@@ -1,5 +1,6 @@
-"""What becomes of one message: handled, put off, retried, halved or parked. Stages know nothing of this."""
+"""What becomes of one message: handled, put off, retried, split or parked. Stages know nothing of this."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from structlog.contextvars import bind_contextvars
 
 from crossdock import meters
 from crossdock.broker import topology
-from crossdock.broker.envelopes import Envelope
+from crossdock.broker.envelopes import SUSPECT_AFTER, Envelope
 from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, Retries, Reveal, RunMessage, Triggered
 from crossdock.broker.publisher import Broker, stage_of
 from crossdock.config.models import Retry
@@ -18,7 +19,7 @@ from crossdock.logs import log
 
 Handler = Callable[[Any], Awaitable[Leftover | None]]
 
-HALVE_AFTER_DELIVERIES = 2
+PARTS = 8
 
 
 class ForeignMessage(PermanentError):
@@ -47,8 +48,8 @@ class Handling:
 
     async def handle(self, envelope: Envelope, message: Internal | Triggered) -> None:
         """Raises only AwayError, after which it can be called again."""
-        if isinstance(message, Batch) and envelope.deliveries >= HALVE_AFTER_DELIVERIES and len(message.records) > 1:
-            return await self._halve(envelope, message)
+        if isinstance(message, Batch) and envelope.deliveries >= SUSPECT_AFTER and len(message.records) > 1:
+            return await self._split(envelope, message)
         try:
             leftover = await self.handlers[type(message)](message)
         except AwayError:
@@ -61,11 +62,12 @@ class Handling:
             await self._follow_up(envelope, message, leftover)
         return None
 
-    async def _halve(self, envelope: Envelope, batch: Batch) -> None:
-        log.warning("halving a batch that workers did not survive", records=len(batch.records))
-        middle = len(batch.positions) // 2
-        for half in (batch.positions[:middle], batch.positions[middle:]):
-            await self.broker.send(batch.only(set(half)), retries=envelope.retries)
+    async def _split(self, envelope: Envelope, batch: Batch) -> None:
+        """Each round costs the lives of two workers, so it cuts finer than in halves."""
+        log.warning("splitting a batch that workers did not survive", records=len(batch.records))
+        size = math.ceil(len(batch.positions) / PARTS)
+        for start in range(0, len(batch.positions), size):
+            await self._again(batch.only(set(batch.positions[start : start + size])), envelope.retries, 0)
 
     async def _fail(self, envelope: Envelope, message: Internal | Triggered, error: Exception) -> None:
         failure = Failure.of(error)

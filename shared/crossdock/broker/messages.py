@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, Self
+from typing import Annotated, Final, Literal, Self
 
 import msgspec
 from msgspec import Meta, Raw
@@ -13,6 +13,8 @@ from crossdock.broker.triggers import Trigger
 from crossdock.config.models import LONGEST_DELAY, Retry
 from crossdock.errors import Category, CrossdockError
 from crossdock.stages import Stage
+
+FORMAT: Final = 1
 
 Id = Annotated[int, Meta(ge=1, le=(1 << 63) - 1)]
 Count = Annotated[int, Meta(ge=0, le=(1 << 31) - 1)]
@@ -57,7 +59,7 @@ class Reply(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, rename="camel", tag=True):
-    format: Literal[1] = 1
+    format: Literal[1] = FORMAT
 
 
 class RunMessage(Message, frozen=True, kw_only=True):
@@ -133,6 +135,8 @@ class FailedRecords(StepMessage, frozen=True, kw_only=True):
     stage: Stage
     retries: Count
     failures: list[Failure]
+    is_deadly: bool = False
+    """They may have killed workers, so the one that files them must not run them through the mapping."""
 
     def split(self) -> Iterator[Self]:
         for part in limits.batches([len(failure.error) + 100 for failure in self.failures]):

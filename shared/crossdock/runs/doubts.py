@@ -1,15 +1,42 @@
-"""Takes over from a worker that died with requests under way: each of its deliveries becomes a doubt."""
+"""Takes over deliveries of which nobody can tell whether they arrived: each becomes a doubt."""
 
+from crossdock.broker.messages import Failure
 from crossdock.logs import log
-from crossdock.store import amendments, claims
+from crossdock.runs.deciding import FILE_IN_DOUBT
+from crossdock.runs.settling import settle_failures
+from crossdock.runs.site import Site
+from crossdock.store import amendments, claims, pages
 from crossdock.store.amendments import Interim
+from crossdock.store.claims import Claim
 from crossdock.store.database import Db
+
+MOST_REPAIRS = 3
 
 
 async def take_over(db: Db, lane: int | None = None) -> None:
+    """From workers that died with requests under way."""
     for id in await claims.abandoned(db, lane):
         async with db.transaction():
             if left := await claims.take(db, id):
                 doubts = [Interim(key, doubt_hash=it) for key, it in left.payload_hashes.items() if it is not None]
                 await amendments.note(db, left.lane, left.run, left.page, doubts)
                 log.warning("took over an abandoned claim", doubts=len(doubts))
+
+
+async def give_up_repairs(site: Site, db: Db, file: str) -> None:
+    """A file that stays out of reach must not hold its run, and the job's later runs, for ever. It needs its lock."""
+    for claim in await claims.on_file(db, file):
+        if claim.missed >= MOST_REPAIRS:
+            await park_append(site, db, claim, file) if claim.intent else await claims.remove(db, claim.id)
+
+
+async def park_append(site: Site, db: Db, claim: Claim, file: str) -> None:
+    """Filed here, with the claim's removal: while they waited in the queue, a retry could write them again."""
+    step, reason = await site.step(db, claim.step), FILE_IN_DOUBT.format(file=file)
+    failures = [Failure("unknown", reason, each.position, doubt=each.payload_hash) for each in claim.deliveries]
+    failed = step.batch(claim.page, [], []).failed(failures, retries=0, stage="execute")
+    async with db.transaction():
+        if page := await pages.lock(db, step.id, claim.page):
+            await settle_failures(db, step, page, failed)
+        await claims.remove(db, claim.id)
+    await site.broker.send(failed)

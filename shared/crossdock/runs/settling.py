@@ -44,9 +44,10 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
     overtaken = {each.position for each in own if page.keys[each.position] in newer}
     records = await pages.records(db, page.id)
     raws = {at: bytes(records[at]) for at in fresh if at not in overtaken}
-    ids = await _references(db, step, raws.values())
+    reached = "normalize" if failed.is_deadly else failed.stage
+    ids = await _references(db, step, raws.values()) if reached in ("transform", "execute") else Ids()
     with ids.lent():
-        parked = [_letter(step, page, failed.stage, fresh[at], raw) for at, raw in raws.items()]
+        parked = [_letter(step, page, reached, fresh[at], raw) for at, raw in raws.items()]
     about = step.job_id, step.lane_id, step.entity_type, step.run_id
     origin = Origin("record", *about, failed.stage, failed.retries, page.id, key_fields(step.mapping.extraction))
     filed = await letters.file(db, origin, parked)

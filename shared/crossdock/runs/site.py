@@ -23,6 +23,7 @@ class Site:
         self.settings, self.store, self.broker = settings, store, broker
         self.vault = Vault(settings)
         self.overdue = timedelta(seconds=settings.overdue_seconds)
+        self.stuck = timedelta(seconds=settings.stuck_seconds)
         self.stopping = asyncio.Event()
         self._steps: OrderedDict[int, Step] = OrderedDict()
         self._in_order = asyncio.Lock()

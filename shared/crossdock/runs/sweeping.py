@@ -3,18 +3,29 @@
 from datetime import timedelta
 
 from crossdock.broker import topology
-from crossdock.broker.messages import Batch, Internal, Read, Repair, Reveal
+from crossdock.broker.messages import Batch, FailedStep, Failure, Internal, Read, Repair, Reveal
 from crossdock.errors import AwayError
 from crossdock.logs import log
 from crossdock.runs import doubts
 from crossdock.runs.advancing import advance
+from crossdock.runs.breaking import break_off
+from crossdock.runs.pruning import prune
 from crossdock.runs.site import Site
+from crossdock.runs.step import Step
 from crossdock.stages import STAGES
-from crossdock.store import claims, hooks, letters, locks, pages, pickups, runs, steps, tallies, workers
+from crossdock.store import claims, locks, pages, runs, steps
 from crossdock.store.database import Db
 
-# Work that is late because the queues are long is not lost. It is sent again only this much later.
-BACKLOG_GRACE = timedelta(hours=1)
+# Work that is late because a queue is long, or has no worker, is seldom lost. It may be this many times as overdue.
+BEHIND_A_BACKLOG, WITHOUT_A_WORKER = 10, 60
+MOST_RESUMES = 10
+# Before a step is given up, a stuck worker that holds it up has had the time to be cut off.
+STUCK_SPELLS = 3
+
+STALLED = (
+    "Its work was sent again {times} times, and nothing came of it, so the rest is left to the next run. "
+    "Look in the workers' logs, and for another program that takes from Crossdock's queues or locks the file."
+)
 
 
 async def expect_later(site: Site, message: Internal, seconds: float) -> None:
@@ -43,23 +54,42 @@ async def sweep(site: Site) -> None:
                 if isinstance(error, AwayError) or db.is_closed():
                     raise
                 log.exception("unexpected error", correlationId=run)
-        history = timedelta(days=site.settings.history_days)
-        await runs.prune(db, history)
-        await letters.prune(db, history)
-        await hooks.prune(db, history)
-        await pickups.prune(db, history)
-        await tallies.prune(db, max(history, timedelta(days=31)))
-        await workers.prune(db)
+        await prune(db, site.settings)
 
 
 async def _recover(site: Site, db: Db) -> None:
-    depths = await site.broker.depths([*map(topology.stage_queue, STAGES), topology.DEAD_QUEUE])
-    grace = BACKLOG_GRACE if any(queue.messages for queue in depths) else timedelta()
-    if count := await pages.unsend_overdue(db, grace):
-        log.warning("sending overdue pages again", pages=count)
+    queues = await site.broker.depths([*map(topology.stage_queue, STAGES), topology.DEAD_QUEUE])
+    factors = (BEHIND_A_BACKLOG if each.consumers else WITHOUT_A_WORKER for each in queues if each.messages)
+    resumed = await _resume(site, db, site.overdue * max(factors, default=0))
+    # A run that only waits for workers, or for its turn, is not given up.
+    if resumed and all(each.consumers and not each.messages for each in queues):
+        for id in await steps.count_resume(db, resumed, MOST_RESUMES, site.stuck * STUCK_SPELLS):
+            await _give_up(site, db, await site.step(db, id))
+
+
+async def _resume(site: Site, db: Db, grace: timedelta) -> list[int]:
+    """Gives the steps whose work is sent again."""
+    if resumed := await pages.unsend_overdue(db, grace):
+        log.warning("sending overdue pages again", pages=len(resumed))
     for id in await steps.overdue_reads(db, grace):
         if not await locks.is_held(db, locks.Lock.STEP, id):
             await steps.unrequest_read(db, id)
+            resumed.append(id)
     for id, file in await claims.extend_overdue(db, site.overdue):
         step = await site.step(db, id)
         await site.broker.send(Repair(correlation_id=step.run_id, job=step.job_name, step=id, file=file))
+        resumed.append(id)
+    return resumed
+
+
+async def _give_up(site: Site, db: Db, step: Step) -> None:
+    failure = Failure("transient", STALLED.format(times=MOST_RESUMES))
+    log.error("giving up", job=step.job_name, correlationId=step.run_id, error=failure.error)
+    for file in await claims.files_of(db, step.id):
+        if await locks.acquire(db, locks.Lock.FILE, file):
+            await doubts.give_up_repairs(site, db, file)
+            await locks.release(db, locks.Lock.FILE, file)
+    about = FailedStep(
+        correlation_id=step.run_id, job=step.job_name, step=step.id, stage="finalize", retries=0, failure=failure
+    )
+    await break_off(db, step, about)

@@ -4,6 +4,7 @@ import getpass
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from datetime import timedelta
 
 import asyncpg
 
@@ -48,4 +49,10 @@ async def before(db: Db, id: int | None, match: str | None, most: int) -> list[a
         id,
         match,
         most,
+    )
+
+
+async def prune(db: Db, age: timedelta) -> None:
+    await db.execute(
+        "delete from audit where id in (select id from audit where at < now() - $1::interval limit 10000)", age
     )

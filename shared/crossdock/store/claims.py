@@ -24,6 +24,8 @@ class Claim:
     intent: Any = None
     missed: int = 0
     may_land: bool = False
+    is_young: bool = False
+    """Its holder has told of no end to its append, and has not yet run out of time."""
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,15 @@ async def claimed_positions(db: Db, page: int) -> set[int]:
 
 
 async def on_file(db: Db, file: str) -> list[Claim]:
-    sql = "select id, step_id, page_id, deliveries, intent, missed, lands_by > now() from claims where file = $1"
-    return [Claim(it[0], it[1], it[2], _decode(it[3]), it[4], it[5], bool(it[6])) for it in await db.fetch(sql, file)]
+    sql = """
+        select id, step_id, page_id, deliveries, intent, missed, coalesce(lands_by > now(), false),
+               lands_by is null and missed = 0 and deadline > now()
+        from claims where file = $1"""
+    return [Claim(id, step, page, _decode(held), *rest) for id, step, page, held, *rest in await db.fetch(sql, file)]
+
+
+async def files_of(db: Db, step: int) -> list[str]:
+    return [row[0] for row in await db.fetch("select file from claims where step_id = $1 and file is not null", step)]
 
 
 async def expect_landing(db: Db, id: int, seconds: float) -> None:

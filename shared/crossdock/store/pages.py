@@ -125,15 +125,16 @@ async def postpone(db: Db, page: int, due: timedelta, stages_passed: int = 0) ->
     )
 
 
-async def unsend_overdue(db: Db, grace: timedelta) -> int:
+async def unsend_overdue(db: Db, grace: timedelta) -> list[int]:
+    """Gives the step of each."""
     rows = await db.fetch(
         """update pages set sent = false where id in (
                select id from pages where sent and records is not null and due < now() - $1::interval
                for no key update skip locked)
-           returning id""",
+           returning step_id""",
         grace,
     )
-    return len(rows)
+    return [row[0] for row in rows]
 
 
 async def open_ids(db: Db, step: int) -> list[int]:

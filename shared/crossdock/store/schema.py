@@ -1,5 +1,6 @@
 """Brings the store up to date. Any number of processes may do so at once."""
 
+from functools import cache
 from importlib.resources import files
 
 from crossdock.errors import PermanentError
@@ -9,6 +10,11 @@ from crossdock.store.database import SCHEMA, Db
 OLDEST_SERVER = 14
 
 
+class NewerStoreError(PermanentError):
+    pass
+
+
+@cache
 def migrations() -> list[str]:
     scripts = sorted((files(__package__) / "migrations").iterdir(), key=lambda script: script.name)
     return [script.read_text(encoding="utf-8") for script in scripts if script.name.endswith(".sql")]
@@ -30,12 +36,16 @@ async def migrate(db: Db) -> None:
             await db.execute("insert into migrations values ($1, now())", number + 1)
 
 
+async def refuse_newer(db: Db) -> None:
+    await _applied(db, len(migrations()))
+
+
 async def _applied(db: Db, known: int) -> int:
     if not await db.fetchval("select to_regclass($1) is not null", f"{SCHEMA}.migrations"):
         return 0
     applied: int = await db.fetchval("select coalesce(max(number), 0) from migrations")
     if applied > known:
-        raise PermanentError(
+        raise NewerStoreError(
             f"The database was written by a newer Crossdock (its format is {applied}, and this release "
             f"knows {known}). Upgrade Crossdock here."
         )

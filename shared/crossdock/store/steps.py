@@ -146,3 +146,16 @@ async def overdue_reads(db: Db, grace: timedelta) -> list[int]:
 
 async def unrequest_read(db: Db, step: int) -> None:
     await db.execute("update steps set read_requested = false where id = $1", step)
+
+
+async def count_resume(db: Db, steps: Sequence[int], most: int, still: timedelta) -> list[int]:
+    """Gives those that have been resumed more often than `most` since they last moved, which is `still` ago or more."""
+    stalled = []
+    for step in set(steps):  # One at a time, since settling locks them in no order.
+        sql = """
+            update steps set resumes = case when moved_at > resumed_at then 1 else resumes + 1 end, resumed_at = now()
+            from runs where steps.id = $1 and runs.id = run_id
+            returning resumes > $2 and coalesce(moved_at, started_at) < now() - $3::interval"""
+        if await db.fetchval(sql, step, most, still):
+            stalled.append(step)
+    return stalled

@@ -3,9 +3,13 @@
 import os
 import socket
 from dataclasses import dataclass
+from datetime import timedelta
 
 from crossdock.stages import STAGES, Stage
 from crossdock.store.database import Db
+from crossdock.store.locks import Lock
+
+NAMES = rf"^crossdock ({'|'.join(STAGES)}) (\d+) (.*)$"
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ async def connected(db: Db) -> list[Worker]:
         """select distinct regexp_match(application_name, $1), url
            from pg_stat_activity left join heartbeats on worker = application_name
            where datname = current_database() and application_name ~ $1""",
-        rf"^crossdock ({'|'.join(STAGES)}) (\d+) (.*)$",
+        NAMES,
     )
     found = [Worker(stage, int(pid), host, url) for (stage, pid, host), url in rows]
     return [worker for stage in STAGES for worker in found if worker.stage == stage]
@@ -42,6 +46,27 @@ async def beat(db: Db, stage: Stage, rate: float, url: str | None) -> None:
 async def rates(db: Db) -> dict[str, float]:
     sql = "select stage, sum(rate) from heartbeats where at > now() - interval '10 seconds' group by stage"
     return {row[0]: row[1] for row in await db.fetch(sql)}
+
+
+async def cut_off_silent(db: Db, silence: timedelta) -> list[str]:
+    """Ends the connections of workers that have not used any of them for so long, and so frees what they hold.
+
+    The same goes for a transaction that any process has left open with one of Crossdock's locks. Gives their names.
+    """
+    rows = await db.fetch(
+        f"""with ours as materialized (
+                select pid, application_name as name, state, state_change,
+                       max(state_change) over (partition by application_name) as last_used
+                from pg_stat_activity where datname = current_database() and usename = session_user)
+            select name, pg_terminate_backend(pid) from ours
+            where name ~ $1 and last_used < now() - $2::interval
+               or state = 'idle in transaction' and state_change < now() - $2::interval and pid in (
+                   select pid from pg_locks where locktype = 'advisory' and classid between {min(Lock)} and {max(Lock)})
+        """,
+        NAMES,
+        silence,
+    )
+    return sorted({row[0] for row in rows})
 
 
 async def prune(db: Db) -> None:

@@ -1,0 +1,31 @@
+"""Breaks a step off, with a dead letter for what it has not done."""
+
+from collections import Counter
+
+from crossdock import exactjson, limits
+from crossdock.broker.messages import FailedStep
+from crossdock.runs.step import Progress, Step
+from crossdock.store import letters, steps
+from crossdock.store.database import Db
+from crossdock.store.letters import Letter, Origin
+
+
+async def break_off(db: Db, step: Step, failed: FailedStep) -> None:
+    """What was read before a source failed is still delivered. What a target did not take is left out."""
+    category, error = failed.failure.category, limits.trim_reason(failed.failure.error)
+    origin = Origin("read", step.job_id, step.lane_id, step.entity_type, step.run_id, failed.stage, failed.retries)
+    abandon = failed.stage != "ingest"
+    async with db.transaction():
+        state = await steps.state(db, step.id, lock=True)
+        is_news = not state.revealed if failed.revealing else abandon and state.open and not state.abandoned
+        if is_news or not state.read_ended:
+            undone = step.scopes if abandon else step.scopes[Progress.of(state).scope :]
+            parked = [
+                Letter(category, error, fingerprint=it.fingerprint(step.job_id), raw=exactjson.encode(it).decode())
+                for it in undone
+                if it.mode != "replay"  # Those records have their letters already.
+            ]
+            await steps.add_counts(db, step.id, Counter(), letters=await letters.file(db, origin, parked))
+            await steps.break_off(db, step.id, error, abandon=abandon)
+        if failed.revealing:
+            await steps.end_revealing(db, step.id)
