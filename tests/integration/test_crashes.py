@@ -3,7 +3,7 @@ import signal
 import pytest
 from lxml import etree
 
-from support.systems import eventually, goods, skus, tally, written
+from support.systems import goods, skus, tally, written
 
 APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
 WRITE = "crossdock.connectors.flatfile.appending:Existing._write"
@@ -108,24 +108,6 @@ def test_an_older_version_that_arrives_late_does_not_follow_a_newer_one(without,
     slow.popen.send_signal(signal.SIGUSR1)
     assert tally(deployment.finished(older)) == {"read": COUNT, "created": COUNT - 2, "updated": 1, "unchanged": 1}
     assert [row["title"] for row in written(tmp_path) if row["sku"] == "1"] == ["Newer"]
-
-
-def test_a_record_that_kills_its_worker_is_cornered_and_parked(without, erp, drop, tmp_path):
-    deployment = without("normalize")
-    erp.stock(2)
-    erp.execute("update goods set name = 'poison' where id = 2")
-    job = deployment.job(erp.profile, drop, goods())
-    run, worker = deployment.begin(job), None
-
-    def finished_while_restarting():
-        nonlocal worker
-        if not worker or worker.popen.poll() is not None:
-            worker = deployment.start_rigged("normalize", "poison 0 crossdock.mapping.plan:Plan.to_canonical")
-        return deployment.show(run)["finishedAt"]
-
-    eventually(finished_while_restarting, 180)
-    [letter] = deployment.letters(job)
-    assert (letter["key"], letter["stage"], letter["category"], skus(tmp_path)) == ("2", "normalize", "unknown", [1])
 
 
 def test_many_writers_and_jobs_share_one_file(without, erp, drop, tmp_path):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.folders import names
-from support.systems import skus, tally, written
+from support.systems import eventually, skus, tally, written
 
 TARGET = "crossdock.connectors.flatfile.target"
 MAPPING = {
@@ -74,8 +74,28 @@ def test_a_worker_that_dies_leaves_one_whole_file_and_its_manifest(without, sftp
     run = deployment.begin(job(deployment, inbox, out, place, delivery="atomic", manifest=True))
     assert doomed.popen.wait(60) == -signal.SIGKILL
     assert (out / "items.csv").exists() == sabotage.startswith("after")
+    deployment.store.execute("update crossdock.claims set deadline = now()")
     deployment.start("execute")
     assert tally(deployment.finished(run)) == {"read": 30, "created": 30}
     assert (names(out), skus(out)) == (["items.csv", "items.csv.manifest.json"], list(range(30)))
     manifest = json.loads((out / "items.csv.manifest.json").read_text())
     assert (manifest["count"], manifest["sha256"]) == (30, hashlib.sha256((out / "items.csv").read_bytes()).hexdigest())
+
+
+def test_an_append_over_sftp_is_not_repaired_while_its_writer_may_still_be_at_it(without, sftp, inbox, out):
+    deployment = without("execute")
+    cut_off = deployment.start_rigged("execute", f"hold 1 {TARGET}:OpenFile.append")
+    (inbox / "a.csv").write_text("id,name,price\n1,Good,1\n")
+    run = deployment.begin(job(deployment, inbox, out, {"sftp": sftp}, delivery="append"))
+    cut_off.wait_for("holding")
+    other, servers = deployment.start("execute")[0], deployment.servers
+    cut_off.popen.send_signal(signal.SIGSTOP)
+    ending = "select pg_terminate_backend(pid) from pg_stat_activity where application_name like $1"
+    deployment.store.execute(ending, f"crossdock execute {cut_off.popen.pid} %")
+    servers.manage("DELETE", f"connections/username/{servers.vhost}")
+    eventually(lambda: "may still arrive" in other.log.read_text())
+    cut_off.popen.send_signal(signal.SIGUSR1)
+    cut_off.popen.send_signal(signal.SIGCONT)
+    eventually(lambda: skus(out))
+    deployment.store.execute("update crossdock.claims set deadline = now()")
+    assert (tally(deployment.finished(run)), skus(out)) == ({"read": 1, "created": 1}, [1])

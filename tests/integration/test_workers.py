@@ -168,3 +168,29 @@ def test_the_sweep_sends_lost_work_again_and_prunes_old_history(own, erp, drop, 
     own.store.execute("update crossdock.runs set finished_at = finished_at - interval '31 days'")
     eventually(lambda: own.json("runs", "list") == [])
     assert (len(own.letters(job)), own.json("record", job, "1")[0]["correlationId"]) == (1, run)
+
+
+def test_a_running_worker_stops_once_a_newer_release_has_migrated_the_store(own):
+    [worker] = own.start("normalize", CROSSDOCK_STUCK_SECONDS="8")
+    own.store.execute("insert into crossdock.migrations values (999, now())")
+    assert worker.popen.wait(60) == 1
+    assert "written by a newer Crossdock (its format is 999" in worker.events()[-1]["error"]
+
+
+@pytest.mark.parametrize("stage", ["ingest", "execute"])
+def test_a_message_from_a_newer_release_is_parked_with_the_fix(without, stage):
+    deployment = without()
+    deployment.amqp.publish({"type": "Batch", "format": 2, "job": "newer"}, stage)
+    [letter] = eventually(lambda: [it for it in deployment.letters() if it["stage"] == stage and not it["job"]])
+    assert f"(its format is 2, and this release knows 1). Upgrade the {stage} workers" in letter["error"]
+
+
+def test_a_worker_is_unhealthy_for_as_long_as_it_cannot_consume(own):
+    [worker], servers = own.start("transform"), own.servers
+    rights = f"permissions/{servers.vhost}/{servers.vhost}"
+    servers.manage("PUT", rights, {"configure": ".*", "write": ".*", "read": ""})
+    own.amqp.delete("crossdock.transform")
+    eventually(lambda: not worker.health.exists())
+    assert worker.popen.poll() is None
+    servers.manage("PUT", rights, dict.fromkeys(("configure", "write", "read"), ".*"))
+    eventually(worker.health.exists)

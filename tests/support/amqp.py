@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import aio_pika
 
@@ -49,6 +52,25 @@ class Amqp:
             return taken
 
         return self._connected(work)
+
+    @contextmanager
+    def stealing(self, name):
+        """Consumes a queue, and drops all that comes."""
+        subscribed, done = threading.Event(), threading.Event()
+
+        async def work(channel):
+            await (await channel.get_queue(name)).consume(aio_pika.IncomingMessage.ack)
+            subscribed.set()
+            await asyncio.to_thread(done.wait)
+
+        with ThreadPoolExecutor() as threads:
+            thief = threads.submit(self._connected, work)
+            try:
+                assert subscribed.wait(60)
+                yield
+            finally:
+                done.set()
+                thief.result()
 
     def depth(self, name):
         async def work(channel):

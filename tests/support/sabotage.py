@@ -1,8 +1,8 @@
 """Runs the crossdock command with one function rigged, so that a test can stop a worker at an exact point.
 
 SABOTAGE is "HOW NTH module:function". HOW is `before` or `after` (die there), `torn` (write half and die),
-`full` (write half and find the disk full), `hold` (wait for SIGUSR1 first) or `poison` (die whenever the
-first argument holds the word poison).
+`full` (write half and find the disk full), `hold` (wait for SIGUSR1 first) or `poison` (die whenever an
+argument holds the word poison).
 """
 
 import asyncio
@@ -27,7 +27,7 @@ def rigged(function, how, nth):
     calls = itertools.count(1)
 
     def synchronous(*arguments):
-        if how == "poison" and "poison" in repr(arguments[1]):
+        if how == "poison" and "poison" in repr(arguments[1:]):
             die()
         if next(calls) == nth and how in ("torn", "full"):
             function(*arguments[:-1], arguments[-1][: len(arguments[-1]) // 2])
