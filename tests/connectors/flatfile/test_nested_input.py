@@ -68,7 +68,7 @@ def test_a_file_may_hold_no_record(tmp_path, name, content, records):
         ("a.xml", "<a><b><id>1&nbsp;</id></b></a>", None, "nbsp"),
         ("a.xml", "<a>ä</a>".encode("cp1252"), None, '"encoding"'),
         ("a.xml", '<?xml version="1.0" encoding="UTF-8"?><a>ä</a>'.encode("cp1252"), None, '"encoding"'),
-        ("a.xml", "<a>" * 100_000, None, "depth"),
+        ("a.xml", "<a>" * 100_000, None, "64 levels"),
         ("a.xml", "<a><b>" + f"<c>{'x' * 9999}</c>" * 1800, None, "16 MiB"),
     ],
     ids=lambda value: str(value)[:24],

@@ -93,7 +93,7 @@ def test_a_cell_in_the_far_corner_fills_no_memory(tmp_path):
         (lambda xml: xml + b" " * 40_000_000, "unpacks to"),
         (lambda xml: b'<!DOCTYPE a [<!ENTITY b "c">]>' + xml, "never expanded"),
         (lambda xml: xml.replace(b'<row r="2"', b'<row r="2000000000"'), "more rows"),
-        (lambda xml: xml[:-40], "cannot be read as a workbook"),
+        (lambda xml: xml[: xml.index(b"</sheetData>")], "cannot be read as a workbook"),
     ],
 )
 def test_a_workbook_that_is_damaged_or_past_a_limit_is_refused(tmp_path, change, words):

@@ -17,6 +17,7 @@ DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 HEAD = 1 << 18
 END_OF_FILE = "\x1a"
 BAD_QUOTE = "a quote is not closed, or text follows it. Put the whole cell in quotes, and double those within it."
+TOO_WIDE = f"it has more cells than the limit of {tables.MOST_COLUMNS:,}. Check its line breaks."
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST))
 
@@ -77,6 +78,8 @@ class Feed:
         return self
 
     def __next__(self) -> str:
+        if self.taken and self._again:
+            raise csv.Error  # Its quote is open where that of the row before was, and would fail as that did.
         line = self._again.popleft() if self._again else next(self._lines)
         line = line if self.taken else line.removeprefix(BOM)  # Files that were joined repeat it.
         self.taken.append(line)
@@ -107,11 +110,20 @@ def _rows(feed: Feed, dialect: Dialect) -> Iterator[Row]:
         except StopIteration:
             return
         except csv.Error:
-            yield _alone(feed.number, feed.keep_first(), dialect.delimiter)
+            row = _alone(feed.number, feed.keep_first(), dialect.delimiter)
         else:
             flaw = _swallowed(feed.taken, dialect.delimiter) if len(feed.taken) > 1 else None
-            yield Row(feed.number, cells, flaw, may_be_a_rest=is_again)
+            row = Row(feed.number, cells, flaw, may_be_a_rest=is_again)
+        yield row if len(row.cells) <= tables.MOST_COLUMNS else _narrowed(row)
         feed.end_row()
+
+
+def _narrowed(row: Row) -> Row:
+    """Several rows are held at once, and millions of cells in each would fill the memory."""
+    assert isinstance(row.cells, list)
+    is_shifted = not tables.is_blank(islice(row.cells, tables.MOST_COLUMNS, None))
+    del row.cells[tables.MOST_COLUMNS + 1 :]
+    return row._replace(flaw=TOO_WIDE) if is_shifted else row
 
 
 def _swallowed(lines: list[str], delimiter: str) -> str | None:

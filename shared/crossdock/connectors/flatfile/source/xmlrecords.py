@@ -20,6 +20,16 @@ WRONG_ENCODING = (etree.ErrorTypes.ERR_INVALID_ENCODING, etree.ErrorTypes.ERR_UN
 MISDECLARED = 'Correct its declaration, or remove that and set the profile\'s "encoding".'
 ENTITIES = "uses XML entities of its own, which are never expanded. Have its sender write their text in their place."
 
+# libxml2 has limits of its own, and tells a programmer how to lift them.
+PARSERS_LIMITS = {
+    "amplification": ENTITIES,
+    "Excessive depth": f"is {limits.TOO_DEEP}. Flatten it.",
+    "XML_PARSE_HUGE": "has a text of more than 10 MB, and the limit for a record is 4 MiB. Leave that text out.",
+}
+# Each takes at least four bytes as JSON, and far more in memory.
+MOST_ELEMENTS = limits.RECORD_BYTES // 4
+NAME_THEM = "If it holds the records, name them in extraction.records."
+
 
 def records(content: Content, wishes: Wishes) -> Iterator[Found]:
     if content.size <= BUFFER and not content.read(0, BUFFER).removeprefix(b"\xef\xbb\xbf").strip():
@@ -72,7 +82,7 @@ def _events(content: Content) -> Iterator[tuple[str, Any]]:
             yield from parser.read_events()
             # At an entity that is not declared, lxml stops without raising, and takes what follows for a new file.
             for fault in parser.feed_error_log.filter_from_fatals():
-                raise Unreadable(f"is not well-formed XML: {fault.message}, line {fault.line}. Correct it.")
+                raise _malformed(f"{fault.message}, line {fault.line}")
         parser.close()
     except etree.XMLSyntaxError as error:
         yield from parser.read_events()
@@ -80,8 +90,13 @@ def _events(content: Content) -> Iterator[tuple[str, Any]]:
             raise Unreadable(
                 f"is not in the encoding that it declares, at line {error.lineno}. {MISDECLARED}"
             ) from None
-        raise Unreadable(f"is not well-formed XML: {error.msg}. Correct it.") from None
+        raise _malformed(error.msg) from None
     yield from parser.read_events()
+
+
+def _malformed(cause: str) -> Unreadable:
+    limit = next((limit for words, limit in PARSERS_LIMITS.items() if words in cause), None)
+    return Unreadable(limit or f"is not well-formed XML: {cause}. Correct it.")
 
 
 def _blocks(content: Content, *, is_told: bool) -> Iterator[bytes]:
@@ -103,7 +118,7 @@ class Walk:
         self._converter, self._key = Converter(wishes), loosely(wishes.keys[0][-1]).removeprefix("@")
         self._path: list[str] = []
         self._others: dict[str, None] = {}
-        self._depth = self._deepest = self._pending = self._count = 0
+        self._depth = self._deepest = self._pending = self._elements = self._count = 0
         self._has_parent = self._has_key = False
 
     def records(self, content: Content) -> Iterator[Found]:
@@ -127,9 +142,9 @@ class Walk:
 
     def _grow(self, size: int) -> None:
         if self._pending > LONGEST:
-            raise Unreadable(
-                f"has an element that {TOO_LONG}. If it holds the records, name them in extraction.records."
-            )
+            raise Unreadable(f"has an element that {TOO_LONG}. {NAME_THEM}")
+        if self._elements > MOST_ELEMENTS:
+            raise Unreadable(f"has an element with over a million others in it, past the limit of 4 MiB. {NAME_THEM}")
         self._pending += size
 
     def check_found(self) -> None:
@@ -141,7 +156,7 @@ class Walk:
 
     def _enter(self, element: etree._Element) -> None:
         if self._depth:
-            self._depth += 1
+            self._depth, self._elements = self._depth + 1, self._elements + 1
             self._deepest = max(self._deepest, self._depth)
             return
         name = loosely(local_name(element.tag))
@@ -176,7 +191,7 @@ class Walk:
         return fields
 
     def _leave(self, element: etree._Element) -> None:
-        self._depth = self._pending = 0
+        self._depth = self._pending = self._elements = 0
         self._path.pop()
         element.clear()
         while element.getprevious() is not None and (parent := element.getparent()) is not None:
