@@ -1,6 +1,7 @@
 """The sizes past which input is refused, and the refusals."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
 from crossdock import exactjson
 from crossdock.errors import PermanentError
@@ -15,14 +16,40 @@ KEY_BYTES = 1024
 NESTING = 64
 REASON_LENGTH = 2000
 
+# What is made of a record no larger than this is measured by encoding it.
+SMALL_BYTES = 64 * 1024
+
 TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
 
 
-def too_large(size: int) -> str:
+def too_large(size: int, *, is_exact: bool = True) -> str:
     return (
-        f"The record is {size:,} bytes as JSON, and the limit is 4 MiB. "
+        f"The record is {'' if is_exact else 'over '}{size:,} bytes as JSON, and the limit is 4 MiB. "
         "Leave its large fields out of the query or the mapping."
     )
+
+
+def check_growth(record: object) -> None:
+    """Refuses what would fill the memory when written out: one long text in many places, or many a 1e399."""
+    size, waiting = 0, [record]
+    while waiting:
+        value = waiting.pop()
+        if type(value) is str:
+            size += len(value)
+        elif type(value) is Decimal:
+            size += min(abs(value.adjusted()), 1000)
+        elif isinstance(value, dict | list):
+            size += len(value)
+            waiting += value.values() if isinstance(value, dict) else value
+        if size > 4 * RECORD_BYTES:
+            raise PermanentError(too_large(4 * RECORD_BYTES, is_exact=False))
+
+
+def encoded(record: object, made_from: int) -> bytes:
+    """A record that a mapping has made from one of that many bytes."""
+    if made_from > SMALL_BYTES:
+        check_growth(record)
+    return check_record(exactjson.encode(record))
 
 
 def check_record(body: bytes) -> bytes:

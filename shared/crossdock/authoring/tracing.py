@@ -81,5 +81,5 @@ def _opened(record: SourceRecord) -> tuple[Record | None, str | None]:
 
 
 def _across_the_broker(record: Record) -> Record:
-    arrived: Record = exactjson.decode(limits.check_record(exactjson.encode(record)))
+    arrived: Record = exactjson.decode(limits.encoded(record, limits.RECORD_BYTES))
     return arrived

@@ -1,6 +1,6 @@
 """Takes a batch through one of the two pure stages, record by record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -22,26 +22,31 @@ from crossdock.store.ledger import Outcome, Result
 
 Change = Callable[[dict[str, Any]], dict[str, Any] | None]
 
+# A mapping may make each small record of a batch a large one.
+HELD_BYTES = 8 * limits.BATCH_BYTES
+
 
 async def pass_on(
     site: Site, step: Step, batch: Batch, change: Change, to: Literal["transform", "execute"]
 ) -> Leftover:
     """A record that `change` turns into None is filtered."""
+    passed, filtered, leftover = 0, list[Result](), Leftover()
     with (await _references(site, step, batch, change)).lent():
-        positions, records, filtered, leftover = _changed(batch, change)
-    await site.broker.send(replace(batch, stage=to, positions=positions, records=records))
+        for positions, records in _changed(batch, change, filtered, leftover):
+            await site.broker.send(replace(batch, stage=to, positions=positions, records=records))
+            passed += len(positions)
     async with site.store.connection() as db:
-        await pages.postpone(db, batch.page, site.overdue, STAGES.index(batch.stage) if positions else 0)
+        await pages.postpone(db, batch.page, site.overdue, STAGES.index(batch.stage) if passed else 0)
         if filtered:
             async with db.transaction():
                 if page := await pages.lock(db, step.id, batch.page):
                     await settle(db, step, page, filtered)
             await site.broker.nudge(step.run_id, step.job_name)
-    meters.passed[batch.stage] += len(positions) + len(filtered)
+    meters.passed[batch.stage] += passed + len(filtered)
     log.info(
         "batch done",
         page=batch.page,
-        passed=len(positions),
+        passed=passed,
         filtered=len(filtered),
         failed=len(leftover.failures),
     )
@@ -57,19 +62,26 @@ async def _references(site: Site, step: Step, batch: Batch, change: Change) -> I
     return ids
 
 
-def _changed(batch: Batch, change: Change) -> tuple[list[int], list[msgspec.Raw], list[Result], Leftover]:
-    positions, records, filtered, leftover = [], [], [], Leftover()
+def _changed(
+    batch: Batch, change: Change, filtered: list[Result], leftover: Leftover
+) -> Iterator[tuple[list[int], list[msgspec.Raw]]]:
+    """The records that go on, in portions. The others are added to `filtered` and `leftover`."""
+    positions, records, held = [], [], 0
     for position, record in zip(batch.positions, batch.records, strict=True):
         try:
             if (changed := change(exactjson.decode(record))) is None:
                 filtered.append(Result(position, Outcome.FILTERED))
             else:
-                records.append(msgspec.Raw(limits.check_record(exactjson.encode(changed))))
+                records.append(msgspec.Raw(body := limits.encoded(changed, len(record))))
                 positions.append(position)
+                held += len(body)
         except msgspec.MsgspecError as error:
             leftover.failures.append(Failure.of(PermanentError(not_json(error)), position))
         except Exception as error:
             if not isinstance(error, CrossdockError) and not leftover.failures:
                 log.exception("unexpected error")
             leftover.failures.append(Failure.of(error, position))
-    return positions, records, filtered, leftover
+        if held > HELD_BYTES:
+            yield positions, records
+            positions, records, held = [], [], 0
+    yield positions, records

@@ -11,7 +11,7 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.database.postgresql.catalog import Connection, function_call
 from crossdock.connectors.database.postgresql.layout import Children, Layout, find_layout
 from crossdock.connectors.database.postgresql.session import snapshot, translated
-from crossdock.connectors.database.postgresql.statements import PIECE, Statement
+from crossdock.connectors.database.postgresql.statements import LONGEST_TERM, PIECE, Statement
 from crossdock.connectors.database.settings import SqlExtraction, SqlProfile
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.keys import join_key, split_key
@@ -121,7 +121,8 @@ class SqlReader:
             else SourceRecord(key, b"%d %b" % (size, body[:PIECE]), row[CURSOR], too_large(size))
             for key, (body, size, row) in zip(self._keys(wholes), wholes, strict=True)
         ]
-        return Chunk(records, list(wholes[-1][2])[self._first_of_order : self._first_link])
+        position = list(wholes[-1][2])[self._first_of_order : self._first_link]
+        return Chunk(records, None if any(len(each or "") == LONGEST_TERM for each in position) else position)
 
     def _keys(self, wholes: list[Whole]) -> list[str | None]:
         if (width := len(self._selection.keys)) == 1:

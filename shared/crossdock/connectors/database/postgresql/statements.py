@@ -11,6 +11,8 @@ from crossdock.limits import RECORD_BYTES
 
 # A server sends rows by count, not by bytes. A record that comes in pieces keeps any fetch small.
 PIECE = 32 * 1024
+# The cursor and the key come again with each piece. One of this length is far past the limit for a key.
+LONGEST_TERM = 4096
 SIZE_AND_PIECE = f"""
     octet_length(body),
     substr(body, generate_series(1, case when octet_length(body) > {RECORD_BYTES} then 1 else octet_length(body) end,
@@ -80,7 +82,8 @@ class Selection:
     def _where(self, statement: Statement, condition: str) -> Statement:
         terms = [*self.order, *self.links]
         inner = ", ".join(f"{each.sql} as c{index}" for index, each in enumerate(terms))
-        texts = ", ".join(f"c{index}::text" for index in range(len(terms)))
+        cut = [f"left(c{index}::text, {LONGEST_TERM})" for index in range(len(self.order))]
+        texts = ", ".join([*cut, *(f"c{index}::text" for index in range(len(cut), len(terms)))])
         order = ", ".join(f"s.c{index}" for index in range(len(self.order)))
         # OFFSET 0 keeps the planner from building the JSON once for each use of it.
         statement.sql = f"""
