@@ -39,8 +39,8 @@ class Document:
     def at(self, steps: Sequence[str]) -> bytes | None:
         try:
             return rawjson.at(self.text, steps)
-        except ValueError:
-            raise self.not_json() from None
+        except ValueError as cause:
+            raise self._unreadable(cause) from None
 
     def list_at(self, steps: Sequence[str], setting: str) -> list[bytes]:
         """A null list is an empty one."""
@@ -50,8 +50,8 @@ class Document:
             return []
         try:
             elements = rawjson.members(found or b"")
-        except ValueError:
-            raise self.not_json() from None
+        except ValueError as cause:
+            raise self._unreadable(cause) from None
         if not isinstance(elements, list):
             raise self.lacks("list", steps, setting)
         return elements
@@ -83,6 +83,9 @@ class Document:
     def _said(self) -> str:
         start = replace(self.reply, body=self.reply.body[:QUOTED_BYTES])
         return self.client.mask.quote(reason_in(start)).rstrip(".") or "nothing"
+
+    def _unreadable(self, cause: ValueError) -> PermanentError:
+        return self.error(str(cause)) if isinstance(cause, rawjson.PastLimit) else self.not_json()
 
     def not_json(self) -> PermanentError:
         kind = "a web page, perhaps to log in on, and not JSON" if self.reply.is_web_page else "not a JSON document"

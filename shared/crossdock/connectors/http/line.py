@@ -15,6 +15,7 @@ import httpcore
 import httpx
 
 SECONDS_PER_ADDRESS = 5
+MOST_UNREAD_PIECES = 16
 
 
 class Stream(httpcore.AsyncNetworkStream, asyncio.Protocol):
@@ -25,6 +26,7 @@ class Stream(httpcore.AsyncNetworkStream, asyncio.Protocol):
         self._incoming: deque[bytes] = deque()
         self._stirred, self._closed = asyncio.Event(), asyncio.Event()
         self._error: Exception | None = None
+        self._is_paused = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -32,6 +34,9 @@ class Stream(httpcore.AsyncNetworkStream, asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._incoming.append(data)
         self._stirred.set()
+        if len(self._incoming) == MOST_UNREAD_PIECES:  # A server may go on sending after its reply.
+            self._is_paused = True
+            self._transport.pause_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._error = exc
@@ -45,6 +50,9 @@ class Stream(httpcore.AsyncNetworkStream, asyncio.Protocol):
         if self._outgoing and not self._transport.is_closing():
             self._transport.write(b"".join(self._outgoing))
         self._outgoing.clear()
+        if self._is_paused and not self._incoming and not self._transport.is_closing():
+            self._is_paused = False
+            self._transport.resume_reading()
         while not self._incoming and not self._closed.is_set():
             self._stirred.clear()
             await self._stirred.wait()

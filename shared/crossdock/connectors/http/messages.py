@@ -10,6 +10,8 @@ from crossdock.errors import CrossdockError
 
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^<"])*)')
 _RELATIONS = re.compile(r""";\s*rel\s*=\s*["']?([^"';,]*)""", re.IGNORECASE)
+# Python has codecs of these names too, and some are very slow.
+_NO_CHARSET = re.compile("escape|punycode|idna")
 _PAGE = re.compile(rb"<(!doctype html|html)\b", re.IGNORECASE)
 
 
@@ -51,7 +53,7 @@ class Reply:
     @property
     def charset(self) -> str:
         named = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", "").lower())
-        return named[1] if named else "utf-8"
+        return named[1] if named and not _NO_CHARSET.search(named[1]) else "utf-8"
 
     def text(self) -> str:
         try:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, TypeAlias
 
 import msgspec
 
-from crossdock import exactjson
+from crossdock import exactjson, limits
 from crossdock.mapping.paths import is_position
 
 Members: TypeAlias = dict[str, bytes] | list[bytes] | None
@@ -14,15 +15,26 @@ Members: TypeAlias = dict[str, bytes] | list[bytes] | None
 NULL = b"null"
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
+# Each member takes memory, however short it is.
+MOST_MEMBERS = 2_000_000
+DEEPEST = 200_000
+
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+_TO_SIGN = re.compile(rb'(?:[^"\[\]{},]++|"(?:[^"\\]++|\\.)*+")*+[\[\]{},]', re.DOTALL)
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.)*+")*+[\[\]{}]', re.DOTALL)
 _MEMBER = re.compile(rb'("(?:[^"\\]++|\\.)*+")\s*:\s*(.+)', re.DOTALL)
+
+
+class PastLimit(ValueError):
+    """Continues a sentence that starts with the reply."""
 
 
 def members(text: bytes) -> Members:
     """None for what is neither an object nor a list. Raises ValueError where even its outline is broken."""
     if not text.startswith((b"{", b"[")):
         return None
+    if len(text) > MOST_MEMBERS and text.count(b",") >= MOST_MEMBERS:
+        return _outline(text)
     try:
         found = _split(text)
     except UNREADABLE:
@@ -54,7 +66,10 @@ def value_at(text: bytes, steps: Sequence[str] = ()) -> Any:
 
 def _outline(text: bytes) -> Members:
     """Goes by brackets and commas alone, and so passes over NaN, half a surrogate pair and any depth."""
-    parts = [part for part in _parts(text) if part]
+    parts = list(islice(_parts(text), MOST_MEMBERS + 1))
+    if len(parts) > MOST_MEMBERS:
+        raise PastLimit(f"has a list longer than the limit of {MOST_MEMBERS:,} elements. Ask for smaller pages.")
+    parts = [part for part in parts if part]
     if text.startswith(b"["):
         return parts
     pairs = [pair for part in parts if (pair := _MEMBER.fullmatch(part))]
@@ -64,14 +79,14 @@ def _outline(text: bytes) -> Members:
 
 
 def _parts(text: bytes) -> Iterator[bytes]:
-    depth, start = 0, 1
-    for token in _TOKEN.finditer(text):
-        sign = text[token.start()]
+    depth = start = end = 1
+    while depth and (token := (_TO_SIGN if depth == 1 else _TO_BRACKET).match(text, end)):
+        sign = text[(end := token.end()) - 1]
         depth += (sign in b"[{") - (sign in b"]}")
-        if depth == 0 or (depth == 1 and sign in b","):
-            yield text[start : token.start()].strip()
-            start = token.end()
-        if depth == 0:
-            break
+        if depth == 0 or sign in b",":
+            yield text[start : end - 1].strip()
+            start = end
+        elif depth > DEEPEST:
+            raise PastLimit(f"is {limits.TOO_DEEP}. Check the request.")
     if depth or text[start:].strip():
         raise ValueError("its brackets do not pair up")

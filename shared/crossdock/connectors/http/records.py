@@ -21,13 +21,17 @@ NO_OBJECT = 'The list holds something that is not a JSON object. Correct "record
 def source_record(text: bytes, extraction: Extraction) -> SourceRecord:
     try:
         raw = exactjson.decode(limits.check_record(text))
+        if len(text) > limits.SMALL_BYTES:
+            limits.check_growth(raw)
     except PermanentError as error:
         return _unfit(text, extraction, str(error))
     except rawjson.UNREADABLE as error:
         return _unfit(text, extraction, not_json(error))
     if not isinstance(raw, dict):
         return _unfit(text, extraction, NO_OBJECT)
-    return SourceRecord(key_of(raw, extraction.key), exactjson.spell(raw), _cursor(raw, extraction.cursor))
+    if len(body := exactjson.spell(raw)) > 8 * len(text):  # A page of numbers such as 1e999 must not fill the memory.
+        body = exactjson.encode(raw)
+    return SourceRecord(key_of(raw, extraction.key), body, _cursor(raw, extraction.cursor))
 
 
 def _unfit(text: bytes, extraction: Extraction, error: str) -> SourceRecord:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from crossdock.connectors.http.messages import Request
-from crossdock.errors import suggest
+from crossdock.errors import PermanentError, suggest
 
 Values = Callable[[str], str]
 
 EXAMPLE = 'Write a method and a path below "baseUrl", such as "GET /items?sku={sku}".'
 
-_LINE = re.compile(r"\s*([A-Za-z]+)\s+(/.*?)\s*")
+_LINE = re.compile(r"([A-Za-z]+)\s+(/.*)")
 _LITERAL = re.compile(r"[^{}&?]+|[&?]")
 _BRACE = re.compile(r"\{(?:(\w+):)?([^{}\"\s][^{}\"]*)\}")
 _NAME_IN_JSON = re.compile(r"\{([^{}\"\\\s][^{}\"]*)\}")
@@ -62,13 +62,24 @@ class Template:
         return replace(self, parameters=tuple(each for each in self.parameters if name not in names_in(each)))
 
     def fill(self, values: Values) -> Request:
-        path = _DOT_SEGMENT.sub(lambda dots: "%2E" * len(dots[0]), _joined(self.path, values))
+        path = _joined(self.path, values)
+        # However they are encoded, many servers take these for the folder itself and the one above.
+        if _dot_steps(path) and _dot_steps(path) != _dot_steps(_joined(self.path, lambda _: "x")):
+            raise PermanentError(
+                f'The value "." or ".." in the path of a {self.method} would send it to another '
+                "route. Correct it at the source, or put it in the request's query."
+            )
+        path = _DOT_SEGMENT.sub(lambda dots: "%2E" * len(dots[0]), path)
         query = "&".join(_joined(each, values) for each in self.parameters)
         return Request(self.method, f"{path}?{query}" if query else path)
 
 
 def names_in(pieces: Pieces) -> list[str]:
     return [name for piece in pieces if isinstance(piece, Brace) for name in piece.names]
+
+
+def _dot_steps(path: str) -> int:
+    return sum(unquote(step) in (".", "..") for step in path.split("/"))
 
 
 def _joined(pieces: Pieces, values: Values) -> str:
@@ -78,7 +89,7 @@ def _joined(pieces: Pieces, values: Values) -> str:
 @lru_cache(maxsize=1024)
 def template(text: str) -> Template:
     """Raises ValueError, with the fix, for text that is not one."""
-    if not text.isprintable() or not (line := _LINE.fullmatch(text)):
+    if not text.isprintable() or not (line := _LINE.fullmatch(text.strip())):
         raise ValueError(f"this is not a request. {EXAMPLE}")
     groups: list[list[str | Brace]] = [[]]
     for piece in _pieces(line[2]):

@@ -6,6 +6,10 @@ from crossdock.errors import PermanentError, TransientError
 
 GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 BARE_DEFLATE = -zlib.MAX_WBITS
+OURS, OTHERS = ("gzip", "x-gzip", "deflate"), ("br", "zstd", "compress", "x-compress")
+
+# zlib copies what follows the end of a gzip member, and a reply may be nothing but empty members.
+BITE = 16 * 1024
 
 
 def too_large() -> PermanentError:
@@ -17,17 +21,26 @@ class Body:
 
     def __init__(self, encoding: str, limit: int) -> None:
         self.content = bytearray()
-        self._encoding, self._limit = encoding.strip().lower(), limit
+        # Some servers put a charset or "none" there.
+        layers = [name for each in encoding.lower().split(",") if (name := each.strip()) in (*OURS, *OTHERS)]
+        self._encoding, self._limit, self._received = ", ".join(layers[:5]), limit, 0
         self._unpacker: zlib._Decompress | None = None
 
     def add(self, piece: bytes) -> None:
-        if self._encoding in ("gzip", "x-gzip", "deflate"):
-            self._unpack(piece)
-        elif self._encoding in ("br", "zstd", "compress"):
+        self._received += len(piece)
+        if self._encoding in OURS:
+            for start in range(0, len(piece), BITE):
+                self._unpack(piece[start : start + BITE])
+        elif "," in self._encoding:
+            raise PermanentError(
+                f"is packed more than once ({self._encoding}), and the limit is once. "
+                'Put "Accept-Encoding": "identity" in the profile\'s headers.'
+            )
+        elif self._encoding:
             raise PermanentError(f"is packed as {self._encoding}. Take Accept-Encoding out of the profile's headers.")
         else:
             self.content += piece
-        if len(self.content) > self._limit:
+        if max(len(self.content), self._received) > self._limit:
             raise too_large()
 
     def end(self) -> None:
