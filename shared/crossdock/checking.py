@@ -10,6 +10,8 @@ from crossdock.errors import ConfigurationError, Problem, suggest
 
 M = TypeVar("M", bound=BaseModel)
 
+MOST_PROBLEMS = 1000
+
 PLAIN_WORDS = {
     "missing": "this key is required. Add it.",
     "model_type": "must be an object, written in { }.",
@@ -32,7 +34,9 @@ def parse(model: type[M], value: object) -> M:
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        problems = [Problem(each["loc"], _explain(model, each)) for each in error.errors()]
+        problems = [Problem(each["loc"], _explain(model, each)) for each in error.errors()[:MOST_PROBLEMS]]
+        if (more := error.error_count() - MOST_PROBLEMS) > 0:
+            problems.append(Problem((), f"has {more:,} more problems. Correct those above first."))
         raise ConfigurationError(problems) from None
 
 

@@ -101,7 +101,7 @@ def replay(
     from crossdock import limits
     from crossdock.config.files import read_json
 
-    record = read_json(raw, limits.RECORD_BYTES) if raw else None
+    record = read_json(raw, limits.RECORD_BYTES, "Leave the record's large fields out.") if raw else None
     if raw and (not isinstance(record, dict) or len(ids or ()) != 1):
         raise UsageError("--raw takes a file with one JSON object, and exactly one --id. `dlq show` has the record.")
     choice = {"deadLetters": ids or None, "stage": stage and stage.value, "match": match, "raw": record}

@@ -24,14 +24,14 @@ def json_files(paths: Sequence[Path]) -> Iterator[Path]:
                 yield file
 
 
-def read_json(path: Path, limit: int = limits.CONFIGURATION_BYTES) -> Any:
+def read_json(path: Path, limit: int = limits.CONFIGURATION_BYTES, fix: str = "Split it.") -> Any:
     try:
-        return parse_json(read_bytes(path, limit))
+        return parse_json(read_bytes(path, limit, fix))
     except ValueError as error:
         raise ConfigurationError([Problem((), str(error), str(path))]) from None
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int, fix: str = "Split it.") -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -40,7 +40,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}. Check the path.") from None
     if len(data) > limit:
-        raise ValueError(f"the file is larger than the limit of {limit // limits.MIB} MiB. Split it.")
+        raise ValueError(f"the file is larger than the limit of {limit // limits.MIB} MiB. {fix}")
     return data
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from crossdock import limits
 from crossdock.checking import parse
 from crossdock.config.files import json_files, read_json
 from crossdock.config.models import KINDS, NAME_RULE, Configuration, Entry, File, is_name
@@ -18,6 +19,7 @@ NOT_FILLED = (
     "has a ${VARIABLE}, which the server never fills. Write the value itself, *** to keep a stored credential, "
     "or $${ for a plain ${."
 )
+TOO_LARGE = "with its variables filled, the file is larger than the limit of 8 MiB. Split it, or shorten them."
 
 Route = tuple[str | int, ...]
 
@@ -35,7 +37,7 @@ def load(paths: Sequence[Path], environment: Mapping[str, str]) -> Loaded:
     for path in json_files(paths):
         problems: list[Problem] = []
         try:
-            _add(loaded.entries, _filled(read_json(path), (), environment, problems), str(path), problems)
+            _add(loaded.entries, Filling(environment, problems).filled(read_json(path)), str(path), problems)
         except ConfigurationError as error:
             problems += error.problems
         loaded.problems += (replace(problem, file=str(path)) for problem in problems)
@@ -47,7 +49,7 @@ def received(document: Any) -> Loaded:
     entries: Configuration = {}
     problems: list[Problem] = []
     try:
-        _add(entries, _filled(document, (), None, problems), SENT, problems)
+        _add(entries, Filling(None, problems).filled(document), SENT, problems)
     except ConfigurationError as error:
         problems += error.problems
     return Loaded(entries, [replace(problem, file=SENT) for problem in problems], is_remote=True)
@@ -75,23 +77,54 @@ def _add(entries: Configuration, document: Any, file: str, problems: list[Proble
     parse(File, document)
 
 
-def _filled(value: Any, route: Route, environment: Mapping[str, str] | None, problems: list[Problem]) -> Any:
-    def fill(match: re.Match[str]) -> str:
+@dataclass
+class Filling:
+    """Of one document. Without an environment, no variable may stand in it."""
+
+    environment: Mapping[str, str] | None
+    problems: list[Problem]
+    room: int = limits.CONFIGURATION_BYTES
+
+    def filled(self, value: Any, route: Route = ()) -> Any:
+        if isinstance(value, str):
+            return self._text(value, route)
+        if isinstance(value, list):
+            return [self.filled(each, (*route, index)) for index, each in enumerate(value)]
+        return self._object(value, route) if isinstance(value, dict) else value
+
+    def _object(self, given: dict[str, Any], route: Route) -> dict[str, Any]:
+        filled: dict[str, Any] = {}
+        for key, value in given.items():
+            if (name := self._text(key, route)) in filled:
+                self.problems.append(
+                    Problem((*route, key), "with variables filled, this key stands twice. Rename one.")
+                )
+            filled[name] = self.filled(value, (*route, key))
+        return filled
+
+    def _text(self, text: str, route: Route) -> str:
+        faults: dict[str, None] = {}
+        self._take(len(text))
+        filled = VARIABLE.sub(lambda match: self._value(match, faults), text)
+        self.problems += (Problem(route, fault) for fault in faults)
+        return filled
+
+    def _value(self, match: re.Match[str], faults: dict[str, None]) -> str:
+        name = match[1]
         if match[0] == "$${":
             return "${"
-        if environment is None:
-            problems.extend([Problem(route, NOT_FILLED)] if match[1] else [])
-            return match[0]
-        if not match[1]:
-            problems.append(Problem(route, "${ starts a variable, written ${NAME}. For the text itself, write $${."))
-        elif match[1] not in environment:
-            problems.append(Problem(route, f"the environment variable {match[1]} is not set. Export it first."))
-        return environment.get(match[1] or "", match[0]).encode(errors="replace").decode()
+        if self.environment is None:
+            faults |= {NOT_FILLED: None} if name else {}
+        elif not name:
+            faults["${ starts a variable, written ${NAME}. For the text itself, write $${."] = None
+        elif name not in self.environment:
+            faults[f"the environment variable {name} is not set. Export it first."] = None
+        else:
+            self._take(len(value := self.environment[name].encode(errors="replace")) - len(match[0]))
+            return value.decode()
+        return match[0]
 
-    if isinstance(value, str):
-        return VARIABLE.sub(fill, value)
-    if isinstance(value, list):
-        return [_filled(each, (*route, index), environment, problems) for index, each in enumerate(value)]
-    if isinstance(value, dict):
-        return {VARIABLE.sub(fill, k): _filled(v, (*route, k), environment, problems) for k, v in value.items()}
-    return value
+    def _take(self, size: int) -> None:
+        self.room -= size
+        if self.room < 0:
+            raise ConfigurationError([Problem((), TOO_LARGE)])
