@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 
-.PHONY: help install demo test browser lint format docs bench lock clean
+.PHONY: help install demo test browser fuzz lint format docs bench lock clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -18,6 +18,10 @@ test: lint ## Lint, check types and run the tests against real servers
 
 browser: install ## Run only the tests in Chromium
 	$(BIN)/pytest tests/browser
+
+fuzz: install ## Fuzz our parsers with atheris, for SECONDS each (60)
+	$(UV) pip install --quiet --python $(BIN)/python --target .venv-fuzz atheris==3.0.0
+	PYTHONPATH=.venv-fuzz $(BIN)/python tests/limits/fuzz.py --seconds $(or $(SECONDS),60)
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -48,7 +52,7 @@ lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 		tests/support/tryton.in --output-file tests/support/tryton.lock
 
 clean: ## Remove the virtual environments and the tools' caches
-	rm -rf .venv .venv-bench .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+	rm -rf .venv .venv-bench .venv-fuzz .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Crossdock needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+_MOST_DOTS = 64
 _POSITION = re.compile(r"-?[0-9]{1,9}")
 _DOT = re.compile(r"(?<!\\)\.")
 
@@ -36,7 +37,8 @@ def member(value: Any, step: str) -> Any:
 def follower(steps: Sequence[str]) -> Callable[[Any], Any]:
     """At each object, the longest name that the remaining steps spell is taken first."""
     count = len(steps)
-    names = [[(".".join(steps[at:end]), end) for end in range(count, at + 1, -1)] for at in range(count)]
+    ends = [range(min(count, at + _MOST_DOTS), at + 1, -1) for at in range(count)]
+    names = [[(".".join(steps[at:end]), end) for end in ends[at]] for at in range(count)]
 
     def follow(value: Any) -> Any:
         at = 0

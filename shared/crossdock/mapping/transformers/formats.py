@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from crossdock.mapping import datepatterns
+from crossdock.mapping import dateparsing, datepatterns
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import to_text
 from crossdock.mapping.conventions import Conventions, ZoneName, zone
@@ -76,12 +76,12 @@ class ParseDate(Transformer):
     @classmethod
     def _is_pattern(cls, pattern: str | None) -> str | None:
         if pattern is not None:
-            datepatterns.parser(pattern)
+            dateparsing.parser(pattern)
         return pattern
 
     @cached_property
     def _parse(self) -> Callable[[str], date] | None:
-        return datepatterns.parser(self.format) if self.format else None
+        return dateparsing.parser(self.format) if self.format else None
 
     def apply(self, value: Any, conventions: Conventions) -> str | None:
         moment = self._read(value, conventions)

@@ -1,0 +1,102 @@
+"""Reads text by a date pattern. It cuts the text into fields first, since strptime guesses where numbers touch."""
+
+import calendar
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date, datetime
+from itertools import product
+from typing import NamedTuple
+
+from crossdock.mapping.datepatterns import EXAMPLE, Piece, pieces_of
+
+
+class Field(NamedTuple):
+    directive: str
+    widths: tuple[int, ...] = ()
+    """For a number: how many digits it may have where it touches another."""
+    shape: str = r"\x20?\d+"
+
+
+_ZONE = r"(?:GMT)?(?:Z|[-+]\d\d(?::?\d\d){0,2})"
+_FIELDS = {
+    "yy": Field("%y", (2,)),
+    "y+": Field("%Y", (4,)),
+    **{letter: Field(f"%{code}", (2, 1)) for letter, code in zip("MdHhms", "mdHIMS", strict=True)},
+    **{letter * 2: Field(f"%{code}", (2,)) for letter, code in zip("MdHhms", "mdHIMS", strict=True)},
+    "D": Field("%j", (3, 2, 1)),
+    "DDD": Field("%j", (3,)),
+    **{"S" * count: Field("%f", (count,)) for count in range(1, 7)},
+    "MMM": Field("%b", shape=r"\w{3}"),
+    "MMMM": Field("%B", shape="|".join(calendar.month_name[1:])),
+    "E{1,3}": Field("%a", shape=r"\w{3}"),
+    "EEEE": Field("%A", shape="|".join(calendar.day_name)),
+    "a": Field("%p", shape="[AP]M"),
+    "[xXZ]+": Field("%z", shape=_ZONE),
+}
+
+
+def parser(pattern: str) -> Callable[[str], date]:
+    """The result gives a datetime if the pattern has an hour, and raises ValueError for other text."""
+    pieces = pieces_of(pattern)
+    directives = [_field(letters).directive for letters, _ in pieces if letters]
+    _check_readable(directives)
+    cuts = [_cut(shapes) for shapes in product(*_shapes(pieces))]
+    template, has_time = "|".join(directives), "%H" in directives or "%I" in directives
+
+    def parse(text: str) -> date:
+        readings = {}
+        for found in filter(None, (cut.fullmatch(text) for cut in cuts)):
+            with suppress(ValueError):
+                readings[datetime.strptime("|".join(map(_for_strptime, found.groups())), template)] = _zeros(found)
+        # As dMyyyy, 1012026 is the 10th of January, since M writes no 01. But 1112026 has two meanings.
+        [moment] = (moment for moment, zeros in readings.items() if zeros == min(readings.values()))
+        return moment if has_time else moment.date()
+
+    return parse
+
+
+def _shapes(pieces: list[Piece]) -> Iterator[list[str]]:
+    """For each piece, the regular expressions of which one must fit it."""
+    for at, (letters, text) in enumerate(pieces):
+        before, after = pieces[max(at - 1, 0) : at], pieces[at + 1 : at + 2]
+        neighbours = after if letters.startswith("S") else before + after
+        if not letters:
+            yield [re.sub(r"\S+", lambda word: re.escape(word[0]), text)]
+        elif (field := _field(letters)).widths and any(map(_has_digits, neighbours)):
+            yield [rf"(\d{{{width}}})" for width in field.widths]
+        else:
+            yield [f"({field.shape})"]
+
+
+def _cut(shapes: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(r"\s+".join("".join(shapes).split()), re.IGNORECASE)
+
+
+def _has_digits(piece: Piece) -> bool:
+    letters, text = piece
+    return bool(_field(letters).widths or letters[0] in "xXZ") if letters else any(map(str.isdigit, text))
+
+
+def _zeros(found: re.Match[str]) -> int:
+    return sum(len(part) > 1 and part.startswith("0") for part in found.groups())
+
+
+def _for_strptime(part: str) -> str:
+    """It knows no zone written +01 or GMT+01:00."""
+    part = part.strip().removeprefix("GMT")
+    return f"{part}00" if len(part) == 3 and part[0] in "+-" else part
+
+
+def _field(letters: str) -> Field:
+    for spelling, field in _FIELDS.items():
+        if re.fullmatch(spelling, letters):
+            return field
+    raise ValueError(f'"{letters}" can be written, but not read. {EXAMPLE}')
+
+
+def _check_readable(directives: list[str]) -> None:
+    if len(set(directives)) < len(directives):
+        raise ValueError("this pattern has the same part twice. Remove one.")
+    if "%Y" not in directives and "%y" not in directives:
+        raise ValueError('a date cannot be read without its year. Add "yyyy".')

@@ -1,0 +1,98 @@
+"""Paths, keys, numbers and dates."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from zlib import crc32
+
+from crossdock import exactjson, keys
+from crossdock.mapping import dateparsing, datepatterns, dates, paths
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions, zone
+from crossdock.mapping.decimals import to_decimal
+from crossdock.mapping.transformers.formats import DateFormat, ParseDate
+from support.fuzzing.properties import accepted, holds_for
+
+PATH = ("a", "b", ".", "\\", "\\.", "0", "-1", "1", "999999999", "²", " ")
+KEY = ("[", "]", '"', ",", '"a"', "1", "-0", "1.0", "\\u0000", "\\ud800", " ", "9" * 30, '["a","b"]', "[1,2]")
+NUMBER = (*"0159.,-+() 'e\u2212\u00a0\u0663", "000", "234", ",-", "e400", "e-400", "9" * 20, "NaN")
+LETTERS = (*"yMdHhmsSaEDXxZzwYQGLecKkWF'.-/: T%", "yyyy", "MM", "MMM", "MMMM", "dd", "HH", "mm", "ss", "''", "XXX")
+PATTERN = (*LETTERS, "yyyy-MM-dd", "dd.MM.yyyy", " HH:mm:ss", "EEE", "DDD", "SSS", "'at'")
+MOMENT = (*"0123.-/:, TZ+", "2026", "0001-01-01", "9999-12-31", "31", "12", "23:59", "pm", "Dec", "März", "+14:00", "W")
+
+
+def some_moment(seed):
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=crc32(seed.encode()) * 0.7 // 1)
+
+
+@holds_for(PATH, PATH)
+def a_path_leads_to_the_field_that_it_names(first, second):
+    paths.follower(paths.split(first))({"a": [{"b": 1}], "a.b": {"0": None}, second: []})
+    if not first.endswith("\\"):  # A name that ends in a backslash can only be a path's last.
+        steps = paths.split(paths.join([first, second]))
+        assert (steps, paths.follower(steps)({first: {second: 7}})) == ([first, second], 7)
+
+
+@holds_for(KEY, KEY)
+def a_key_has_one_spelling(typed, other):
+    assert keys.split_key(keys.join_key([typed, other]), 2) == [typed, other]
+    assert keys.spellings(typed)[0] == typed
+    if (spelled := keys.respell_key(typed, 2)) is not None:
+        assert (keys.respell_key(spelled, 2), keys.spellings(typed)[-1]) == (spelled, spelled)
+
+
+@holds_for(NUMBER)
+def a_number_keeps_its_digits_and_is_never_guessed(text):
+    meanings = {}
+    for separator in (None, ".", ","):
+        with suppress(BadValue):
+            meanings[separator] = to_decimal(text, Conventions(decimal_separator=separator))
+    for number in filter(None, meanings.values()):
+        written = re.sub(r"\D", "", re.split("[eE]", text)[0])
+        assert "".join(map(str, number.as_tuple().digits)).strip("0") == written.strip("0")
+        assert Decimal(exactjson.decode(exactjson.spell(number))) == number
+        assert number > 0 or re.search("[-(\u2212]", text)
+    if None in meanings and "," in text:
+        assert len(set(meanings.values())) == 1
+
+
+@holds_for(MOMENT)
+def a_date_is_read_or_refused_and_is_never_guessed(text):
+    meanings = {}
+    for order in (None, "DMY", "MDY"):
+        conventions = Conventions(zone("Pacific/Kiritimati"), order)
+        with suppress(BadValue):
+            meanings[order] = day, time = dates.to_date(text, conventions), dates.to_time(text, conventions)
+            assert (dates.to_date(day, conventions), dates.to_time(time, Conventions())) == (day, time)
+    assert None not in meanings or len(set(meanings.values())) == 1
+
+
+@holds_for(PATTERN, MOMENT)
+def a_date_pattern_writes_any_time_and_reads_any_text(pattern, text):
+    if accepted(datepatterns.formatter, pattern):
+        for moment in (text, "0001-01-01T00:00:00", "9999-12-31T23:59:59.999999+05:45", "2027-01-01"):
+            with suppress(BadValue):
+                DateFormat(format=pattern).apply(moment, Conventions())
+    if accepted(dateparsing.parser, pattern):
+        with suppress(BadValue):
+            ParseDate(format=pattern).apply(text, Conventions())
+
+
+@holds_for(PATTERN, MOMENT)
+def what_a_date_pattern_wrote_it_reads_back(pattern, seed):
+    if "yyyyy" in pattern or not accepted(dateparsing.parser, pattern):  # That reads four digits, and writes five.
+        return
+    write, moment = datepatterns.formatter(pattern), some_moment(seed)
+    fields = [field for field, _ in datepatterns.pieces_of(pattern)]
+    try:
+        read = ParseDate(format=pattern).apply(write(moment), Conventions())
+    except BadValue:
+        if sum(field in (*"MdDHhms",) for field in fields) < 2:  # Two of no fixed width may leave a doubt.
+            raise
+        return
+    letters = set("".join(fields))
+    if letters >= set("Md") or "D" in letters:
+        assert date.fromisoformat(read[:10]) == moment.date()
+    if letters & set("Hh") and "E" not in letters:
+        assert write(datetime.fromisoformat(read)) == write(moment)
