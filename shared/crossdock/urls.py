@@ -8,7 +8,7 @@ MALFORMED = (
     "any of @ : / ? # [ ] in the user or password (@ is %40)."
 )
 
-BETWEEN_URLS = re.compile(r"((?<![\s,;])[\s,;]+)(?=(?:amqps?|postgres(?:ql)?)://)")
+BETWEEN_URLS = re.compile(r"((?<![\s,;])[\s,;]+)(?=\w+://)")
 HOSTS = re.compile(r"(\w+://(?:[^/?#]*@)?)([^/?#]*)(.*)", re.DOTALL)
 
 

@@ -1,8 +1,6 @@
-import threading
-
 from support.deployment import Deployment
 from support.systems import eventually, tally
-from support.things import things, titles
+from support.things import hold_after, things, titles
 
 COUNT = 300
 
@@ -11,21 +9,6 @@ def with_hosts(url, nodes):
     login, _, place = url.partition("@")
     hosts = ",".join(f"127.0.0.1:{node.ports['amqp']}" for node in nodes)
     return f"{login}@{hosts}/{place.partition('/')[2]}"
-
-
-def hold_after(api, count):
-    """Gives two events: that the target has this many records and answers no more, and that it may go on."""
-    reached, released = threading.Event(), threading.Event()
-
-    def script(call, usual):
-        answer = usual(call)
-        if len(api.things) >= count:
-            reached.set()
-            released.wait(60)
-        return answer
-
-    api.script = script
-    return reached, released
 
 
 def test_a_run_completes_with_each_record_once_when_its_queues_lose_their_leader(cluster, nodes, erp, api, tmp_path):

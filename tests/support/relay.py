@@ -1,4 +1,4 @@
-"""Stands between a client and a test's server, and can drop the connection in place of one answer."""
+"""Stands between a client and a test's server, and can drop the connection in place of one answer, or fall silent."""
 
 import select
 import socket
@@ -14,14 +14,21 @@ class Passage(BaseRequestHandler):
             while True:
                 [sender, *_], _, _ = select.select([self.request, server], [], [])
                 if not (data := sender.recv(1 << 16)) or (is_doomed and sender is server):
-                    return
+                    return self.linger()
                 if sender is not server and self.server.fatal and self.server.fatal in data:
                     is_doomed, self.server.fatal = True, None
-                (self.request if sender is server else server).sendall(data)
+                if not self.server.is_silent:
+                    (self.request if sender is server else server).sendall(data)
+
+    def linger(self):
+        """A silent server does not hang up either."""
+        while self.server.is_silent and self.request.recv(1 << 16):
+            pass
 
 
 class Relay(ThreadingTCPServer):
     daemon_threads = True
+    is_silent = False
 
     def __init__(self, host, port):
         super().__init__(("127.0.0.1", 0), Passage)

@@ -1,6 +1,7 @@
 """Jobs from the table goods to the scripted server's /things, and faults to put in their way."""
 
 import itertools
+import threading
 
 from support.systems import goods
 
@@ -43,3 +44,18 @@ def lose_the_request(call, usual):
 
 def rename(erp, id, name):
     erp.execute("update goods set name = $2, changed = now() where id = $1", id, name)
+
+
+def hold_after(api, count):
+    """Gives two events: that the target has this many records and answers no more, and that it may go on."""
+    reached, released = threading.Event(), threading.Event()
+
+    def script(call, usual):
+        answer = usual(call)
+        if len(api.things) >= count:
+            reached.set()
+            released.wait(60)
+        return answer
+
+    api.script = script
+    return reached, released

@@ -27,6 +27,8 @@ LOST = (
 async def reveal(site: Site, message: Reveal) -> None:
     step = await site.step_of(message)
     async with site.store.connection() as db:
+        if (state := await steps.state(db, step.id)).open or not state.read_ended:
+            return  # The store has been restored to a time before this message.
         try:
             if isinstance(writing := await systems.writing(site, db, step), FileWriting):
                 await _reveal_all(site, db, step, writing)

@@ -9,6 +9,7 @@ from typing import Any
 import asyncpg
 
 from crossdock.config.models import Document
+from crossdock.errors import NotFoundError
 from crossdock.store.database import Db
 from crossdock.store.ledger import COUNTED
 
@@ -66,6 +67,8 @@ async def of_runs(db: Db, runs: Sequence[str]) -> list[StepState]:
 
 async def state(db: Db, step: int, *, lock: bool = False) -> StepState:
     rows = await db.fetch(f"{STATE} where steps.id = $1 {'for no key update of steps' if lock else ''}", step)
+    if not rows:
+        raise NotFoundError("This run is no longer in the database, which may have been restored to an earlier time.")
     return _state(rows[0])
 
 

@@ -1,0 +1,149 @@
+"""The store goes back in time, while the broker and the targets do not."""
+
+import signal
+import subprocess
+from dataclasses import replace
+
+from support.clusters import Postgres, postgresql_program
+from support.deployment import Deployment
+from support.systems import Database, eventually, goods, skus, tally
+from support.things import FIND, hold_after, rename, things, titles
+
+
+def back_up(deployment):
+    path = deployment.home / "crossdock.dump"
+    words = ["--format=custom", "--schema=crossdock", f"--file={path}", deployment.servers.database_url]
+    subprocess.run([postgresql_program("pg_dump"), *words], check=True)
+    return path
+
+
+def restore(deployment, servers, backup):
+    for worker in deployment.workers:
+        worker.stop(signal.SIGKILL)
+    url = servers.new_database()
+    words = ["--no-owner", "--single-transaction", f"--dbname={url}", backup]
+    subprocess.run([postgresql_program("pg_restore"), *words], check=True)
+    deployment.environment["CROSSDOCK_DATABASE_URL"], deployment.store = url, Database(url)
+
+
+def back_up_before_the_read(deployment, job):
+    """Gives the run, the backup, and a queue that has a copy of each message to ingest and to execute."""
+    held = deployment.start_rigged("ingest", "hold 1 crossdock.runs.systems:reading")
+    copies = {stage: deployment.amqp.tap(("crossdock", stage)) for stage in ("ingest", "execute")}
+    run = deployment.begin(job)
+    held.wait_for("holding")
+    backup = back_up(deployment)
+    held.popen.send_signal(signal.SIGUSR1)
+    return run, backup, copies
+
+
+def repeat(deployment, copies, stage):
+    for message in deployment.amqp.take(copies[stage]):
+        deployment.amqp.publish(message.body, stage)
+
+
+def delivered_as(deployment, api):
+    ledger = deployment.store.rows("select key, target_id from crossdock.ledger")
+    return {key: api.things[id]["sku"] for key, id in ledger}
+
+
+def test_a_backup_made_in_the_middle_of_a_run_is_restored_and_carries_on(own, servers, erp, api):
+    erp.stock(30)
+    own.start_all()
+    job = own.job(erp.profile, api.profile(timeout=120, maxConcurrent=2), things(FIND), batchSize=5)
+    reached, released = hold_after(api, 10)
+    run = own.begin(job)
+    assert reached.wait(60)
+    backup = back_up(own)
+    released.set()
+    own.finished(run)
+    rename(erp, 1, "For a while")
+    assert tally(own.run(job)) == {"read": 1, "updated": 1}
+    rename(erp, 1, "Good 1")
+
+    restore(own, servers, backup)
+    assert own.show(run)["status"] == "running"
+    own.store.execute("""
+        update crossdock.claims set deadline = now() - interval '2 hours';
+        update crossdock.pages set due = now() - interval '2 hours'""")
+    own.start_all()
+    finished = tally(own.finished(run))
+    assert finished["read"] == finished["created"] + finished["updated"] == 30
+    assert titles(api)[0] == (1, "For a while")
+    assert tally(own.run(job, "--mode", "full")) == {"read": 30, "updated": 30}
+    assert titles(api) == [(n, f"Good {n}") for n in range(1, 31)]
+
+
+def test_a_message_from_after_the_backup_is_not_taken_for_other_records(own, servers, erp, api):
+    erp.stock(4)
+    job = own.job(erp.profile, api.profile(), things(), batchSize=2)
+    own.start("normalize", "transform")
+    run, backup, copies = back_up_before_the_read(own, job)
+    eventually(lambda: own.waiting("execute") == 2)
+
+    restore(own, servers, backup)
+    rename(erp, 1, "Read last now")
+    repeat(own, copies, "ingest")
+    own.start("ingest")
+    eventually(lambda: own.show(run)["counts"]["read"] == 4)
+    own.start("execute")
+    eventually(lambda: own.waiting("execute") == 0)
+    own.start("normalize", "transform", "finalize")
+    assert tally(own.finished(run)) == {"read": 4, "created": 4}
+    assert titles(api) == [(1, "Read last now"), (2, "Good 2"), (3, "Good 3"), (4, "Good 4")]
+    assert delivered_as(own, api) == {key: key for key in "1234"}
+
+
+def test_a_message_from_after_the_backup_does_not_end_a_hidden_file_early(own, servers, erp, drop, tmp_path):
+    erp.stock(4)
+    job = own.job(erp.profile, drop | {"delivery": "atomic"}, goods())
+    own.start_all(but=["ingest"])
+    run, backup, copies = back_up_before_the_read(own, job)
+    own.finished(run)
+    [taken] = tmp_path.iterdir()
+    taken.unlink()
+
+    restore(own, servers, backup)
+    repeat(own, copies, "execute")
+    [worker] = own.start("execute")
+    eventually(lambda: own.waiting("execute") == 0)
+    worker.stop()
+    repeat(own, copies, "ingest")
+    own.start_all()
+    assert tally(own.finished(run)) == {"read": 4, "created": 4}
+    assert [path.name for path in tmp_path.iterdir()] == [taken.name]
+    assert skus(tmp_path) == [1, 2, 3, 4]
+
+
+def test_workers_find_the_primary_and_follow_a_failover_to_a_standby_that_is_behind(
+    servers, certificates, erp, api, tmp_path_factory
+):
+    folder = tmp_path_factory.mktemp
+    with (
+        Postgres(folder("primary"), certificates) as primary,
+        Postgres(folder("standby"), certificates, copy_of=primary) as standby,
+    ):
+        both = primary.url.replace("@", f"@127.0.0.1:{standby.port},")
+        with Deployment(replace(servers.fresh(), database_url=both), folder("deployment")) as deployment:
+            workers, heir = deployment.start_all(), Database(standby.url)
+            erp.stock(30)
+            job = deployment.job(erp.profile, api.profile(timeout=120, maxConcurrent=2), things(FIND), batchSize=5)
+            written = Database(primary.url).value("select pg_current_wal_lsn()")
+            eventually(lambda: heir.value("select pg_last_wal_replay_lsn()") >= written)
+            heir.execute("alter system set primary_conninfo = ''")
+            eventually(lambda: heir.value("select pg_reload_conf() and not exists (select from pg_stat_wal_receiver)"))
+
+            reached, released = hold_after(api, 10)
+            forgotten = deployment.begin(job)
+            assert reached.wait(60)
+            primary.kill()
+            assert "is not the primary" in deployment.call("status", status=1).err
+            assert heir.value("select pg_promote()")
+            released.set()
+
+            deployment.call("runs", "show", forgotten, status=2)
+            counts = tally(deployment.run(job))
+            assert counts["read"] == counts["created"] + counts["updated"] == 30
+            assert titles(api) == [(n, f"Good {n}") for n in range(1, 31)]
+            assert delivered_as(deployment, api) == {str(n): str(n) for n in range(1, 31)}
+            assert all(worker.popen.poll() is None for worker in workers.values())
