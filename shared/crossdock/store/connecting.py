@@ -92,7 +92,8 @@ def translated(listed: str) -> Iterator[None]:
     except asyncpg.PostgresError as error:
         if (error.sqlstate or "").startswith(REFUSED):
             raise RefusedError(f"{server} refused: {error}. Check CROSSDOCK_DATABASE_URL.") from None
-        if (error.sqlstate or "").startswith(PASSING):
+        # Whatever else ends a connection or denies one, such as a database that is closed for maintenance.
+        if (error.sqlstate or "").startswith(PASSING) or getattr(error, "severity_en", None) == "FATAL":
             raise UnreachableError(f"{server} is not available: {error}") from error
         raise
     except asyncpg.ClientConfigurationError as error:

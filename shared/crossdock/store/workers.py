@@ -22,7 +22,9 @@ class Worker:
 
 
 def connection_name(stage: Stage) -> str:
-    return f"crossdock {stage} {os.getpid()} {socket.gethostname()}"
+    """The server keeps 63 characters. Pods share a process id, and their names differ only at the end."""
+    name = f"crossdock {stage} {os.getpid()} {socket.gethostname()}"
+    return name if len(name) <= 63 else f"{name[:51]}~{name[-11:]}"
 
 
 async def connected(db: Db) -> list[Worker]:
