@@ -1,6 +1,8 @@
 import asyncio
 import signal
+import socket
 import sys
+import threading
 
 import httpx
 import pytest
@@ -9,12 +11,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from crossdock.broker.publisher import Broker
 from crossdock.stages import STAGES
+from crossdock.store.workers import connection_name
 from crossdock_services.console import probes
 from support.console import Console
 from support.scripted import Answer, Scripted
 from support.servers import free_port
 from support.systems import eventually, goods
-from support.timing import at_site
+from support.timing import YEARLY, at_site
 
 OFFERING = [
     sys.executable,
@@ -84,6 +87,45 @@ def test_serve_tells_of_jobs_from_the_store_and_its_totals_outlast_the_history(w
     assert total("seconds_since_success", **job) >= 86400
     deployment.run(partial_run["job"])
     assert scraped(watched.url)("seconds_since_success", **job) < 3600
+
+
+def test_serve_tells_of_a_failed_run_until_the_next_goes_well(watched, erp, drop):
+    job = watched.deployment.job(erp.profile, drop, goods())
+    watched.deployment.run(job, status=1)
+    assert scraped(watched.url)("job_failing", crossdock_job=job) == 1
+    erp.stock(1)
+    watched.deployment.run(job)
+    assert scraped(watched.url)("job_failing", crossdock_job=job) == 0
+
+
+def test_serve_tells_how_long_a_run_has_stood_still(watched, erp, api):
+    deployment, may_answer = watched.deployment, threading.Event()
+    api.script = lambda call, usual: may_answer.wait(60) and usual(call)
+    erp.stock(1)
+    mapping = goods() | {"execution": {"create": "POST /things"}}
+    job = deployment.job(erp.profile, api.profile(), mapping, schedule=YEARLY)
+
+    def signs():
+        total = scraped(watched.url)
+        return total("seconds_since_progress", crossdock_job=job) // 600, total("job_overdue", crossdock_job=job)
+
+    run = deployment.begin(job)
+    eventually(lambda: api.calls)
+    deployment.store.execute("update crossdock.runs set started_at = now() - interval '1 day' where id = $1", run)
+    assert signs() == (0, 0)
+    deployment.store.execute("update crossdock.steps set moved_at = now() - interval '1 hour' where run_id = $1", run)
+    assert signs() == (6, 1)
+    may_answer.set()
+    deployment.finished(run)
+    assert signs() == (0, 0)
+
+
+def test_pods_with_long_names_are_not_taken_for_one_worker(cd, monkeypatch):
+    names = set()
+    for pod in ("x7k2p", "m9q4z"):
+        monkeypatch.setattr(socket, "gethostname", lambda pod=pod: f"production-crossdock-normalize-7d9f8b6c54-{pod}")
+        names.add(cd.store.value("select $1::text::name::text", connection_name("normalize")))
+    assert len(names) == 2
 
 
 def test_prometheus_can_discover_the_workers(watched):

@@ -65,6 +65,9 @@ def _of_store(figures: Figures) -> Iterator[Metric]:
     yield _gauge("dead_letters_pending", "Dead letters that wait for a person.", JOB, figures.pending)
     yield _gauge("runs_unfinished", "Runs that are under way or wait.", JOB, figures.unfinished)
     yield _gauge("seconds_since_success", "Since the job last succeeded, or else was made.", JOB, figures.since_success)
+    yield _gauge("seconds_since_progress", "Since a running run last moved; 0 with none.", JOB, figures.since_progress)
+    yield _gauge("job_failing", "1 if the job's last run failed.", JOB, figures.failing)
+    yield _gauge("job_overdue", "1 if the job has a schedule and has stopped running.", JOB, figures.overdue)
     records = CounterMetricFamily("crossdock_finished_records", "Records of finished runs.", labels=[JOB, "outcome"])
     for labels, count in figures.records.items():
         records.add_metric(labels, count)

@@ -9,7 +9,7 @@ from crossdock.config.models import Job
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
-from crossdock.store import configuration, letterbox, runs, tallies, workers
+from crossdock.store import configuration, letterbox, runs, schedules, tallies, workers
 from crossdock.store.workers import Worker
 
 
@@ -31,18 +31,26 @@ class Figures:
     pending: dict[str, int]
     unfinished: dict[str, int]
     since_success: dict[str, float]
+    since_progress: dict[str, float]
+    failing: dict[str, bool]
+    overdue: dict[str, bool]
     records: dict[tuple[str, str], int]
 
 
 async def figures(site: Site) -> Figures:
     async with site.store.connection() as db:
         jobs, pending = await configuration.each(db, "job"), await letterbox.pending_by_job(db)
-        unfinished = await runs.unfinished_by_job(db)
+        unfinished, idle = await runs.unfinished_by_job(db), await runs.seconds_since_progress(db)
+        failed = {run.job_id for run in await runs.last_of_each_job(db) if run.status == "failed"}
+        stalls = await schedules.stalls(db)
         return Figures(
             [each.stage for each in await workers.connected(db)],
             {"": pending.get(None, 0)} | {job.name: pending.get(job.id, 0) for job in jobs},
             {job.name: len(unfinished.get(job.id, ())) for job in jobs},
             await runs.seconds_since_success(db),
+            {job.name: idle.get(job.id, 0) for job in jobs},
+            {job.name: job.id in failed for job in jobs},
+            {job.name: job.id in stalls for job in jobs},
             await tallies.totals(db),
         )
 

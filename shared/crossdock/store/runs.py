@@ -89,6 +89,16 @@ async def seconds_since_success(db: Db) -> dict[str, float]:
     return {row[0]: row[1] for row in await db.fetch(sql)}
 
 
+async def seconds_since_progress(db: Db) -> dict[int, float]:
+    """By job, of its running run that has read and settled nothing for longest."""
+    rows = await db.fetch(
+        """select job_id, extract(epoch from now() - min(greatest(started_at, moved_at)))::float
+           from runs, lateral (select max(moved_at) as moved_at from steps where run_id = runs.id) as latest
+           where not announced and status = 'running' group by job_id"""
+    )
+    return {row[0]: row[1] for row in rows}
+
+
 async def unfinished_started_by(db: Db, job: int, by: str) -> list[Run]:
     sql = f"{SELECT} where job_id = $1 and started_by = $2 and not announced and finished_at is null and not cancelled"
     return [Run(**row) for row in await db.fetch(sql, job, by)]
