@@ -3,10 +3,10 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 
-.PHONY: help install demo test browser fuzz lint format docs bench lock clean
+.PHONY: help install demo test browser kubernetes fuzz lint format docs bench lock clean
 
 help: ## List the tasks
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: .venv/installed ## Put the crossdock command and the development tools in .venv/bin
 
@@ -22,6 +22,9 @@ browser: install ## Run only the tests in Chromium
 fuzz: install ## Fuzz our parsers with atheris, for SECONDS each (60)
 	$(UV) pip install --quiet --python $(BIN)/python --target .venv-fuzz atheris==3.0.0
 	PYTHONPATH=.venv-fuzz $(BIN)/python tests/limits/fuzz.py --seconds $(or $(SECONDS),60)
+
+kubernetes: install ## Give the manifests to a real Kubernetes API server on loopback
+	$(BIN)/pytest tests/deploy/apiserver.py
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -89,3 +89,9 @@ def check_transcripts(page, run):
         if expected[-1] == "…":
             printed[len(expected) - 1 :] = ["…"]
         assert printed == expected, "\n".join(printed)
+
+
+def anchors(page):
+    parsed = tokens(page)
+    headings = (parsed[at + 1].content for at, token in enumerate(parsed) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -1,12 +1,11 @@
 import json
-import re
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from crossdock.authoring.schema import configuration_schema
 from docs import reference
-from docs.pages import PAGES, ROOT, blocks, check_transcripts, save_files, tokens
+from docs.pages import PAGES, ROOT, anchors, blocks, check_transcripts, save_files, tokens
 from support.deployment import crossdock
 
 # These pages need their packages installed, and so have tests of their own.
@@ -38,12 +37,6 @@ def test_the_guides_commands_print_what_it_shows(tmp_path, monkeypatch):
 def test_no_reference_page_is_stale():
     stored = {path.name: path.read_text(encoding="utf-8") for path in reference.FOLDER.iterdir()}
     assert stored == reference.pages(), "Run `make docs`."
-
-
-def anchors(page):
-    parsed = tokens(page)
-    headings = (parsed[at + 1].content for at, token in enumerate(parsed) if token.type == "heading_open")
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def is_broken(link, page):

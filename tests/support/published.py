@@ -18,15 +18,16 @@ NODE = Program("nodejs", "22")
 
 def npm_package(name, version):
     """The folder that holds its package.json."""
-    return _cached(f"{name.replace('/', '-')}-{version}", lambda into: _from_npm(f"{name}@{version}", into)) / "package"
+    return cached(f"{name.replace('/', '-')}-{version}", lambda into: _from_npm(f"{name}@{version}", into)) / "package"
 
 
 def pypi_package(name, version):
     """The folder that holds the contents of its wheel."""
-    return _cached(f"{name}-{version}", lambda into: _from_pypi(f"{name}=={version}", into))
+    return cached(f"{name}-{version}", lambda into: _from_pypi(f"{name}=={version}", into))
 
 
-def _cached(name, fetch):
+def cached(name, fetch):
+    """`fetch` fills the folder `contents` within the one that it is given."""
     folder = user_cache_path("crossdock") / "published" / name
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
