@@ -1,10 +1,11 @@
 """Atomic files whose runs do not go as planned."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
-from support.systems import goods, skus, tally
+from support.systems import eventually, goods, skus, tally, written
 
 DRAFT = "crossdock.connectors.flatfile.target:OpenFile.draft"
 HELD_AT_THE_END = "hold 1 crossdock_services.execute.revealing:take_file"
@@ -63,3 +64,15 @@ def test_a_cancelled_run_shows_the_changes_that_it_delivered_but_no_half_export(
     assert deployment.finished(run)["counts"]["created"] == len(skus(tmp_path)) == shown
     deployment.run(job)
     assert (skus(tmp_path), list(tmp_path.glob(".*"))) == (list(range(1, 31)), [])
+
+
+def test_a_keyed_run_does_not_show_a_newer_version_before_the_hidden_file_that_has_the_older(begin, erp, tmp_path):
+    deployment, job, run, worker = begin("hold 1 crossdock_services.execute.revealing:_reveal_all", goods())
+    erp.execute("update goods set name = 'Newer' where id = 1")
+    keyed = deployment.begin(job, "--key", "1")
+    eventually(lambda: '"put off"' in worker.log.read_text() or deployment.show(keyed)["finishedAt"])
+    assert written(tmp_path) == []
+    worker.popen.send_signal(signal.SIGUSR1)
+    [older], [newer] = (map(Path, deployment.finished(each)["mappings"][0]["files"]) for each in (run, keyed))
+    assert older.stat().st_ctime_ns <= newer.stat().st_ctime_ns
+    assert [row["title"] for row in written(tmp_path) if row["sku"] == "1"] == ["Good 1", "Newer"]

@@ -58,6 +58,11 @@ async def _claim(db: Db, step: Step, writing: FileWriting, batch: Batch, rest: R
         payloads = dict(zip(batch.positions, batch.records, strict=True))
         wanted = await triage.sort_out(db, step, page, payloads, writing.policy, rest)
         results = await triage.by_ledger_alone(db, step, page, wanted, writing.policy, rest)
+        # Two hidden files could appear in either order, and so an older version after a newer.
+        if results and writing.target.is_staged and await staged.must_wait(db, step.lane_id, step.id):
+            log.info("put off", reason="Another run's file of this mapping must appear first.")
+            rest.defer([each.position for each in results])
+            return None
         by_key = {page.keys[each.position] or "": each for each in results}
         return (
             await claims.add(db, step.lane_id, step.id, page.id, writing.target.file, by_key, due) if by_key else None

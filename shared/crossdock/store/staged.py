@@ -33,12 +33,23 @@ async def count(db: Db, file: str, records: int) -> bool:
     return bool(await db.fetchval(sql, file, records))
 
 
+async def must_wait(db: Db, lane: int, step: int) -> bool:
+    """Whether the step has no hidden file yet, and another of the lane has one, or is about to begin one."""
+    sql = """
+        select not exists (select from staged_files where step_id = $2) and (
+            exists (select from claims where lane_id = $1 and step_id <> $2 and file is not null)
+            or exists (
+                select from staged_files join steps on steps.id = step_id
+                where staged_files.lane_id = $1 and status = 'running'))"""
+    return bool(await db.fetchval(sql, lane, step))
+
+
 async def due(db: Db, lane: int, step: int) -> list[str]:
-    """The step's own, and those that earlier steps of the lane could not reveal."""
+    """Those that earlier steps of the lane could not reveal, and then the step's own."""
     rows = await db.fetch(
         """select file from staged_files where lane_id = $1
            and (step_id = $2 or not exists (select from steps where id = step_id and status = 'running'))
-           order by step_id""",
+           order by step_id = $2, step_id""",
         lane,
         step,
     )
