@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 
-.PHONY: help install demo test browser kubernetes fuzz lint format docs bench lock clean
+.PHONY: help install demo test browser kubernetes fuzz lint format docs bench chaos lock clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -45,6 +45,10 @@ bench: install ## Race dlt over 200,000 rows, keep a slow API busy, and time the
 	$(BIN)/python tests/bench/race.py --peers .venv-bench/bin/python
 	$(BIN)/python tests/bench/saturate.py
 	$(BIN)/python tests/bench/console.py
+
+chaos: install ## Break things and check that nothing is lost. SEEDS=10 (or 7-7), each with RECORDS=100000 FAULTS=50
+	@PYTHONPATH=tests $(BIN)/python -m chaos $(SEEDS:%=--seeds %) $(RECORDS:%=--records %) $(FAULTS:%=--faults %) \
+		$(WITHOUT:%=--without %)
 
 lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
