@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 from random import Random
@@ -78,7 +79,9 @@ def campaign(options, folder):
 
 if __name__ == "__main__":
     options, folder = arguments(), Path(tempfile.mkdtemp(prefix="crossdock-chaos-"))
-    logging.disable()  # The clients' own complaints of each connection that is lost.
+    # The broker's client complains of each connection that this process loses.
+    logging.disable()
+    warnings.filterwarnings("ignore", "coroutine 'Connection.close' was never awaited")
     print(f"Working in {folder}", file=sys.stderr)
     if not campaign(options, folder):
         sys.exit(1)

@@ -10,19 +10,24 @@ from chaos import queues
 from chaos.jobs import TIMEOUT
 from chaos.portal import Portal
 from crossdock.stages import STAGES
+from crossdock.store.locks import Lock
 
 # Longer than a claim lasts, so that the sweep has handed the work to another.
 TAKEOVER_SECONDS = TIMEOUT + 6
 PAIRED = ("execute",) * 5 + ("ingest", "finalize") * 2
 VICTIMS = (*PAIRED, "normalize", "transform")
 OPEN = "select from crossdock.pages where open > 0 limit 1"
-LOCK_HOLDERS = "select application_name from pg_stat_activity join pg_locks using (pid) where locktype = 'advisory'"
+HOLDERS = "select application_name from pg_stat_activity join pg_locks using (pid) where locktype = 'advisory'"
+CLAIMS = "select from crossdock.claims where"
+CALLING = f"{HOLDERS} and classid = {Lock.CLAIM} and exists ({CLAIMS} id = objid::bigint and keys <> '{{}}')"
+APPENDING = f"{HOLDERS} and classid = {Lock.FILE} and exists ({CLAIMS} intent is not null)"
+AIMS = {"ingest": [HOLDERS], "execute": [CALLING, APPENDING], "finalize": [HOLDERS]}
 
 
 def soon(probe, seconds):
     deadline = time.monotonic() + seconds
     while not (found := probe()) and time.monotonic() < deadline:
-        time.sleep(0.02)
+        time.sleep(0.01)
     return found
 
 
@@ -39,18 +44,18 @@ class Fault:
         return True
 
     def freeze(self):
-        with self._victim(VICTIMS) as worker, worker.frozen():
+        with self._victim(VICTIMS):
             self._linger(0.5, 3)
         return True
 
     def freeze_and_cut(self):
-        with self._victim(PAIRED) as worker, worker.frozen():
+        with self._victim(PAIRED) as worker:
             was_connected = worker.store.cut() | worker.broker.cut()
             time.sleep(TAKEOVER_SECONDS)
         return was_connected
 
     def freeze_over_restart(self):
-        with self._turn("postgresql"), self._victim(["execute"]) as worker, worker.frozen():
+        with self._turn("postgresql"), self._victim(["execute"]):
             self._hosts.restart("postgresql", signal.SIGINT)
             time.sleep(TAKEOVER_SECONDS)
         return True
@@ -74,10 +79,12 @@ class Fault:
 
     def cut_store(self):
         with self._victim(VICTIMS) as worker:
+            worker.thaw()
             return self._cut(worker.store)
 
     def cut_broker(self):
         with self._victim(VICTIMS) as worker:
+            worker.thaw()
             return self._cut(worker.broker)
 
     def cut_source(self):
@@ -151,15 +158,16 @@ class Fault:
 
     @contextmanager
     def _victim(self, stages):
-        """If it can be, one that is in the middle of something, as a lock in the store shows."""
+        """If it can be, one that is in the middle of something, as a lock in the store shows. It is frozen there."""
         workers = self._rig.of_stage(stage := self._random.choice(stages))
+        aim = self._random.choice(AIMS[stage]) if stage in AIMS else None
 
         def busy():
-            pids = {word for (name,) in self._rig.lookout.peek(LOCK_HOLDERS) for word in name.split()}
+            pids = {word for (name,) in self._rig.lookout.peek(aim) for word in name.split()}
             return [each for each in workers if str(each.process.pid) in pids and each.is_well]
 
-        chosen = (stage in PAIRED and soon(busy, 1.5)) or [each for each in workers if each.is_well] or workers
-        with (worker := self._random.choice(chosen)).troubled():
+        chosen = (aim and soon(busy, 3)) or [each for each in workers if each.is_well] or workers
+        with (worker := self._random.choice(chosen)).troubled(), worker.frozen():
             self._strike()
             yield worker
 

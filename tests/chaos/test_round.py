@@ -1,16 +1,20 @@
-from random import Random
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from chaos.hosts import own_hosts
-from chaos.storm import WEIGHTS, plan, play
+from chaos.storm import WEIGHTS
 
 
 @pytest.mark.timeout(600)
 def test_nothing_is_lost_doubled_or_stale_after_every_kind_of_fault(tmp_path):
-    with own_hosts(tmp_path / "servers") as hosts:
-        outcome = play(hosts, tmp_path / "round", seed=1, records=5000, kinds=plan(len(WEIGHTS), Random(1)))
-    assert outcome.findings == []
-    assert set(outcome.faults) == set(WEIGHTS)
-    assert outcome.figures["records"] >= 5000
-    assert outcome.figures["on open records"] > len(WEIGHTS) / 2
+    words = [sys.executable, "-m", "chaos", "--seeds=1", "--records=5000", f"--faults={len(WEIGHTS)}"]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent), "TMPDIR": str(tmp_path)}
+    done = subprocess.run(words, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    *_, kinds, total = done.stdout.splitlines()
+    assert set(kinds.removeprefix("faults: ").split(", ")) == {f"{kind.replace('_', ' ')} 1" for kind in WEIGHTS}
+    assert int(re.search(r"\((\d+) with records open", total)[1]) > len(WEIGHTS) / 2
