@@ -72,9 +72,10 @@ class Amqp:
                 done.set()
                 thief.result()
 
-    def depth(self, name):
+    def depth(self, *names):
         async def work(channel):
-            return (await channel.declare_queue(name, passive=True)).declaration_result.message_count
+            queues = [await channel.declare_queue(name, passive=True) for name in names]
+            return sum(queue.declaration_result.message_count for queue in queues)
 
         return self._connected(work)
 

@@ -2,7 +2,7 @@
 
 SABOTAGE is "HOW NTH module:function". HOW is `before` or `after` (die there), `torn` (write half and die),
 `full` (write half and find the disk full), `hold` (wait for SIGUSR1 first) or `poison` (die whenever an
-argument holds the word poison).
+argument holds the word poison). An NTH of 0 is every call of a coroutine.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ def die():
 
 
 def rigged(function, how, nth):
-    calls = itertools.count(1)
+    calls, released = itertools.count(1), asyncio.Event()
 
     def synchronous(*arguments):
         if how == "poison" and "poison" in repr(arguments[1:]):
@@ -37,11 +37,10 @@ def rigged(function, how, nth):
         return function(*arguments)
 
     async def asynchronous(*arguments, **options):
-        now = how if next(calls) == nth else None
+        now = how if nth in (next(calls), 0) else None
         if now == "before":
             die()
         if now == "hold":
-            released = asyncio.Event()
             asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, released.set)
             print('{"event": "holding"}', file=sys.stderr, flush=True)
             await released.wait()

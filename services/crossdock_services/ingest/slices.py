@@ -3,9 +3,10 @@
 Each page is committed together with the position after it, so a crash resumes and no page is read twice.
 """
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,7 +14,7 @@ from crossdock import limits, meters
 from crossdock.broker.messages import Read
 from crossdock.connectors.reading import Chunk, Reader
 from crossdock.connectors.settings import Extraction
-from crossdock.errors import ThrottledError
+from crossdock.errors import AwayError, ThrottledError
 from crossdock.logs import log
 from crossdock.runs import departures, keyed, sending, systems
 from crossdock.runs.departures import Departures
@@ -34,6 +35,7 @@ USUAL_SECONDS = 120
 SHORTEST_SECONDS = 2
 LONGEST_SECONDS = 900  # With the wait for its first row, well within the broker's half hour for an ack.
 LANE_WAIT_SECONDS = 5
+LOOK_SECONDS = 2
 
 
 class ReadWasEnded(Exception):
@@ -50,13 +52,28 @@ async def read_slice(site: Site, message: Read) -> None:
             raise ThrottledError("Another read of this mapping is under way.")
         state = await steps.state(db, step.id)
         try:
-            ended = state.read_ended or await Slice(site, db, step, Progress.of(state)).read()
+            ended = state.read_ended or await _unless_ended(Slice(site, db, step, Progress.of(state)))
         except ReadWasEnded:
             ended = True
     if ended:
         await site.broker.nudge(step.run_id, step.job_name)
     else:
         await site.broker.send(step.read_message())
+
+
+async def _unless_ended(slice: "Slice") -> bool:
+    """A source that hangs would otherwise keep the lane's lock, and so the next run, long after a cancellation."""
+    reading = asyncio.create_task(slice.read())
+    try:
+        while not (await asyncio.wait([reading], timeout=LOOK_SECONDS))[0]:
+            with suppress(AwayError):
+                async with slice.site.store.connection() as db:
+                    if (await steps.state(db, slice.step.id)).read_ended:
+                        raise ReadWasEnded
+        return reading.result()
+    finally:
+        reading.cancel()
+        await asyncio.gather(reading, return_exceptions=True)
 
 
 @dataclass

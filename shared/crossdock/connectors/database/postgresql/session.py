@@ -1,7 +1,8 @@
 """A connection to a user's database, with the driver's errors put into Crossdock's terms."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import asyncpg
 
@@ -16,6 +17,7 @@ LOST = ("08", "57P", "25P03")
 # Rollback, resources, object in use, lock not available, operator intervention, system error.
 PASSING = ("40", "53", "55006", "55P03", "57", "58")
 LOGIN = "28"
+STOP_SECONDS = 2
 
 BEGIN = """
     begin isolation level repeatable read read only;
@@ -31,6 +33,11 @@ async def snapshot(url: str) -> AsyncIterator[Connection]:
         with translated(url):
             await connection.execute(BEGIN)
         yield connection
+    except asyncio.CancelledError:
+        # The driver is asking the server to stop the query, which would run on if the connection were just dropped.
+        with suppress(CrossdockError), translated(url):
+            await asyncio.wait_for(connection.close(), STOP_SECONDS)
+        raise
     finally:
         connection.terminate()
 
