@@ -24,38 +24,6 @@ def begin(deployment, erp, drop, mapping=None, **settings):
     return job, deployment.begin(job)
 
 
-@pytest.mark.parametrize(
-    ("stage", "format", "sabotage"),
-    [
-        ("ingest", "csv", "after 3 crossdock.store.steps:save_progress"),
-        ("ingest", "csv", "before 3 crossdock.runs.sending:send_pages"),
-        ("ingest", "csv", "before 2 crossdock.store.pages:mark_sent"),
-        ("ingest", "csv", "before 1 crossdock.broker.publisher:Broker.nudge"),
-        ("normalize", "csv", f"after 2 {SEND}"),
-        ("execute", "csv", "before 2 crossdock.store.claims:record_intent"),
-        ("execute", "csv", f"before 1 {APPEND}"),
-        ("execute", "csv", f"torn 1 {WRITE}"),
-        ("execute", "csv", f"torn 3 {WRITE}"),
-        ("execute", "csv", f"after 3 {APPEND}"),
-        ("execute", "xml", f"torn 1 {WRITE}"),
-        ("execute", "xml", f"torn 3 {WRITE}"),
-        ("execute", "xml", f"after 5 {APPEND}"),
-        ("execute", "xml", "before 5 crossdock.broker.publisher:Broker.nudge"),
-        ("finalize", "csv", "after 1 crossdock.store.runs:finish"),
-    ],
-)
-def test_a_worker_that_dies_at_any_point_neither_loses_nor_doubles_a_row(
-    without, erp, drop, tmp_path, stage, format, sabotage
-):
-    deployment = without(stage)
-    doomed = deployment.start_rigged(stage, sabotage)
-    _, run = begin(deployment, erp, {**drop, "format": format})
-    assert doomed.popen.wait(60) == -signal.SIGKILL
-    deployment.start(stage)
-    assert tally(deployment.finished(run)) == {"read": COUNT, "created": COUNT}
-    assert keys_in(tmp_path, format) == list(range(1, COUNT + 1))
-
-
 @pytest.mark.parametrize("format", ["csv", "xml"])
 def test_a_full_disk_leaves_no_torn_row_and_the_retry_delivers(without, erp, drop, tmp_path, format):
     deployment = without("execute")
@@ -64,6 +32,22 @@ def test_a_full_disk_leaves_no_torn_row_and_the_retry_delivers(without, erp, dro
     assert tally(deployment.finished(run)) == {"read": COUNT, "created": COUNT}
     assert keys_in(tmp_path, format) == list(range(1, COUNT + 1))
     assert "No space left" in worker.log.read_text()
+
+
+@pytest.mark.parametrize("point", ["crossdock.connectors.flatfile.target:OpenFile.draft", APPEND])
+def test_a_file_that_the_receiver_takes_during_a_run_is_begun_again_with_its_header(
+    without, erp, drop, tmp_path, point
+):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", f"hold 2 {point}")
+    _, run = begin(deployment, erp, drop)
+    worker.wait_for("holding")
+    [file], taken = tmp_path.iterdir(), tmp_path / "taken"
+    taken.mkdir()
+    file.rename(taken / file.name)
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert tally(deployment.finished(run)) == {"read": COUNT, "created": COUNT}
+    assert (len(skus(taken)), sorted(skus(taken) + skus(tmp_path))) == (10, list(range(1, COUNT + 1)))
 
 
 def test_records_whose_file_vanished_before_its_repair_are_sent_again_only_on_a_persons_word(

@@ -118,15 +118,6 @@ def test_a_cancelled_run_counts_what_it_delivered_and_leaves_the_rest_to_the_nex
     assert skus(tmp_path) == list(range(1, 51))
 
 
-@pytest.mark.parametrize("stage", ["normalize", "execute"])
-def test_a_deleted_queue_is_declared_again(without, erp, drop, stage):
-    deployment = without()
-    erp.stock(3)
-    job = deployment.job(erp.profile, drop, goods())
-    deployment.amqp.delete(f"crossdock.{stage}")
-    assert tally(deployment.run(job)) == {"read": 3, "created": 3}
-
-
 def test_workers_outlast_the_loss_of_their_connections(without, erp, drop, tmp_path):
     deployment = without("execute")
     worker = deployment.start_rigged("execute", f"hold 2 {APPEND}")

@@ -21,6 +21,7 @@ from support.sabotage import RIGGED
 from support.systems import Database, eventually
 
 COMMAND = [sys.executable, "-m", "crossdock_services.cli"]
+MORTAL = [sys.executable, "-m", "support.mortal"]
 OUTSIDE = {name: value for name, value in os.environ.items() if not name.startswith(("CROSSDOCK_", "FORCE_COLOR"))}
 
 
@@ -87,7 +88,7 @@ class Deployment:
         log, health = (self.home / f"{stage}-{len(self.workers)}.{ending}" for ending in ("log", "health"))
         words, environment = [*command, "worker", stage, "--health-file", health], self.environment | variables
         with log.open("w") as file:
-            if self.forks and command in (COMMAND, RIGGED) and can_fork(environment):
+            if self.forks and command in (COMMAND, RIGGED, MORTAL) and can_fork(environment):
                 popen = Forked(words, environment, log)
             else:
                 popen = subprocess.Popen(words, env=environment, stderr=file, stdin=subprocess.DEVNULL)

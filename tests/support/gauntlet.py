@@ -1,0 +1,147 @@
+"""Plays a story again and again with mortal workers, until it has no point left at which none has died."""
+
+import json
+import signal
+import uuid
+from collections import Counter
+from contextlib import contextmanager
+
+from crossdock.stages import STAGES
+from support.deployment import MORTAL
+from support.systems import eventually, tally
+
+QUEUES = [f"crossdock.{name}" for name in (*STAGES, "dlq")]
+DEATHS_PER_ROUND = 3
+"""Of each stage. The second and third come during the recovery from the first."""
+MOST_ROUNDS = 60
+SECONDS = 50
+"""Less than it takes for work to be overdue, so the sweep cannot make up for a message that a crash has lost."""
+
+
+class Life:
+    """One worker, and what it has logged."""
+
+    def __init__(self, process):
+        self.process, self._read, self.in_hand = process, 0, 0
+
+    def new_effects(self):
+        lines = self.process.log.read_bytes()[self._read :].rpartition(b"\n")
+        self._read += len(lines[0] + lines[1])
+        effects = [json.loads(line) for line in lines[0].splitlines() if line.startswith(b'{"event": "effect"')]
+        self.in_hand += sum({"receive": 1, "ack": -1}.get(each["kind"], 0) for each in effects)
+        return effects
+
+
+class Gauntlet:
+    def __init__(self, deployment, graveyard):
+        self.deployment, self._graveyard = deployment, graveyard
+        self._deaths, self._passed, self._is_target_busy = Counter(), {}, bool
+        self._name_systems("no system")
+        deployment.call("runs", "list")
+        self._lives = {stage: self._spawn(stage) for stage in STAGES}
+        eventually(lambda: all(life.process.health.exists() for life in self._lives.values()))
+        self._inbox, self._events = deployment.amqp.tap(), deployment.amqp.tap(("crossdock.events", "#"))
+
+    def rounds(self, target, is_busy=bool, source="cursor"):
+        """`is_busy` tells whether the target still works on a request. Each round prints where its workers died."""
+        self._name_systems(f"{source} {target}")
+        self._passed, self._is_target_busy = {}, is_busy
+        for number in range(MOST_ROUNDS):
+            print(f"round {number}")
+            self._deaths.clear()
+            yield number
+            if not self._deaths:
+                return
+        raise AssertionError("new points keep turning up")
+
+    def assert_deaths_at(self, *points):
+        """Each is a stage, a kind of effect, and words of what it did. The story must have passed each of them."""
+        dead = [words for point, words in self._passed.items() if (self._graveyard / point).exists()]
+        missed = [it for it in points if not any(set(it.split()) <= words for words in dead)]
+        assert not missed, missed
+
+    def run(self, job, *, ids=None, harmless=False, **trigger):
+        """Checks what must hold after any run. Gives its report, or with `ids` one for each."""
+        amqp, wanted = self.deployment.amqp, ids or [uuid.uuid4().hex]
+        for stage in () if harmless else STAGES:
+            (self._graveyard / f"armed-{stage}").touch()
+        for id in wanted:
+            amqp.publish({"job": job, "correlationId": id, **trigger}, reply_to=self._inbox)
+        try:
+            eventually(lambda: self._is_at_rest(wanted), SECONDS)
+        finally:
+            for stage in STAGES:
+                self._disarm(stage)
+        reports = self._reports(wanted)
+        assert self.deployment.store.rows(LEFT_BEHIND) == []
+        return reports if ids else reports[0]
+
+    @contextmanager
+    def frozen(self, stage):
+        self._lives[stage].process.popen.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._lives[stage].process.popen.send_signal(signal.SIGCONT)
+
+    def _reports(self, ids):
+        """Replies and events may repeat, but each tells the same."""
+        told = [self.deployment.amqp.take(queue) for queue in (self._inbox, self._events)]
+        replies, events = ([json.loads(body) for body in {each.body for each in messages}] for messages in told)
+        stored = [self.deployment.show(id) for id in ids]
+        assert _gist(replies) == _gist(events) == _gist(stored)
+        return stored
+
+    def _is_at_rest(self, ids):
+        """A message that comes again after its run has ended could still do harm, so the queues must be empty too."""
+        store = self.deployment.store
+        return (
+            self._are_idle()
+            and store.value("select count(*) from crossdock.runs where id = any($1) and announced", ids) == len(ids)
+            and not self.deployment.amqp.depth(*QUEUES)
+            and self._are_idle()
+        )
+
+    def _are_idle(self):
+        return sum(map(self._tend, STAGES)) == len(STAGES)
+
+    def _tend(self, stage):
+        """Replaces a worker that has died. Gives whether the stage's worker is ready, and has nothing to do."""
+        life = self._lives[stage]
+        status, effects = life.process.popen.poll(), life.new_effects()
+        for effect in effects:
+            self._passed[effect["point"]] = {stage, effect["kind"], *effect["what"].replace(",", "").split()}
+            if effect["dies"]:
+                print(f"  {stage} died after {effect['kind']}: {effect['what']}", *effect["lines"], sep="  ")
+        if status is None:
+            return not effects and not life.in_hand and life.process.health.exists()
+        assert status == -signal.SIGKILL, life.process.log.read_text()[-2000:]
+        self._deaths[stage] += 1
+        if self._deaths[stage] >= DEATHS_PER_ROUND:
+            self._disarm(stage)
+        if stage == "execute":
+            eventually(lambda: not self._is_target_busy())
+            self.deployment.store.execute("update crossdock.claims set deadline = now() where file is null")
+        self._lives[stage] = self._spawn(stage)
+        return False
+
+    def _name_systems(self, words):
+        """In one step, since a worker may be looking."""
+        (draft := self._graveyard / "draft").write_text(words)
+        draft.replace(self._graveyard / "systems")
+
+    def _disarm(self, stage):
+        (self._graveyard / f"armed-{stage}").unlink(missing_ok=True)
+
+    def _spawn(self, stage):
+        return Life(self.deployment.spawn(stage, MORTAL, GRAVEYARD=str(self._graveyard)))
+
+
+LEFT_BEHIND = """
+    select 'a claim' from crossdock.claims
+    union all select 'an open page' from crossdock.pages where open > 0
+    union all select 'a letter in a replay' from crossdock.dead_letters where status = 'replaying'"""
+
+
+def _gist(runs):
+    return sorted({(run["correlationId"], run["status"], *tally(run).items()) for run in runs})
