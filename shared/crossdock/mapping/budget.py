@@ -18,7 +18,8 @@ _left: ContextVar[int] = ContextVar("budget", default=ALLOWANCE)
 
 
 def renew() -> None:
-    _left.set(ALLOWANCE)
+    if _left.get() != ALLOWANCE:  # Looking is much quicker than setting.
+        _left.set(ALLOWANCE)
 
 
 def spend(units: int, value: object) -> None:

@@ -5,15 +5,14 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-from crossdock.mapping import budget
+from crossdock.mapping import budget, inlining
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.dates import to_date, to_time
 from crossdock.mapping.decimals import to_decimal, to_int
+from crossdock.mapping.inlining import Convert as Convert
 from crossdock.mapping.kinds import Kind, Many, Struct
 from crossdock.mapping.values import checked, checked_decimal, checked_int, checked_text, required
-
-Convert = Callable[[Any], Any]
 
 YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "sì", "sim")
 NO = ("false", "f", "no", "n", "0", "off", "tno", "nein", "non", "nee", "não")
@@ -29,14 +28,14 @@ _BY_CONVENTION: dict[type, Callable[[Any, Conventions], Any]] = {
 def coercer(kind: Kind, conventions: Conventions) -> Convert:
     """Null passes through every one of them."""
     if kind is None:
-        return checked
+        return CHECKED
     if isinstance(kind, Struct):
         return _struct_coercer(kind, conventions)
     if isinstance(kind, Many):
         return _list_coercer(coercer(kind.element, conventions))
     if convert := _BY_CONVENTION.get(kind):
-        return lambda value: convert(value, conventions)
-    return {str: to_text, bool: to_bool, dict: _to_free_object}[kind]
+        return inlining.converter("{convert}(v, {conventions})", convert=convert, conventions=conventions)
+    return {str: TEXT, bool: BOOL, dict: _to_free_object}[kind]
 
 
 def to_text(value: Any) -> Any:
@@ -64,6 +63,13 @@ def to_bool(value: Any) -> bool | None:
     elif type(value) in (int, Decimal) and checked(value) in (0, 1):
         return bool(value)
     raise BadValue(value, "is neither yes nor no", "Translate it with lookup, or correct it at the source.")
+
+
+# Each is its function, with the test by which most values need no call.
+TEXT = inlining.converter("v if type(v) is str and v.isascii() or v is None else {f}(v)", f=to_text)
+BOOL = inlining.converter("v if type(v) is bool else {f}(v)", f=to_bool)
+CHECKED = inlining.converter("v if type(v) is str and v.isascii() or v is None else {f}(v)", f=checked)
+REQUIRED = inlining.converter("v if type(v) is str and v and not v.isspace() else {f}(v)", f=required)
 
 
 def _to_object(value: Any) -> dict[str, Any] | None:

@@ -6,9 +6,9 @@ from functools import reduce
 from typing import Any
 
 from crossdock.errors import ConfigurationError
-from crossdock.mapping import references, values
+from crossdock.mapping import inlining, references
 from crossdock.mapping.badvalue import BadValue
-from crossdock.mapping.coercion import Convert, coercer, to_text
+from crossdock.mapping.coercion import REQUIRED, Convert, coercer, to_text
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.kinds import Kind
 from crossdock.mapping.site import Site
@@ -17,7 +17,7 @@ from crossdock.mapping.transformers import Transformer, registry
 
 
 def defaulting(default: Any) -> Convert:
-    return lambda value: default if value is None or value == "" else value
+    return inlining.converter('{default} if v is None or v == "" else v', default=default)
 
 
 def transformers(rule: Rule, site: Site) -> list[Transformer]:
@@ -58,7 +58,9 @@ def _configured(name: str, options: object, name_site: Site, options_site: Site)
 
 def converting(chain: list[Transformer], kind: Kind, conventions: Conventions) -> list[Convert]:
     """Through the transformers, and into the field's type."""
-    steps = [*(registry.converter(transformer, conventions) for transformer in chain), coercer(kind, conventions)]
+    steps = [registry.converter(transformer, conventions) for transformer in chain]
+    if kind or not chain or type(chain[-1]) not in registry.ALWAYS_SOUND:
+        steps.append(coercer(kind, conventions))
     if not chain or conventions.decimal_separator != ",":
         return steps
     # A number that a transformer spells out has a point, whatever the source's own text has.
@@ -83,7 +85,7 @@ def limits(rule: Rule, site: Site, is_required: bool) -> list[Convert]:
     if rule.truncate and rule.max_length is None and site.is_sound():
         site.at("truncate").report('there is no length to cut to. Add "maxLength".')
     length = [_length_limit(rule.max_length, rule.truncate)] if rule.max_length else []
-    return [*length, values.required] if rule.required or is_required else length
+    return [*length, REQUIRED] if rule.required or is_required else length
 
 
 def _length_limit(limit: int, truncate: bool) -> Convert:

@@ -1,11 +1,11 @@
 """Compiles a `fields` block into the function that builds its object."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
-from crossdock.mapping.badvalue import ABSENT, BadValue
+from crossdock.mapping import inlining
+from crossdock.mapping.badvalue import ABSENT
 from crossdock.mapping.kinds import Kind, Many, Struct, is_single
-from crossdock.mapping.scope import Compiled, Known, Read, no_such_field, one_of
+from crossdock.mapping.scope import Compiled, Known, no_such_field, one_of
 from crossdock.mapping.site import Site
 from crossdock.mapping.targets import Branch, Leaf, Target, arrange, in_order
 
@@ -36,7 +36,7 @@ def _object(branch: Branch, kind: Kind, compile_leaf: CompileLeaf) -> Compiled:
         for name, target in branch.members.items()
     }
     shape = {name: member.known.shape for name, member in members.items()}
-    return Compiled(_builder([(name, member.read) for name, member in members.items()]), Known(shape=shape))
+    return Compiled(inlining.builder({name: member.read for name, member in members.items()}), Known(shape=shape))
 
 
 def _check_object(branch: Branch, kind: Kind) -> None:
@@ -58,21 +58,6 @@ def _list(branch: Branch, kind: Kind, compile_leaf: CompileLeaf) -> Compiled:
         branch.site.report("the entity has no list here. Remove the position from the path.")
     element = kind.element if isinstance(kind, Many) else None
     members = {step: _target(each, element, False, compile_leaf) for step, each in in_order(branch).items()}
-    build = _builder([(step, member.read) for step, member in members.items()])
+    build = inlining.builder({step: member.read for step, member in members.items()})
     known = one_of([member.known for member in members.values()]).listed
     return Compiled(lambda record, frame: list(build(record, frame).values()), known)
-
-
-def _builder(members: list[tuple[str, Read]]) -> Read:
-    def build(record: Any, frame: Any) -> dict[str, Any]:
-        built = {}
-        try:
-            for name, read in members:
-                value = read(record, frame)
-                if value is not ABSENT:
-                    built[name] = value
-        except BadValue as bad:
-            raise bad.under(name) from None
-        return built
-
-    return build

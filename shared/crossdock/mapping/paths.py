@@ -51,13 +51,4 @@ def follower(steps: Sequence[str]) -> Callable[[Any], Any]:
                 value, at = member(value, steps[at]), at + 1
         return value
 
-    if count != 2:
-        return follow
-    (first, second), whole = steps, ".".join(steps)
-
-    def follow_two(value: Any) -> Any:
-        if type(value) is dict and whole not in value and type(inner := value.get(first)) is dict:
-            return inner.get(second)
-        return follow(value)
-
-    return follow_two
+    return follow

@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from crossdock.mapping import budget, finishing, lists, values
+from crossdock.mapping import budget, finishing, inlining, lists, values
 from crossdock.mapping.badvalue import ABSENT, BadValue
-from crossdock.mapping.coercion import Convert
 from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
 from crossdock.mapping.objects import compile_object
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope, one_of
@@ -166,7 +165,7 @@ def _finished(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind
     if chain or steps or not (is_copy or _builds_in_place(rule)):
         steps += finishing.converting(chain, kind, scope.conventions)
     steps += finishing.limits(rule, site, is_required)
-    read = source.read if is_copy and not steps else _through(source.read, steps, _source_name(rule, scope))
+    read = source.read if is_copy and not steps else inlining.through(source.read, steps, _source_name(rule, scope))
     is_fixed = "value" in rule.model_fields_set and rule.fields is None and rule.where is None and rule.ref is None
     if is_fixed and site.is_sound():
         return _settled(read, site.at("value"))
@@ -180,19 +179,6 @@ def _known(rule: Rule, source: Compiled, kind: Kind) -> Known:
     if rule.default is None:
         return source.known
     return one_of([source.known, from_value(rule.default).known])
-
-
-def _through(source: Read, steps: list[Convert], source_name: str) -> Read:
-    def read(record: Any, frame: Any) -> Any:
-        try:
-            value = source(record, frame)
-            for step in steps:
-                value = step(value)
-        except BadValue as bad:
-            raise bad.read_from(source_name) from None
-        return value
-
-    return read
 
 
 def _source_name(rule: Rule, scope: Scope) -> str:

@@ -1,12 +1,13 @@
 """What a rule can read: known before the run as a scope, and during it as a record and its frame."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from crossdock.errors import suggest
-from crossdock.mapping import budget, paths
+from crossdock.mapping import budget, inlining, paths
 from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.inlining import Read as Read
 from crossdock.mapping.kinds import Kind, Many, Struct, is_single
 from crossdock.mapping.shape import ListOf, Shape, merged
 from crossdock.mapping.site import Site
@@ -19,10 +20,6 @@ class Frame(NamedTuple):
     parent: Any
     outer: Any
     position: int | None
-
-
-# Takes a record and its frame, which is None for the outermost record.
-Read = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
@@ -103,10 +100,7 @@ class Scope:
             site.report(f"a path has at most {MAX_DEPTH} steps. Shorten it.")
             return BROKEN
         known = self.follow(self.record, steps, site)
-        if len(steps) == 1 and not paths.is_position(name := steps[0]):
-            return Compiled(lambda record, frame: record.get(name) if type(record) is dict else None, known)
-        follow = paths.follower(steps)
-        return Compiled(lambda record, frame: follow(record), known)
+        return Compiled(_following(steps), known)
 
     def follow(self, known: Known, steps: Sequence[str], site: Site) -> Known:
         """Checks each step against the entity, and notes what is read."""
@@ -118,6 +112,16 @@ class Scope:
         if known.origin:
             self.reads.add(known.origin)
         return known
+
+
+def _following(steps: Sequence[str]) -> Read:
+    follow = paths.follower(steps)
+    if len(steps) == 1 and not paths.is_position(steps[0]):
+        return inlining.reader("get({name})", name=steps[0])
+    if len(steps) == 2 and not paths.is_position(steps[1]):
+        code = "v.get({inner}) if type(v := get({outer})) is dict and {whole} not in record else {follow}(record)"
+        return inlining.reader(code, outer=steps[0], inner=steps[1], whole=".".join(steps), follow=follow)
+    return inlining.reader("{follow}(record)", follow=follow)
 
 
 def _mistake(known: Known, step: str) -> str | None:

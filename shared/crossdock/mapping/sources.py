@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from crossdock.mapping import paths
+from crossdock.mapping import inlining, paths
 from crossdock.mapping.badvalue import BadValue, Ruled, show
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Scope
 from crossdock.mapping.shape import shape_of
@@ -19,7 +19,7 @@ def from_path(path: str, scope: Scope, site: Site) -> Compiled:
 
 def from_value(value: object) -> Compiled:
     known = Known(shape=shape_of(value), vacant=value is None or value == [])
-    return Compiled(lambda record, frame: value, known)
+    return Compiled(inlining.reader("{value}", value=value), known)
 
 
 def from_expression(text: str, scope: Scope, site: Site) -> Compiled:

@@ -6,7 +6,7 @@ from typing import Any
 
 from crossdock import checking
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
-from crossdock.mapping import values
+from crossdock.mapping import inlining, values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
 from crossdock.mapping.conventions import Conventions
@@ -39,6 +39,8 @@ BUILT_IN: dict[str, type[Transformer]] = {
     "netAmounts": netting.NetAmounts,
     "shopifyAmounts": shopify.ShopifyAmounts,
 }
+# What these give needs no check.
+ALWAYS_SOUND = (formats.FormatDecimal, formats.DateFormat)
 
 
 class TransformerUnavailable(UsageError):
@@ -90,7 +92,7 @@ def configure(model: type[Transformer], options: object) -> Transformer:
 def converter(transformer: Transformer, conventions: Conventions) -> Convert:
     apply = transformer.apply
     if type(transformer) in BUILT_IN.values():
-        return lambda value: None if value is None else apply(value, conventions)
+        return inlining.converter("None if v is None else {apply}(v, {rules})", apply=apply, rules=conventions)
 
     def guarded(value: Any) -> Any:
         try:
