@@ -72,7 +72,7 @@ async def _claim(db: Db, step: Step, writing: FileWriting, batch: Batch, rest: R
 async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: Batch, rest: Rest) -> Claim:
     target, records = writing.target, dict(zip(batch.positions, batch.records, strict=True))
     async with target.open() as file:
-        draft = await file.draft([exactjson.decode(records[each.position]) for each in claim.deliveries])
+        draft = await file.draft(exactjson.decode_all([records[each.position] for each in claim.deliveries]))
         for index, reason in draft.refused.items():
             rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
         written = [each for index, each in enumerate(claim.deliveries) if index not in draft.refused]

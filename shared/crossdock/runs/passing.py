@@ -67,9 +67,9 @@ def _changed(
 ) -> Iterator[tuple[list[int], list[msgspec.Raw]]]:
     """The records that go on, in portions. The others are added to `filtered` and `leftover`."""
     positions, records, held = [], [], 0
-    for position, record in zip(batch.positions, batch.records, strict=True):
+    for position, record, value in zip(batch.positions, batch.records, _decoded(batch.records), strict=True):
         try:
-            if (changed := change(exactjson.decode(record))) is None:
+            if (changed := change(value or exactjson.decode(record))) is None:
                 filtered.append(Result(position, Outcome.FILTERED))
             else:
                 records.append(msgspec.Raw(body := limits.encoded(changed, len(record))))
@@ -85,3 +85,11 @@ def _changed(
             yield positions, records
             positions, records, held = [], [], 0
     yield positions, records
+
+
+def _decoded(records: list[msgspec.Raw]) -> list[Any]:
+    """None for each where one is at fault. Decoding them singly then tells which."""
+    try:
+        return exactjson.decode_all(records)
+    except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError):
+        return [None] * len(records)

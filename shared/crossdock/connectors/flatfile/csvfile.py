@@ -13,7 +13,7 @@ from typing import Any
 from crossdock.connectors.flatfile.appending import Addition, Readable
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.shapes import Route, cells
-from crossdock.connectors.flatfile.texts import as_text
+from crossdock.connectors.flatfile.texts import as_texts
 from crossdock.errors import PermanentError
 from crossdock.mapping.shape import Shape
 
@@ -50,6 +50,8 @@ class CsvFile:
             self._columns = {name: cells(shape, execution.row_per, path)[path] for name, path in named}
         # A writer returns what its file's `write` returns, which here is the line itself.
         self._quoted = csv.writer(SimpleNamespace(write=str), delimiter=profile.delimiter).writerow
+        self._marks = f'{profile.delimiter}"{CRLF}'
+        self._needs_quotes = re.compile(f"[{re.escape(self._marks)}]").search
 
     def addition(self, existing: Readable, payloads: Sequence[Payload]) -> Addition:
         layout = self._layout(existing)
@@ -70,26 +72,24 @@ class CsvFile:
     def _rendered(self, payloads: Sequence[Payload], layout: Layout, encoder: codecs.IncrementalEncoder) -> bytes:
         rows = [row for payload in payloads for row in _spread(payload, self._row_per)] if self._row_per else payloads
         columns = [self._column(rows, route) if route else [""] * len(rows) for route in layout.routes]
-        lines = [*map(self._line, zip(*columns, strict=True)), ""]
+        if len(columns) == 1:  # An empty line would be no row.
+            columns = [[cell or '""' for cell in columns[0]]]
+        lines = [*map(self._profile.delimiter.join, zip(*columns, strict=True)), ""]
         return self._encoded(encoder, layout.newline.join(lines))
 
-    def _line(self, cells: Sequence[str]) -> str:
-        """Most rows need no quotes, and joining them takes a fifth of the writer's time."""
-        delimiter = self._profile.delimiter
-        line = delimiter.join(cells)
-        if line and line.count(delimiter) < len(cells) and '"' not in line and "\n" not in line and "\r" not in line:
-            return line
-        return str(self._quoted(cells)).removesuffix(CRLF)
-
-    def _column(self, values: Sequence[Any], route: Route) -> list[str]:
+    def _column(self, values: Sequence[Any], route: Route) -> Sequence[str]:
+        """Most columns need neither guards nor quotes, which one look at all their cells together tells."""
         for step in route:
             values = _members(values, step)
-        guard, kinds = self._guard, set(map(type, values))
-        if kinds == {int}:
-            return list(map(str, values))
-        if kinds == {str} and not ODD_START.search("\0" + "\0".join(values)):
-            return list(values)
-        return [(it if it[:1].isalnum() else guard(it)) if type(it) is str else as_text(it) for it in values]
+        cells = as_texts(values)
+        together = "\0" + "\0".join(cells)
+        if ODD_START.search(together):
+            pairs = zip(values, cells, strict=True)
+            cells = [self._guard(it) if type(value) is str and not it[:1].isalnum() else it for value, it in pairs]
+            together = "".join(cells)
+        if any(mark in together for mark in self._marks):
+            return [self._quoted([it])[: -len(CRLF)] if self._needs_quotes(it) else it for it in cells]
+        return cells
 
     def _encoded(self, encoder: codecs.IncrementalEncoder, text: str) -> bytes:
         try:
