@@ -256,3 +256,11 @@ def test_a_faulty_fail_is_reported(rule, problem):
 )
 def test_an_orders_parts_add_up_with_each_discount_counted_once(order, total):
     assert result({"from": "extra.v", "transform": "orderTotal"}, order) == total
+
+
+@pytest.mark.parametrize("text", ["{v}", "{", "'); raise SystemExit('", '"""', "a\nraise", "record", "c3", "at"])
+def test_names_and_values_that_look_like_code_stay_text_in_a_compiled_mapping(text):
+    fields = {f"extra.{text}": {"from": text, "default": text}, "extra.inner": f"{text}.{text}"}
+    plan = item_plan(fields, {text: f"extra.{text}", "fixed": {"value": text}, "inner": "extra.inner"})
+    assert mapped(plan, {}) == {text: text, "fixed": text, "inner": None}
+    assert mapped(plan, {text: {text: 1}}) == {text: {text: 1}, "fixed": text, "inner": 1}
