@@ -39,12 +39,13 @@ format: install ## Format the code
 docs: install ## Make the reference pages again from the models
 	$(BIN)/python tests/docs/reference.py
 
-bench: install ## Race dlt over 200,000 rows, keep a slow API busy, and time the console
-	$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench
-	$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/bin/python tests/bench/peers.lock
-	$(BIN)/python tests/bench/race.py --peers .venv-bench/bin/python
-	$(BIN)/python tests/bench/saturate.py
-	$(BIN)/python tests/bench/console.py
+bench: install ## Measure speed and memory beside dlt and others. ONLY="csv changed" ROWS=200000 ROUNDS=3
+	@for peer in dlt singer; do \
+		$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench/$$peer && \
+		$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/$$peer/bin/python tests/bench/peers/$$peer.lock \
+		|| exit; done
+	@PYTHONPATH=tests $(BIN)/python -m bench --peers .venv-bench $(if $(ONLY),--only $(ONLY)) $(ROWS:%=--rows %) \
+		$(ROUNDS:%=--rounds %)
 
 chaos: install ## Break things and check that nothing is lost. SEEDS=10 (or 7-7), each with RECORDS=100000 FAULTS=50
 	@PYTHONPATH=tests $(BIN)/python -m chaos $(SEEDS:%=--seeds %) $(RECORDS:%=--records %) $(FAULTS:%=--faults %) \
@@ -54,7 +55,9 @@ lock: $(UV) ## Pin the dependencies again, after a change to pyproject.toml
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml --all-extras --group dev --output-file requirements.lock
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		tests/bench/peers.in --output-file tests/bench/peers.lock
+		tests/bench/peers/dlt.in --output-file tests/bench/peers/dlt.lock
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		tests/bench/peers/singer.in --output-file tests/bench/peers/singer.lock
 	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		tests/support/tryton.in --output-file tests/support/tryton.lock
 

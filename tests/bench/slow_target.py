@@ -1,22 +1,20 @@
-"""An API that answers each request after 50 ms, and costs next to nothing itself. It prints its port.
+"""An API that answers after the seconds that it is given, and costs next to nothing itself. It prints its port.
 
-GET /stats tells the seconds from the first request to the last answer, their number, and the most at once.
+GET /stats tells the number of answers since it was last asked, and the most requests at once.
 """
 
 import asyncio
 import json
 import re
-import time
-
-LATENCY = 0.05
+import sys
 
 
 class Target:
-    def __init__(self):
+    def __init__(self, latency):
+        self.latency = latency
         self.reset()
 
     def reset(self):
-        self.first = self.last = None
         self.answered = self.busy = self.busiest = 0
 
     async def serve(self, reader, writer):
@@ -30,20 +28,20 @@ class Target:
             writer.close()
 
     async def create(self):
-        self.first, self.busy = self.first or time.monotonic(), self.busy + 1
+        self.busy += 1
         self.busiest = max(self.busiest, self.busy)
-        await asyncio.sleep(LATENCY)
-        self.last, self.busy, self.answered = time.monotonic(), self.busy - 1, self.answered + 1
+        await asyncio.sleep(self.latency)
+        self.busy, self.answered = self.busy - 1, self.answered + 1
         return {"id": self.answered}
 
     def stats(self):
-        stats = {"seconds": self.last - self.first, "answered": self.answered, "busiest": self.busiest}
+        stats = {"answered": self.answered, "busiest": self.busiest}
         self.reset()
         return stats
 
 
 async def main():
-    server = await asyncio.start_server(Target().serve, "127.0.0.1", 0)
+    server = await asyncio.start_server(Target(float(sys.argv[1])).serve, "127.0.0.1", 0)
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 

@@ -1,17 +1,11 @@
 """Times every page of the console over a store with 100,000 dead letters and 100,000 runs."""
 
-import argparse
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
+from bench.report import Figure, verdict
+from bench.rig import flat_file
 from support.console import Console
-from support.deployment import Deployment
-from support.servers import private_servers
 from support.systems import goods
 
 LONGEST_MS = 300
@@ -59,7 +53,7 @@ def paths(deployment, rows):
         *(f"/runs/{run}", f"/runs/{run[:13]}"),
         *("/dead-letters", "/dead-letters?start=150", "/dead-letters?job=job0", "/dead-letters?status=resolved"),
         *("/dead-letters?stage=normalize&category=permanent", "/dead-letters?match=decimal"),
-        *("/dead-letters?match=nowhere", group, f"{group}&start={rows - 500}"),
+        *("/dead-letters?match=nowhere", group, f"{group}&start={max(0, rows - 500)}"),
         *(f"{group}&match=decimal", f"{group}&match=nowhere", "/dead-letters/1"),
         *("/find", "/find?q=77", "/find?q=T77", "/audit", "/audit?match=nowhere", "/access", "/account", "/sign-in"),
         *("/profiles", "/profiles/job0-in", "/mappings", "/mappings/job0-1", "/jobs/job0/edit", "/jobs/job0/manage"),
@@ -73,30 +67,25 @@ def milliseconds(client, path):
     return (time.perf_counter() - began) * 1000
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=11)
-    options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory(prefix="crossdock-bench-") as scratch,
-        private_servers(Path(scratch) / "servers") as servers,
-        Deployment(servers.fresh(), Path(scratch)) as deployment,
-    ):
-        source = {"connector": "sql", "url": servers.new_database()}
+def console(rig):
+    """A signed-in admin asks for each address 11 times, or fewer with fewer rounds. The slowest median counts."""
+    rows, medians = rig.rows // 2, {}
+    with rig.deployment() as deployment:
+        source = {"connector": "sql", "url": rig.servers.new_database()}
         for number in range(JOBS):
-            deployment.job(source, {"connector": "flatfile", "outputDirectory": scratch}, goods(), name=f"job{number}")
-        deployment.store.execute(HISTORY.format(rows=options.rows, jobs=JOBS))
-        with Console(deployment) as console:
-            admin, medians = console.user("admin"), {}
-            print(f"{options.rows:,} runs and dead letters; {options.rounds} requests each\n median  slowest")
-            for path in paths(deployment, options.rows):
-                times = [milliseconds(admin, path) for _ in range(options.rounds)]
+            deployment.job(source, flat_file(rig.scratch), goods(), name=f"job{number}")
+        deployment.store.execute(HISTORY.format(rows=rows, jobs=JOBS))
+        with Console(deployment) as served:
+            admin = served.user("admin")
+            print("   median  slowest")
+            for path in paths(deployment, rows):
+                times = [milliseconds(admin, path) for _ in range(4 * rig.rounds - 1)]
                 medians[path] = statistics.median(times)
-                print(f"{medians[path]:4.0f} ms  {max(times):4.0f} ms  {path}", flush=True)
-    if slow := [path for path, median in medians.items() if median > LONGEST_MS]:
-        sys.exit(f"Every page must answer within {LONGEST_MS} ms. These did not: {', '.join(slow)}")
-
-
-if __name__ == "__main__":
-    main()
+                print(f"  {medians[path]:4.0f} ms  {max(times):4.0f} ms  {path}", flush=True)
+    slowest = max(medians, key=medians.get)
+    yield Figure(
+        f"The console's slowest page, with {rows:,} runs and dead letters",
+        f"{medians[slowest]:.0f} ms (`{slowest}`)",
+        must=f"{LONGEST_MS} ms",
+        verdict=verdict(medians[slowest] <= LONGEST_MS),
+    )
