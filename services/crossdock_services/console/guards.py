@@ -1,4 +1,4 @@
-"""What holds for every request: a limit on its size, no NUL in its address, and protective headers on its reply."""
+"""What holds for every request: a limit on its size, no NUL in its address, protective headers on its reply."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -25,6 +25,7 @@ HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
+PACKED = re.compile("gzip|deflate|br|zstd|compress", re.IGNORECASE)
 TRIGGERING = re.compile(r"/hooks/.*|/sign-in.*|/api/v1/jobs/[^/]*/runs")
 
 
@@ -68,6 +69,8 @@ def _bounded(request: Request, receive: Receive) -> Receive:
         message = await receive()
         if (left := left - len(message.get("body", b""))) < 0:
             raise refusal
+        if message.get("body") and PACKED.search(request.headers.get("content-encoding", "")):
+            raise UsageError("The body is packed, and is never unpacked. Send it without Content-Encoding.")
         return message
 
     return receiving
