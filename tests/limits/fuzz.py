@@ -25,7 +25,13 @@ def arguments(name, data):
 
 
 def fuzz(name, flags):
-    atheris.Setup([sys.argv[0], *flags], lambda data: PROPERTIES[name].check(*arguments(name, data)))
+    def check(data):
+        try:
+            PROPERTIES[name].check(*arguments(name, data))
+        except Exception as error:
+            raise AssertionError(f"for {arguments(name, data)!a}: {error!r}") from error
+
+    atheris.Setup([sys.argv[0], *flags], check)
     atheris.Fuzz()
 
 

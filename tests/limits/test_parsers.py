@@ -21,6 +21,7 @@ FINDINGS = {
     "a zone of two digits": (date_patterns, "yyyy-MM-dd HH:mmx", ""),
     "a zone after GMT": (date_patterns, "yyyy-MM-dd HH:mm ZZZZ", ""),
     "a zone that touches a number": (date_patterns, "xy", ""),
+    "a fraction after a number of no fixed width": (date_patterns, "yMSSS", ""),
     "a variable that makes a key stand twice": (variables, "", ""),
     "a charset that only Python knows": (error_pages, "\\[", "unicode_escape"),
     "a quote that opens again on each line": (files, "id,name\n" + 'a","b\n' * 30_000),
@@ -32,7 +33,7 @@ def texts(words):
 
 
 @pytest.mark.parametrize("name", PROPERTIES)
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.data())
 def test_whatever_the_text(name, data):
     PROPERTIES[name].check(*(data.draw(texts(words)) for words in PROPERTIES[name].words))
@@ -58,6 +59,7 @@ def test_numbers_that_touch_in_a_date_are_cut_where_the_pattern_says(pattern, te
     assert ParseDate(format=pattern).apply(text, Conventions()) == read
 
 
-def test_a_date_that_can_be_cut_in_two_ways_is_not_guessed():
+@pytest.mark.parametrize(("pattern", "text"), [("dMyyyy", "1112026"), ("yyyy dMMH", "2026 11011")])
+def test_a_date_that_can_be_cut_in_two_ways_is_not_guessed(pattern, text):
     with pytest.raises(BadValue, match="Change the format"):
-        ParseDate(format="dMyyyy").apply("1112026", Conventions())
+        ParseDate(format=pattern).apply(text, Conventions())

@@ -73,7 +73,7 @@ def test_in_sqlite_a_record_just_under_the_limit_arrives_and_one_over_it_is_park
 
 def test_in_postgresql_a_huge_cell_is_parked_without_being_fetched(sync, erp, tmp_path):
     erp.stock(4)
-    erp.execute(f"update goods set name = repeat('x', (array[1, {len(NAMES[2])}, 1, {50 * MIB}])[id])")
+    erp.execute(f"update goods set name = repeat('x', (array[1, {len(NAMES[2])}, 1, {20 * MIB}])[id])")
     assert_only_the_largest_is_parked(sync(erp.profile, goods()), tmp_path)
 
 

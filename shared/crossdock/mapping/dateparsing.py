@@ -2,10 +2,10 @@
 
 import calendar
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 from crossdock.mapping.datepatterns import EXAMPLE, Piece, pieces_of
@@ -41,6 +41,7 @@ def parser(pattern: str) -> Callable[[str], date]:
     pieces = pieces_of(pattern)
     directives = [_field(letters).directive for letters, _ in pieces if letters]
     _check_readable(directives)
+    are_unpadded = [len(_field(letters).widths) > 1 for letters, _ in pieces if letters]
     cuts = [_cut(shapes) for shapes in product(*_shapes(pieces))]
     template, has_time = "|".join(directives), "%H" in directives or "%I" in directives
 
@@ -48,7 +49,9 @@ def parser(pattern: str) -> Callable[[str], date]:
         readings = {}
         for found in filter(None, (cut.fullmatch(text) for cut in cuts)):
             with suppress(ValueError):
-                readings[datetime.strptime("|".join(map(_for_strptime, found.groups())), template)] = _zeros(found)
+                readings[datetime.strptime("|".join(map(_for_strptime, found.groups())), template)] = _zeros(
+                    compress(found.groups(), are_unpadded)
+                )
         # As dMyyyy, 1012026 is the 10th of January, since M writes no 01. But 1112026 has two meanings.
         [moment] = (moment for moment, zeros in readings.items() if zeros == min(readings.values()))
         return moment if has_time else moment.date()
@@ -60,7 +63,9 @@ def _shapes(pieces: list[Piece]) -> Iterator[list[str]]:
     """For each piece, the regular expressions of which one must fit it."""
     for at, (letters, text) in enumerate(pieces):
         before, after = pieces[max(at - 1, 0) : at], pieces[at + 1 : at + 2]
-        neighbours = after if letters.startswith("S") else before + after
+        # A fraction may have any length, unless that leaves open where the numbers before it end.
+        is_free = letters.startswith("S") and all(len(_field(it).widths) < 2 for it, _ in pieces[:at] if it)
+        neighbours = after if is_free else before + after
         if not letters:
             yield [re.sub(r"\S+", lambda word: re.escape(word[0]), text)]
         elif (field := _field(letters)).widths and any(map(_has_digits, neighbours)):
@@ -78,8 +83,8 @@ def _has_digits(piece: Piece) -> bool:
     return bool(_field(letters).widths or letters[0] in "xXZ") if letters else any(map(str.isdigit, text))
 
 
-def _zeros(found: re.Match[str]) -> int:
-    return sum(len(part) > 1 and part.startswith("0") for part in found.groups())
+def _zeros(parts: Iterable[str]) -> int:
+    return sum(len(part) > 1 and part.startswith("0") for part in parts)
 
 
 def _for_strptime(part: str) -> str:
