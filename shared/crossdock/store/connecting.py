@@ -21,6 +21,7 @@ REFUSED = ("28", "3D", "42501", "42704")
 
 TLS = Tls("CROSSDOCK_DATABASE_URL", "sslrootcert", "sslcert", "sslkey", "sslpassword", plain="set sslmode=disable")
 UNREADABLE = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError, ssl.SSLError)
+HUNG_UP = (asyncpg.ConnectionDoesNotExistError, ConnectionResetError, BrokenPipeError)
 
 # A machine that vanishes closes nothing. With these, its connections fail after 25 seconds.
 KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3, "TCP_USER_TIMEOUT": 25_000}
@@ -71,6 +72,8 @@ def _explain_tls(url: str, error: Exception) -> None:
     if isinstance(error, UNREADABLE):
         TLS.check_files(url)
     TLS.explain(server, error)
+    if isinstance(error, HUNG_UP) and TLS.certificate in urls.options(url):  # Its reason can be lost as it hangs up.
+        raise UnreachableError(f"{server} hung up. Check that it is running, and trusts the client certificate.")
     if "rejected SSL upgrade" in said:
         raise TLS.not_offered(server)
     if "valid client certificate" in said:
