@@ -93,6 +93,15 @@ def test_a_worker_that_hangs_ends_itself_and_says_where(hang, told):
     assert ("in hanging" in said) == ("await" not in hang)
 
 
+def test_a_batch_that_is_slow_to_map_goes_on_in_parts_and_is_not_taken_for_stuck(without, erp, drop):
+    deployment = without("normalize")
+    deployment.start_rigged("normalize", "slow 0 crossdock.mapping.plan:Plan.to_canonical")
+    passing = deployment.amqp.tap(("crossdock", "transform"))
+    erp.stock(3)
+    assert tally(deployment.run(deployment.job(erp.profile, drop, goods()))) == {"read": 3, "created": 3}
+    assert len(deployment.amqp.take(passing)) > 1
+
+
 def test_what_a_frozen_worker_holds_is_freed_and_it_adds_nothing_when_it_wakes(own, erp, drop, tmp_path):
     own.environment["CROSSDOCK_OVERDUE_SECONDS"] = "0.3"
     own.start("ingest", "normalize", "transform")

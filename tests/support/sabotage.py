@@ -1,8 +1,8 @@
 """Runs the crossdock command with one function rigged, so that a test can stop a worker at an exact point.
 
 SABOTAGE is "HOW NTH module:function". HOW is `before` or `after` (die there), `torn` (write half and die),
-`full` (write half and find the disk full), `hold` (wait for SIGUSR1 first) or `poison` (die whenever an
-argument holds the word poison). An NTH of 0 is every call of a coroutine.
+`full` (write half and find the disk full), `hold` (wait for SIGUSR1 first), `slow` (take a second) or
+`poison` (die whenever an argument holds the word poison). An NTH of 0 is every call of a coroutine.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ import os
 import pkgutil
 import signal
 import sys
+import time
 
 from crossdock_services.cli.main import main
 
@@ -29,6 +30,8 @@ def rigged(function, how, nth):
     def synchronous(*arguments):
         if how == "poison" and "poison" in repr(arguments[1:]):
             die()
+        if how == "slow":
+            time.sleep(1)
         if next(calls) == nth and how in ("torn", "full"):
             function(*arguments[:-1], arguments[-1][: len(arguments[-1]) // 2])
             if how == "full":

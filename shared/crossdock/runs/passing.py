@@ -1,5 +1,7 @@
 """Takes a batch through one of the two pure stages, record by record."""
 
+import asyncio
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
@@ -24,6 +26,8 @@ Change = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 # A mapping may make each small record of a batch a large one.
 HELD_BYTES = 8 * limits.BATCH_BYTES
+# A plug-in may take long over each. Meanwhile the broker must get its heartbeats.
+HELD_SECONDS = 2
 
 
 async def pass_on(
@@ -35,6 +39,7 @@ async def pass_on(
         for positions, records in _changed(batch, change, filtered, leftover):
             await site.broker.send(replace(batch, stage=to, positions=positions, records=records))
             passed += len(positions)
+            await asyncio.sleep(0)
     async with site.store.connection() as db:
         await pages.postpone(db, batch.page, site.overdue, STAGES.index(batch.stage) if passed else 0)
         if filtered:
@@ -66,7 +71,7 @@ def _changed(
     batch: Batch, change: Change, filtered: list[Result], leftover: Leftover
 ) -> Iterator[tuple[list[int], list[msgspec.Raw]]]:
     """The records that go on, in portions. The others are added to `filtered` and `leftover`."""
-    positions, records, held = [], [], 0
+    positions, records, held, began = [], [], 0, time.monotonic()
     for position, record, value in zip(batch.positions, batch.records, _decoded(batch.records), strict=True):
         try:
             if (changed := change(value or exactjson.decode(record))) is None:
@@ -81,9 +86,9 @@ def _changed(
             if not isinstance(error, CrossdockError) and not leftover.failures:
                 log.exception("unexpected error")
             leftover.failures.append(Failure.of(error, position))
-        if held > HELD_BYTES:
+        if held > HELD_BYTES or time.monotonic() - began > HELD_SECONDS:
             yield positions, records
-            positions, records, held = [], [], 0
+            positions, records, held, began = [], [], 0, time.monotonic()
     yield positions, records
 
 
