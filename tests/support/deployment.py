@@ -1,5 +1,6 @@
 """Crossdock as a user has it: worker processes, and the command."""
 
+import functools
 import io
 import json
 import os
@@ -13,6 +14,8 @@ from decimal import Decimal
 from pathlib import Path
 from unittest import mock
 
+import typer.main
+
 from crossdock.stages import STAGES
 from crossdock_services.cli.main import main
 from support.amqp import Amqp
@@ -23,6 +26,9 @@ from support.systems import Database, eventually
 COMMAND = [sys.executable, "-m", "crossdock_services.cli"]
 MORTAL = [sys.executable, "-m", "support.mortal"]
 OUTSIDE = {name: value for name, value in os.environ.items() if not name.startswith(("CROSSDOCK_", "FORCE_COLOR"))}
+
+# Typer would build the whole command line anew for each of the tests' thousands of commands.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 @dataclass(frozen=True)

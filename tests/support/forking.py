@@ -1,5 +1,6 @@
 """Starts a command by forking a process that has done its imports, which otherwise take a second each time."""
 
+import functools
 import multiprocessing
 import os
 import runpy
@@ -7,19 +8,13 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import wait
-
-from crossdock.stages import STAGES
+from pathlib import Path
+from unittest import mock
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "pytest",  # Each child imports the main module again.
-        "crossdock_services.cli.main",
-        *(f"crossdock_services.{stage}" for stage in STAGES),
-        *(f"crossdock.connectors.{name}" for name in ("flatfile", "rest", "sql", "database.postgresql")),
-    ]
-)
+CONTEXT.set_forkserver_preload(["support.preloaded"])
 READ_AT_START = ("PYTHON", "LD_", "DYLD_", "LC_", "LANG", "TZ")
 
 _guard = threading.Lock()  # An exit status can be read only once, and starting a process reads those of the others.
@@ -38,6 +33,7 @@ class Forked:
         words = list(map(str, args[1:]))
         self._process = CONTEXT.Process(target=_become, args=(words, environment, str(log)), daemon=True)
         with _guard:
+            _start_server()
             self._process.start()
         self.pid = self._process.pid
 
@@ -62,6 +58,14 @@ class Forked:
 
     def kill(self):
         self._process.kill()
+
+
+@functools.cache
+def _start_server():
+    """It does not take over this process's sys.path."""
+    paths = filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
+        forkserver.ensure_running()
 
 
 def _become(words, environment, log):

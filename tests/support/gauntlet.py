@@ -11,8 +11,8 @@ from support.deployment import MORTAL
 from support.systems import eventually, tally
 
 QUEUES = [f"crossdock.{name}" for name in (*STAGES, "dlq")]
-DEATHS_PER_ROUND = 3
-"""Of each stage. The second and third come during the recovery from the first."""
+DEATHS_PER_ROUND = 5
+"""Of each stage. Each but the first comes during the recovery from the one before."""
 MOST_ROUNDS = 60
 SECONDS = 50
 """Less than it takes for work to be overdue, so the sweep cannot make up for a message that a crash has lost."""

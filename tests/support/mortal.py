@@ -1,6 +1,6 @@
 """Runs a worker that dies just after the first effect at which no worker has died before.
 
-A point is an effect together with the product's lines that led to it. In the folder GRAVEYARD there is a file for
+A point is an effect together with the product's last few lines that led to it. In the folder GRAVEYARD there is a file for
 each point that has had its death; `systems`, such as "cursor file xml"; and `armed-STAGE`, without which this
 worker only logs the points that it passes.
 """
@@ -17,11 +17,12 @@ from support.effects import report_effects
 from support.sabotage import die
 
 PRODUCT = ("/shared/crossdock/", "/services/crossdock_services/")
+DEPTH = 4
 
 
 def _lines():
     frames = [(it.f_code.co_filename, line) for it, line in traceback.walk_stack(sys._getframe())]
-    return [f"{Path(file).name}:{line}" for file, line in frames if any(part in file for part in PRODUCT)]
+    return [f"{Path(file).name}:{line}" for file, line in frames if any(part in file for part in PRODUCT)][:DEPTH]
 
 
 class Mortal:
@@ -47,7 +48,7 @@ class Mortal:
             return
         dies, grave = self.is_doomed_by(effect), self._grave(effect)
         told = {"event": "effect", "kind": effect.kind, "what": effect.what, "point": grave.name, "dies": dies}
-        os.write(sys.stderr.fileno(), f"{json.dumps(told | {'lines': _lines()[:4]})}\n".encode())
+        os.write(sys.stderr.fileno(), f"{json.dumps(told | {'lines': _lines()})}\n".encode())
         if dies:
             grave.write_bytes(b"")
             die()
