@@ -1,8 +1,8 @@
 """Runs a worker that dies just after the first effect at which no worker has died before.
 
-A point is an effect together with the product's last few lines that led to it. In the folder GRAVEYARD there is a file for
-each point that has had its death; `systems`, such as "cursor file xml"; and `armed-STAGE`, without which this
-worker only logs the points that it passes.
+A point is an effect together with the product's last few lines that led to it. In the folder GRAVEYARD there is a
+file for each point that has had its death; `systems`, such as "cursor file xml"; and `armed-STAGE`, without which
+this worker only logs the points that it passes.
 """
 
 import hashlib

@@ -30,6 +30,9 @@ async def file_records(site: Site, failed: FailedRecords) -> None:
         async with db.transaction():
             if page := await pages.lock(db, step.id, failed.page):
                 if await claims.claimed_positions(db, page.id) & {each.position for each in failed.failures}:
+                    # Left to the sweep, the repair would come with the page, which would kill workers anew.
+                    for file in await claims.files_of(db, step.id):
+                        await site.broker.send(step.repair_message(file))
                     raise ThrottledError("A delivery of these records may yet turn out to be whole.")
                 await settle_failures(db, step, page, failed)
         await advance(site, db, step.run_id)

@@ -9,7 +9,7 @@ from uuid import UUID
 import asyncpg
 import msgspec
 
-from crossdock.broker.messages import Batch, Read, Retries, Reveal
+from crossdock.broker.messages import Batch, Read, Repair, Retries, Reveal
 from crossdock.broker.triggers import Mode
 from crossdock.checking import parse
 from crossdock.config.models import Job, Mapping
@@ -128,6 +128,9 @@ class Step:
 
     def reveal_message(self) -> Reveal:
         return Reveal(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))
+
+    def repair_message(self, file: str) -> Repair:
+        return Repair(correlation_id=self.run_id, job=self.job_name, step=self.id, file=file)
 
     def read_message(self) -> Read:
         return Read(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))
