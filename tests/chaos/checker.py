@@ -8,7 +8,7 @@ from chaos.evidence import Evidence
 
 # The one target that can neither be searched nor be asked twice, so that a create in doubt needs a person.
 BLIND = "blind"
-WRITES_BACK = "table"
+WRITES_BACK, IDEMPOTENT = "table", "idempotent"
 
 
 class Finding(NamedTuple):
@@ -108,6 +108,9 @@ def _counts(evidence, parked):
         seen.update({(job, "created"): is_known, (job, "updated"): len(writes) - 1, (job, writes[0].action): 1})
     for job in sorted({job for job, _ in said | seen}):
         (created, updated), (made, changed) = ((it[job, "created"], it[job, "updated"]) for it in (said, seen))
-        if created != made or updated > changed or (seen[job, "append"] and updated != changed):
+        # These run in two parts, and a newer version can come between. The create then counts as its second part.
+        overtaken = {WRITES_BACK: said[job, "unchanged"] + said[job, "failed"], IDEMPOTENT: min(updated, changed)}
+        is_exact = updated == changed if seen[job, "append"] else updated <= changed
+        if not 0 <= made - created <= overtaken.get(job, 0) or not is_exact:
             told = f"its runs count {created} created and {updated} updated, and its target saw {made} and {changed}"
             yield Finding("counts", f"{job}: {told}")

@@ -13,7 +13,7 @@ from chaos.portal import Portal
 from support.deployment import Deployment
 from support.systems import Database, eventually
 
-OVERDUE_SECONDS = 2
+OVERDUE_SECONDS = 1
 FINISH_SECONDS = 120
 
 

@@ -13,7 +13,7 @@ DOUBT = {"job": "blind", "key": "1", "category": "unknown", "error": "The record
 
 
 def run(job, **counts):
-    counts = {"read": sum(counts.values()), "created": 0, "updated": 0, "failed": 0, **counts}
+    counts = {"read": sum(counts.values()), "created": 0, "updated": 0, "unchanged": 0, "failed": 0, **counts}
     status = "partial" if counts["failed"] else "success"
     about = {"correlationId": job, "job": job, "mode": "incremental", "finishedAt": "now", "error": None}
     return {**about, "status": status, "counts": counts}
@@ -108,6 +108,7 @@ DOCTORED = {
     "a run does not add up": ("counts", with_run(run("xml", created=1, read=2))),
     "a failure is called a success": ("counts", with_run(run("blind", failed=1) | {"status": "success"})),
     "a create is counted twice": ("counts", with_run(run("table", created=2))),
+    "a create is not counted": ("counts", with_run(run("table", updated=1))),
     "an append is not counted": ("counts", with_run(run("csv", created=1, updated=1, failed=1))),
 }
 

@@ -190,3 +190,53 @@ def test_a_newer_version_waits_for_an_update_that_timed_out_and_may_still_land(c
     cd.run(job, "--key", "1")
     cd.finished(first)
     assert (landed.wait(10), titles(api)) == (True, [(1, "Newer")])
+
+
+@pytest.mark.parametrize("is_new", [True, False], ids=["create", "update"])
+def test_an_older_version_does_not_follow_a_newer_one_whose_answer_was_lost(cd, erp, api, is_new):
+    erp.stock(1)
+    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 500, "delays": [0.2]})
+    if not is_new:
+        cd.run(job)
+    rename(erp, 1, "Older")
+    taken, tried, is_mended = [], threading.Event(), threading.Event()
+
+    def script(call, usual):
+        if not call.content:
+            return usual(call)
+        if call.json["title"] == "Older" and not taken:
+            tried.set()
+            return Answer(503)
+        taken.append(call.json["title"])
+        answer = usual(call)
+        return answer if is_mended.is_set() or call.json["title"] == "Older" else None
+
+    api.script = script
+    first = cd.begin(job)
+    assert tried.wait(60)
+    rename(erp, 1, "Newer")
+    keyed = cd.begin(job, "--key", "1")
+    assert tally(cd.finished(first)) == {"read": 1, "unchanged": 1}
+    is_mended.set()
+    assert tally(cd.finished(keyed)) == {"read": 1, "created" if is_new else "updated": 1}
+    assert set(taken) == {"Newer"}
+
+
+def test_an_idempotent_create_that_was_tried_with_two_payloads_is_followed_by_an_update(cd, erp, api):
+    erp.stock(1)
+    made = []
+
+    def script(call, usual):
+        if call.method != "POST":
+            return usual(call)
+        if len(api.calls) == 2:
+            made.append(usual(call))
+        return made[0] if len(api.calls) > 2 else None
+
+    api.script = script
+    job = cd.job(erp.profile, api.profile(), things(WRITE | {"idempotent": True}), retry={"max": 0})
+    for name in ("B", "Good 1"):
+        cd.run(job, status=1)
+        rename(erp, 1, name)
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+    assert titles(api) == [(1, "Good 1")]

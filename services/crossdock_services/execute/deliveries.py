@@ -52,11 +52,12 @@ async def _worth_opening(
 ) -> list[int]:
     """What is unchanged is settled in one go, without the target. Doubts are judged once the sink is known."""
     await doubts.take_over(db, step.lane_id)
+    unjudged = replace(policy, resends_doubts=True, can_find=True)
     async with db.transaction():
         await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
         if not (page := await pages.lock(db, step.id, page_id)):
             return []
-        due = await triage.sort_out(db, step, page, payloads, replace(policy, resends_doubts=True), rest)
+        due = await triage.sort_out(db, step, page, payloads, unjudged, rest)
     return [each.position for each in due]
 
 
@@ -80,7 +81,7 @@ class Deliveries:
         self.is_departed, admitted, later = page.is_departed, [], []
         payloads = {at: self.payloads[at] for at in positions}
         for due in await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest):
-            errand = Errand.of(self.step, due, self.policy.execution.sought)
+            errand = Errand.of(self.step, page.id, due, self.policy.execution.sought)
             if errand.sought in busy:
                 later.append(errand.position)
                 continue
@@ -117,7 +118,9 @@ class Deliveries:
         if not isinstance(errand.error, InDoubtError):
             return None
         seconds = math.ceil(errand.error.seconds) if errand.exists or self.policy.resends_doubts else None
-        return Interim(key, None, errand.payload_hash, seconds, target_id if errand.exists else None)
+        return Interim(
+            key, None, errand.payload_hash, seconds, target_id if errand.exists and not errand.is_ours else None
+        )
 
     def _failure(self, errand: Errand) -> Failure:
         assert errand.error

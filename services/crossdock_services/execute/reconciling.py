@@ -18,6 +18,9 @@ from crossdock_services.execute.triage import Due
 
 T = TypeVar("T")
 
+ANY_PAYLOAD = 0
+"""In place of a hash, where the target may hold any of several payloads."""
+
 TAKEN = (
     "The record {key} has been delivered to the one that this matches at the target, which cannot stand for both. "
     "Make them one record or tell them apart, or leave one out with normalization.filter. If that record is "
@@ -37,6 +40,8 @@ class Errand:
     """If the target has it, that is by a create of ours that got no answer."""
     doubt: int | None
     sought: int | None
+    is_outrun: bool
+    """A newer version has been sent, and got no answer."""
     was_found: bool = False
     is_gone: bool = False
     is_behind: bool = False
@@ -46,7 +51,7 @@ class Errand:
     error: CrossdockError | None = None
 
     @classmethod
-    def of(cls, step: Step, due: Due, sought: Sequence[str]) -> "Errand":
+    def of(cls, step: Step, version: int, due: Due, sought: Sequence[str]) -> "Errand":
         entry: Any = due.entry or {}
         doubt, payload = entry.get("doubt_hash"), exactjson.decode(due.payload)
         # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
@@ -55,7 +60,9 @@ class Errand:
         values = [key_part(payload, path) for path in sought] if outgoing.target_id is None else []
         search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
         is_ours = doubt is not None and not due.exists
-        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, doubt, search)
+        made = ANY_PAYLOAD if doubt is not None and entry["doubts_differ"] else doubt
+        is_outrun = entry.get("doubt_version", 0) > version
+        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, made, search, is_outrun)
 
     @property
     def is_done(self) -> bool:
@@ -116,7 +123,9 @@ class Reconciler:
                 errand.error = PermanentError(TAKEN.format(key=key))
 
     def _judge(self, errand: Errand) -> None:
-        if self.is_departed:
+        if errand.exists and errand.is_outrun:
+            errand.result = Result(errand.position, Outcome.UNCHANGED)
+        elif self.is_departed:
             if not errand.exists:
                 errand.end(Outcome.REMOVED, errand.payload_hash)
         elif errand.exists and errand.is_ours and self.policy.execution.only == "create":

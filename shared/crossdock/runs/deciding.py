@@ -46,6 +46,7 @@ class Policy:
     is_full: bool
     is_file: bool = False
     resends_doubts: bool = False
+    can_find: bool = False
 
     @classmethod
     def for_sink(cls, step: Step, execution: Execution, skips: bool = True) -> Self:
@@ -64,7 +65,7 @@ class Policy:
         return replace(policy, is_file=True, resends_doubts=resends)
 
     def given(self, sink: Sink) -> Self:
-        return replace(self, resends_doubts=sink.can_find or sink.is_idempotent)
+        return replace(self, resends_doubts=sink.can_find or sink.is_idempotent, can_find=sink.can_find)
 
     def decide(self, entry: asyncpg.Record | None, version: float, payload_hash: int) -> Need:
         if entry is None:
@@ -83,6 +84,9 @@ class Policy:
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
         if doubt is not None and not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
             return Need.PERSON
+        # The target may hold a newer version whose answer was lost. Only a search can show that it does not.
+        if entry["doubt_version"] > version and (exists or not self.can_find):
+            return Need.NOTHING
         if doubt is not None and entry["is_unsettled"]:
             return Need.TIME
         return Need.UPDATE if exists else Need.CREATE

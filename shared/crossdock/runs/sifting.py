@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+import asyncpg
 import msgspec
 
 from crossdock.connectors.reading import SourceRecord
@@ -106,6 +107,12 @@ class Sieve:
                 return record.source_hash in keyless
             if record.duplicate:
                 return record.key in duplicates
-            return record.key in entries and entries[record.key]["source_hash"] == record.source_hash
+            entry = entries.get(record.key)
+            return bool(entry and entry["source_hash"] == record.source_hash and not _is_outrun(entry))
 
         return {each.index for each in doubtful if is_known(each)}
+
+
+def _is_outrun(entry: asyncpg.Record) -> bool:
+    """The target may hold a later version than the one that was settled."""
+    return bool(entry["doubt_version"] > entry["version"])

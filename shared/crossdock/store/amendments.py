@@ -23,8 +23,9 @@ class Interim(NamedTuple):
 # The first doubt stays, because the idempotency key is made from it.
 NOTE = f"""
     insert into ledger as old (
-        lane_id, run_id, version, at, outcome, source_hash, key, payload_hash, doubt_hash, doubt_until, target_id, owed)
-    select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE},
+        lane_id, run_id, version, at, outcome, source_hash, doubt_version,
+        key, payload_hash, doubt_hash, doubt_until, target_id, owed)
+    select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE}, $3,
            key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed
     from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[])
          as new(key, payload_hash, doubt_hash, seconds, target_id, owed)
@@ -33,6 +34,8 @@ NOTE = f"""
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(old.doubt_hash, excluded.doubt_hash) end,
         doubt_until = excluded.doubt_until,
+        doubt_version = greatest($3, case when old.doubt_hash is not null then old.doubt_version end),
+        doubts_differ = old.doubt_hash is not null and (old.doubts_differ or old.doubt_hash <> excluded.doubt_hash),
         target_id = coalesce(excluded.target_id, old.target_id),
         owed = coalesce(excluded.owed, old.owed),
         echo = null,

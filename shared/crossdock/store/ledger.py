@@ -46,7 +46,8 @@ NO_SOURCE = 0
 # Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
 LOOK_UP = """
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
-           owed is not null as is_owed, doubt_until > now() as is_unsettled
+           owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
+           case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
