@@ -1,5 +1,4 @@
 import zipfile
-from random import Random
 
 import pytest
 
@@ -16,11 +15,6 @@ FAR_CORNER = b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'
 def one_long_text_in_every_column():
     wide = sheet(row(2, more=b'<c t="s"><v>0</v></c>' * 500)).replace(b"</row>", row(*range(500))[5:], 1)
     return workbook({SHEET: wide, TEXTS: texts(b"<si><t>%s</t></si>" % (b"x" * 3 * MIB))})
-
-
-def with_padding(parts, **options):
-    """So that the workbook as a whole is packed no tighter than a real one."""
-    return workbook(parts | {"xl/media/logo.png": Random(1).randbytes(3 * MIB)}, **options)
 
 
 REFUSED = {
@@ -42,7 +36,6 @@ REFUSED = {
         "cannot be read as a workbook",
     ),
     "a packing without bounds": ("a.xlsx", lambda: workbook({}, zipfile.ZIP_BZIP2), "not packed as spreadsheets"),
-    "a huge table of shared texts": ("a.xlsx", lambda: with_padding({}, claims={TEXTS: 257 * MIB}), "256 MiB"),
     "a shared text without end": ("a.xlsx", lambda: workbook({TEXTS: texts(b"<si><t>" + b"x" * 20 * MIB)}), "4 MiB"),
     "a row of millions of cells": (
         "a.xlsx",

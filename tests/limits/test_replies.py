@@ -55,7 +55,7 @@ REFUSED = {
     "gzip beside identity": (lambda: Answer(200, bomb().body, {"Content-Encoding": "identity, GZIP"}), "64 MiB"),
     "gzip twice": (lambda: Answer(200, gzip.compress(bomb().body), {"Content-Encoding": "gzip, gzip"}), "is once"),
     "brotli": (lambda: Answer(200, b"\x0b", {"Content-Encoding": "br"}), "packed as br"),
-    "millions of elements": (lambda: Answer(200, b"[" + b"0," * 20 * MIB + b"0]"), "2,000,000 elements"),
+    "millions of elements": (lambda: Answer(200, b"[" + b"0," * 20 * MIB + b"0]"), "5,000,000 elements"),
     "brackets that only open": (lambda: Answer(200, b"[" * 30 * MIB), "64 levels"),
     "an error of gigabytes": (lambda: bomb(400), "answered 400"),
 }

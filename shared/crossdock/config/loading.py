@@ -95,11 +95,12 @@ class Filling:
     def _object(self, given: dict[str, Any], route: Route) -> dict[str, Any]:
         filled: dict[str, Any] = {}
         for key, value in given.items():
-            if (name := self._text(key, route)) in filled:
+            name, member = self._text(key, route), self.filled(value, (*route, key))
+            if filled.get(name, member) != member:
                 self.problems.append(
                     Problem((*route, key), "with variables filled, this key stands twice. Rename one.")
                 )
-            filled[name] = self.filled(value, (*route, key))
+            filled[name] = member
         return filled
 
     def _text(self, text: str, route: Route) -> str:

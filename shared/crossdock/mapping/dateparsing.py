@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
-from itertools import compress, product
+from itertools import compress, product, takewhile
 from typing import NamedTuple
 
 from crossdock.mapping.datepatterns import EXAMPLE, Piece, pieces_of
@@ -62,14 +62,16 @@ def parser(pattern: str) -> Callable[[str], date]:
 def _shapes(pieces: list[Piece]) -> Iterator[list[str]]:
     """For each piece, the regular expressions of which one must fit it."""
     for at, (letters, text) in enumerate(pieces):
-        before, after = pieces[max(at - 1, 0) : at], pieces[at + 1 : at + 2]
+        before = list(takewhile(_ends_in_a_digit, reversed(pieces[:at])))
         # A fraction may have any length, unless that leaves open where the numbers before it end.
-        is_free = letters.startswith("S") and all(len(_field(it).widths) < 2 for it, _ in pieces[:at] if it)
-        neighbours = after if is_free else before + after
+        is_free = letters.startswith("S") and all(len(_field(it).widths) < 2 for it, _ in before if it)
+        touches = (before and not is_free) or any(map(_starts_with_a_digit, pieces[at + 1 : at + 2]))
         if not letters:
             yield [re.sub(r"\S+", lambda word: re.escape(word[0]), text)]
-        elif (field := _field(letters)).widths and any(map(_has_digits, neighbours)):
-            yield [rf"(\d{{{width}}})" for width in field.widths]
+        elif (field := _field(letters)).widths and touches:
+            # Beside the year alone, a day of the year that has lost its zeros still has one meaning.
+            widths = (3, 2, 1) if letters == "DDD" and len(pieces) == 2 else field.widths
+            yield [rf"(\d{{{width}}})" for width in widths]
         else:
             yield [f"({field.shape})"]
 
@@ -78,9 +80,14 @@ def _cut(shapes: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(r"\s+".join("".join(shapes).split()), re.IGNORECASE)
 
 
-def _has_digits(piece: Piece) -> bool:
+def _starts_with_a_digit(piece: Piece) -> bool:
     letters, text = piece
-    return bool(_field(letters).widths or letters[0] in "xXZ") if letters else any(map(str.isdigit, text))
+    return bool(_field(letters).widths) if letters else text[:1].isdigit()
+
+
+def _ends_in_a_digit(piece: Piece) -> bool:
+    letters, text = piece
+    return bool(_field(letters).widths or letters[0] in "xXZ") if letters else text[-1:].isdigit()
 
 
 def _zeros(parts: Iterable[str]) -> int:

@@ -15,8 +15,8 @@ Members: TypeAlias = dict[str, bytes] | list[bytes] | None
 NULL = b"null"
 UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
-# Each member takes memory, however short it is.
-MOST_MEMBERS = 2_000_000
+# Each member takes memory, however short it is. No reply has room for this many records with keys of their own.
+MOST_MEMBERS = 5_000_000
 DEEPEST = 200_000
 
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode

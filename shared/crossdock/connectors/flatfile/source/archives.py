@@ -14,7 +14,7 @@ MOST_UNPACKED = 1024 * MIB
 FREELY_UNPACKED, MOST_PACKING = 32 * MIB, 100
 # A spreadsheet has at most 16,384 cells in a row and 65,490 styles, and each takes a few tags.
 MOST_TAGS = 1_000_000
-MOST_WHOLE = 32 * MIB
+MOST_WHOLE = 64 * MIB
 DOCTYPE = re.compile(rb"<\0?!\0?D\0?O\0?C\0?T\0?Y\0?P\0?E")
 SAVE_AGAIN = "Copy its table into a new workbook, or save it as CSV."
 
@@ -37,7 +37,7 @@ class Archive(zipfile.ZipFile):
             with self.open(name) as part:
                 if (whole := b"".join(_blocks(part))).count(b"<") <= MOST_TAGS:
                     return whole
-        raise Unreadable(f"has a part, {name}, past the limit of 32 MiB or {MOST_TAGS:,} tags. {SAVE_AGAIN}")
+        raise Unreadable(f"has a part, {name}, past the limit of 64 MiB or {MOST_TAGS:,} tags. {SAVE_AGAIN}")
 
     def elements(self, name: str, holder: str, tag: str) -> Iterator[Element]:
         """The holder's children, each forgotten once it has passed. What follows the holder is not parsed."""

@@ -14,10 +14,8 @@ from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from crossdock.connectors.flatfile.source.archives import Archive
-from crossdock.connectors.flatfile.source.contents import Content, Unreadable
-from crossdock.limits import MIB
+from crossdock.connectors.flatfile.source.contents import Content
 
-MOST_SHARED = 256 * MIB
 TABLE, ITEM, TEXT, RUN, DATA, ROW, FORMULA = (
     f"{{{SHEET_MAIN_NS}}}{name}" for name in ("sst", "si", "t", "r", "sheetData", "row", "f")
 )
@@ -45,7 +43,10 @@ class Workbook:
         reader.read_workbook()
         apply_stylesheet(self._archive, reader.wb)
         self._book, shared = reader.wb, reader.package.find(SHARED_STRINGS)
-        self._formats: dict[int, str] = {}
+        formats = BUILTIN_FORMATS | dict(enumerate(self._book._number_formats, BUILTIN_FORMATS_MAX_SIZE))
+        self._formats: dict[int, str] = {
+            at: formats.get(style.numFmtId, "") for at, style in enumerate(self._book._cell_styles)
+        }
         self._texts = [] if shared is None else self._shared_texts(shared.PartName[1:])
         self.sheets = [
             Sheet(sheet.name, sheet.state == "visible", link.target)
@@ -69,15 +70,10 @@ class Workbook:
             yield number, cells
 
     def number_format(self, cell: Cell) -> str:
-        if (style := cell["style_id"] or 0) not in self._formats:
-            number = self._book._cell_styles[style].numFmtId if style < len(self._book._cell_styles) else 0
-            own = number - BUILTIN_FORMATS_MAX_SIZE
-            self._formats[style] = self._book._number_formats[own] if own >= 0 else BUILTIN_FORMATS.get(number, "")
-        return self._formats[style]
+        """Some programs name a style or a format that they do not define."""
+        return self._formats.get(cell["style_id"] or 0, "")
 
     def _shared_texts(self, part: str) -> list[str]:
-        if (size := self._archive.getinfo(part).file_size) > MOST_SHARED:
-            raise Unreadable(f"has {size:,} bytes of shared texts, and the limit is 256 MiB. Save it as CSV.")
         return list(map(_text, self._archive.elements(part, TABLE, ITEM)))
 
 
