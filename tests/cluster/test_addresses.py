@@ -88,12 +88,17 @@ def test_a_node_that_stops_answering_without_closing_is_left_for_the_next(own, e
         assert tally(own.run(own.job(erp.profile, drop, goods()))) == {"read": 3, "created": 3}
 
 
-def test_heartbeats_are_seconds_apart_unless_the_url_says_otherwise(servers):
+def test_heartbeats_are_closer_where_there_is_another_node_unless_the_url_says_otherwise(servers):
     async def agreed(url):
         async with await connect(url, "test") as connection:
             return connection.transport.connection.connection_tune.heartbeat
 
-    assert [asyncio.run(agreed(servers.amqp_url + more)) for more in ("", "?heartbeat=60")] == [10, 60]
+    url = servers.amqp_url
+    assert [asyncio.run(agreed(it)) for it in (url, f"{url},{url}", f"{url}?heartbeat=7,{url}?heartbeat=7")] == [
+        60,
+        10,
+        7,
+    ]
 
 
 def test_a_worker_warns_when_the_database_does_not_flush_its_commits(own):

@@ -192,10 +192,11 @@ def test_a_newer_version_waits_for_an_update_that_timed_out_and_may_still_land(c
     assert (landed.wait(10), titles(api)) == (True, [(1, "Newer")])
 
 
+@pytest.mark.parametrize("is_cancelled", [False, True], ids=["answered later", "cancelled"])
 @pytest.mark.parametrize("is_new", [True, False], ids=["create", "update"])
-def test_an_older_version_does_not_follow_a_newer_one_whose_answer_was_lost(cd, erp, api, is_new):
+def test_an_older_version_does_not_follow_a_newer_one_whose_answer_was_lost(cd, erp, api, is_new, is_cancelled):
     erp.stock(1)
-    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 500, "delays": [0.2]})
+    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 15, "delays": [0.2]})
     if not is_new:
         cd.run(job)
     rename(erp, 1, "Older")
@@ -216,10 +217,15 @@ def test_an_older_version_does_not_follow_a_newer_one_whose_answer_was_lost(cd, 
     assert tried.wait(60)
     rename(erp, 1, "Newer")
     keyed = cd.begin(job, "--key", "1")
-    assert tally(cd.finished(first)) == {"read": 1, "unchanged": 1}
+    eventually(lambda: taken)
+    if is_cancelled:
+        cd.call("runs", "cancel", keyed)
+        assert tally(cd.finished(first)) == {"read": 1, "failed": 1}
+        assert [letter["category"] for letter in cd.letters(job)] == ["transient"]
     is_mended.set()
-    assert tally(cd.finished(keyed)) == {"read": 1, "created" if is_new else "updated": 1}
-    assert set(taken) == {"Newer"}
+    cd.finished(first), cd.finished(keyed)
+    cd.replay(job)
+    assert (set(taken), titles(api), cd.letters(job)) == ({"Newer"}, [(1, "Newer")], [])
 
 
 def test_an_idempotent_create_that_was_tried_with_two_payloads_is_followed_by_an_update(cd, erp, api):

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from crossdock import exactjson, limits
 from crossdock.connectors.writing import Held, Outgoing, Sink
-from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError
+from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError, TransientError
 from crossdock.mapping.admission import key_part
-from crossdock.runs.deciding import Policy, only_hit
+from crossdock.runs.deciding import OUTRUN, Policy, is_outrun, only_hit
 from crossdock.runs.step import Step
 from crossdock.store import ledger
 from crossdock.store.ledger import Outcome, Result, content_hash
@@ -41,7 +41,6 @@ class Errand:
     doubt: int | None
     sought: int | None
     is_outrun: bool
-    """A newer version has been sent, and got no answer."""
     was_found: bool = False
     is_gone: bool = False
     is_behind: bool = False
@@ -61,8 +60,8 @@ class Errand:
         search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
         is_ours = doubt is not None and not due.exists
         made = ANY_PAYLOAD if doubt is not None and entry["doubts_differ"] else doubt
-        is_outrun = entry.get("doubt_version", 0) > version
-        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, made, search, is_outrun)
+        outrun = doubt is not None and is_outrun(entry, version, due.payload_hash)
+        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, made, search, outrun)
 
     @property
     def is_done(self) -> bool:
@@ -124,7 +123,7 @@ class Reconciler:
 
     def _judge(self, errand: Errand) -> None:
         if errand.exists and errand.is_outrun:
-            errand.result = Result(errand.position, Outcome.UNCHANGED)
+            errand.error = TransientError(OUTRUN)
         elif self.is_departed:
             if not errand.exists:
                 errand.end(Outcome.REMOVED, errand.payload_hash)

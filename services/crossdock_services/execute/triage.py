@@ -10,7 +10,7 @@ import msgspec
 from crossdock.broker.messages import Failure, Leftover
 from crossdock.errors import PermanentError
 from crossdock.runs.debts import debt
-from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, Need, Policy
+from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, OUTRUN, Need, Policy
 from crossdock.runs.settling import settle
 from crossdock.runs.step import Step
 from crossdock.store import amendments, claims, ledger, steps
@@ -71,6 +71,8 @@ async def sort_out(
                 rest.changed.add(at)
         elif need is Need.TIME:
             rest.defer([at])
+        elif need is Need.NEWS:
+            rest.failures.append(Failure("transient", OUTRUN, at))
         else:
             reason = FILE_IN_DOUBT.format(file="an earlier run's file") if policy.is_file else CREATE_IN_DOUBT
             rest.failures.append(Failure("unknown", reason, at, doubt=entries[key]["doubt_hash"]))

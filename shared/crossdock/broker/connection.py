@@ -19,7 +19,7 @@ from crossdock.tls import Tls
 
 OLDEST_SERVER = (3, 13)
 CONNECT_SECONDS = 10
-# Any shorter, and the server would hang up on a worker that is only busy.
+# Where there is another node to turn to. Any shorter, and the server would hang up on a worker that is only busy.
 HEARTBEAT_SECONDS = 10
 
 # The client lets the last one out when the connection closes during its handshake.
@@ -40,8 +40,9 @@ _next_node: dict[tuple[str, str], int] = {}
 
 async def connect(listed: str, name: str) -> AbstractConnection:
     """After a lost connection the next node comes first: one that is cut off from the others may still answer."""
-    start = _next_node.get((listed, name), 0)
-    node, connection = await first_to_answer(urls.each(listed), start, partial(_connect, name=name), close)
+    nodes, start = urls.each(listed), _next_node.get((listed, name), 0)
+    tuned = [_tuned(url, is_one_of_several=len(nodes) > 1) for url in nodes]
+    node, connection = await first_to_answer(tuned, start, partial(_connect, name=name), close)
     _next_node[listed, name] = node + 1
     return connection
 
@@ -52,7 +53,7 @@ async def _connect(url: str, name: str) -> AbstractConnection:
         TLS.check_files(url)
     with translated(url):
         try:
-            connection = await aio_pika.connect(_tuned(url), timeout=CONNECT_SECONDS, client_properties=properties)
+            connection = await aio_pika.connect(url, timeout=CONNECT_SECONDS, client_properties=properties)
         except exceptions.AMQPConnectionError as error:
             TLS.explain(_named(url), error)
             if url.startswith("amqp:") and isinstance(error.__cause__, asyncio.IncompleteReadError):
@@ -73,8 +74,8 @@ async def _connect(url: str, name: str) -> AbstractConnection:
     return connection
 
 
-def _tuned(url: str) -> str:
-    options = {"heartbeat": str(HEARTBEAT_SECONDS)} | urls.options(url)
+def _tuned(url: str, is_one_of_several: bool) -> str:
+    options = ({"heartbeat": str(HEARTBEAT_SECONDS)} if is_one_of_several else {}) | urls.options(url)
     if options.get("no_verify_ssl", "").lower() in ("false", "no", "off"):  # The client takes all but 0 for yes.
         del options["no_verify_ssl"]
     return f"{url.partition('?')[0]}?{urlencode(options)}"

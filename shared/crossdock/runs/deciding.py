@@ -22,6 +22,10 @@ CREATE_IN_DOUBT = (
     "exists, discard this dead letter. If not, replay it by its --id. With execution.find or execution.match, "
     "Crossdock looks for itself."
 )
+OUTRUN = (
+    "A newer version of this record was sent and no answer came, so this one must not follow it. "
+    "A replay reads the record afresh."
+)
 
 
 class Need(Enum):
@@ -33,6 +37,8 @@ class Need(Enum):
     """It has been delivered, and is still owed this."""
     TIME = auto()
     """A request that got no answer may still take effect."""
+    NEWS = auto()
+    """The target may hold a newer version. Its own run may yet settle that, or be cancelled."""
     PERSON = auto()
     """It may have been delivered already, which only a person can tell."""
 
@@ -84,9 +90,9 @@ class Policy:
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
         if doubt is not None and not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
             return Need.PERSON
-        # The target may hold a newer version whose answer was lost. Only a search can show that it does not.
-        if entry["doubt_version"] > version and (exists or not self.can_find):
-            return Need.NOTHING
+        # Only a search can show that the newer version did not arrive.
+        if is_outrun(entry, version, payload_hash) and (exists or not self.can_find):
+            return Need.NEWS
         if doubt is not None and entry["is_unsettled"]:
             return Need.TIME
         return Need.UPDATE if exists else Need.CREATE
@@ -103,6 +109,11 @@ class Policy:
             if exists
             else 'The target does not have this record, and execution.only is "update". Create it there, and replay.'
         )
+
+
+def is_outrun(entry: asyncpg.Record, version: float, payload_hash: int) -> bool:
+    """Whether a newer version, with another payload, has been sent and got no answer."""
+    return entry["doubt_version"] > version and bool(entry["doubts_differ"] or entry["doubt_hash"] != payload_hash)
 
 
 def only_hit(hits: Sequence[Held]) -> Held | None:

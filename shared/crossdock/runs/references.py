@@ -1,5 +1,6 @@
 """Gives the rule key `ref` its target ids, from the ledger, and has what is missing delivered."""
 
+import asyncio
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -43,7 +44,7 @@ async def look_up(db: Db, step: Step, change: Callable[[T], object], records: It
     ids, unfinished = Ids(), list(records) if step.plan.references else []
     while unfinished:
         with resolving(ids.scout):
-            unfinished = [record for record in unfinished if not _passes(change, record)]
+            unfinished = [record for record in unfinished if not await _passes(change, record)]
         if not ids.unasked:
             break
         for mapping, keys in _by_mapping(ids.unasked).items():
@@ -54,7 +55,8 @@ async def look_up(db: Db, step: Step, change: Callable[[T], object], records: It
     return ids
 
 
-def _passes(change: Callable[[T], object], record: T) -> bool:
+async def _passes(change: Callable[[T], object], record: T) -> bool:
+    await asyncio.sleep(0)  # A plug-in may be slow, and the broker must get its heartbeats.
     with suppress(Exception):  # The real pass reports it.
         change(record)
         return True

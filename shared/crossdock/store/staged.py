@@ -49,7 +49,7 @@ async def due(db: Db, lane: int, step: int) -> list[str]:
     rows = await db.fetch(
         """select file from staged_files where lane_id = $1
            and (step_id = $2 or not exists (select from steps where id = step_id and status = 'running'))
-           order by step_id = $2, step_id""",
+           order by step_id = $2, number""",
         lane,
         step,
     )
