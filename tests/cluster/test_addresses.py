@@ -93,12 +93,9 @@ def test_heartbeats_are_closer_where_there_is_another_node_unless_the_url_says_o
         async with await connect(url, "test") as connection:
             return connection.transport.connection.connection_tune.heartbeat
 
-    url = servers.amqp_url
-    assert [asyncio.run(agreed(it)) for it in (url, f"{url},{url}", f"{url}?heartbeat=7,{url}?heartbeat=7")] == [
-        60,
-        10,
-        7,
-    ]
+    one, two = servers.amqp_url, f"{servers.amqp_url},{servers.amqp_url}"
+    told = f"{one}?heartbeat=7,{one}?heartbeat=7"
+    assert [asyncio.run(agreed(listed)) for listed in (one, two, told)] == [60, 10, 7]
 
 
 def test_a_worker_warns_when_the_database_does_not_flush_its_commits(own):
