@@ -14,7 +14,7 @@ demo: install ## Show the product on sample data
 	@$(BIN)/crossdock demo
 
 test: lint ## Lint, check types and run the tests against real servers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 browser: install ## Run only the tests in Chromium
 	$(BIN)/pytest tests/browser
