@@ -57,7 +57,8 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
 
 async def drop(db: Db, step: Step, page: Page, positions: Iterable[int]) -> None:
     """Leaves records out of the run altogether. One that is only owed its writeback counts, and the next run pays."""
-    keys = {at: page.keys[at] or "" for at in positions if page.is_open(at)}
+    if not (keys := {at: page.keys[at] or "" for at in positions if page.is_open(at)}):
+        return  # To count nothing would make the step seem to move.
     owed = await debts.owed(db, step, keys.values())
     delivered = {key: debt.outcome for key, (debt, _) in owed.items() if debt.version == page.id}
     await _close(db, step, page, [Result(at, delivered.get(key, Outcome.DROPPED)) for at, key in keys.items()])

@@ -86,7 +86,7 @@ async def _give_up(site: Site, db: Db, step: Step) -> None:
     failure = Failure("transient", STALLED.format(times=MOST_RESUMES))
     log.error("giving up", job=step.job_name, correlationId=step.run_id, error=failure.error)
     for file in await claims.files_of(db, step.id):
-        if await locks.acquire(db, locks.Lock.FILE, file):
+        if await locks.acquire(db, locks.Lock.FILE, file, seconds=1):
             await doubts.give_up_repairs(site, db, file)
             await locks.release(db, locks.Lock.FILE, file)
     about = FailedStep(
