@@ -14,7 +14,7 @@ demo: install ## Show the product on sample data
 	@$(BIN)/crossdock demo
 
 test: lint ## Lint, check types and run the tests against real servers
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 browser: install ## Run only the tests in Chromium
 	$(BIN)/pytest tests/browser

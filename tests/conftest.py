@@ -1,3 +1,4 @@
+import gc
 import socket
 
 import pytest
@@ -12,6 +13,7 @@ pytest_plugins = [
     "support.console",
     "support.mysql",
     "support.openssh",
+    "support.ordering",
     "support.scripted",
     "support.tryton",
 ]
@@ -20,9 +22,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """Else each full collection of garbage would go through all tests and modules again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
     with real_servers(tmp_path_factory.mktemp("servers")) as running:
+        running.economize()
         yield running
 
 

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 from support.deployment import COMMAND, Process
+from support.forking import Forked, can_fork
 from support.systems import eventually
 
 
@@ -18,8 +19,11 @@ class Console:
         self.deployment, self._clients = deployment, []
         log = deployment.home / f"serve-{uuid.uuid4().hex[:8]}.log"
         with log.open("w") as file:
-            environment = deployment.environment | variables
-            popen = subprocess.Popen([*command, "serve", "--port=0"], env=environment, stderr=file)
+            words, environment = [*command, "serve", "--port=0"], deployment.environment | variables
+            if deployment.forks and command == COMMAND and can_fork(environment):
+                popen = Forked(words, environment, log)
+            else:
+                popen = subprocess.Popen(words, env=environment, stderr=file)
         self.process = Process("serve", popen, log, None)
         eventually(lambda: '"serving"' in log.read_text() or popen.poll() is not None)
         assert popen.poll() is None, log.read_text()

@@ -154,7 +154,8 @@ class Deployment:
         return self.json("runs", "show", run)
 
     def finished(self, run, seconds=120):
-        return eventually(lambda: (found := self.show(run))["finishedAt"] and found, seconds)
+        eventually(lambda: self.store.value("select finished_at from crossdock.runs where id = $1", run), seconds)
+        return self.show(run)
 
     def letters(self, *words):
         return self.json("dlq", "list", *words)

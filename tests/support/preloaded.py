@@ -24,6 +24,7 @@ for stage in STAGES:
     import_module(f"crossdock_services.{stage}")
 for connector in ("flatfile", "rest", "sql", "database.postgresql"):
     import_module(f"crossdock.connectors.{connector}")
+import_module("crossdock_services.console.serving")
 installed()
 _build_models(pydantic.BaseModel)
 typer.main.get_command(app)

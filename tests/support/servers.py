@@ -32,6 +32,13 @@ class Servers:
         Database(self.database_url).execute(f"create database {name}")
         return urlsplit(self.database_url)._replace(path=f"/{name}").geturl()
 
+    def economize(self):
+        """Tests log in thousands of times, and leave hundreds of databases behind."""
+        database, login = Database(self.database_url), urlsplit(self.database_url)
+        database.execute(f"set scram_iterations = 1; alter role {login.username} password '{login.password}'")
+        database.execute("alter system set autovacuum = off")
+        database.execute("select pg_reload_conf()")
+
     def fresh(self):
         """The same servers, with an empty database, and an empty virtual host that has a user of the same name."""
         name, password = f"t{uuid.uuid4().hex[:12]}", secrets.token_hex(8)

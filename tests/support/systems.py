@@ -9,10 +9,12 @@ import asyncpg
 
 
 def eventually(probe, seconds=60):
-    deadline = time.monotonic() + seconds
+    """A probe that costs much is made less often, so that it does not slow down what it waits for."""
+    deadline, spent = time.monotonic() + seconds, time.thread_time()
     while not (found := probe()):
         assert time.monotonic() < deadline, f"it did not happen within {seconds} s"
-        time.sleep(0.05)
+        time.sleep(min(0.05 + 5 * (time.thread_time() - spent), 0.3))
+        spent = time.thread_time()
     return found
 
 
