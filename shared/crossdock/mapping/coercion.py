@@ -18,11 +18,14 @@ YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "s�
 NO = ("false", "f", "no", "n", "0", "off", "tno", "nein", "non", "nee", "não")
 _ANSWERS = dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
 _BY_CONVENTION: dict[type, Callable[[Any, Conventions], Any]] = {
-    Decimal: to_decimal,
     int: to_int,
     date: to_date,
     datetime: to_time,
 }
+
+# Tests to inline, of values that are far within the limits.
+IS_ORDINARY_INT = "type(v) is int and -1_000_000_000_000 < v < 1_000_000_000_000"
+IS_ORDINARY_DECIMAL = "type(v) is {Decimal} and v.is_finite() and -99 < v.adjusted() < 99 and len(str(v)) < 99"
 
 
 def coercer(kind: Kind, conventions: Conventions) -> Convert:
@@ -33,6 +36,9 @@ def coercer(kind: Kind, conventions: Conventions) -> Convert:
         return _struct_coercer(kind, conventions)
     if isinstance(kind, Many):
         return _list_coercer(coercer(kind.element, conventions))
+    if kind is Decimal:
+        code = f"v if {IS_ORDINARY_DECIMAL} and v else {{Decimal}}(v) if {IS_ORDINARY_INT} else {{f}}(v, {{rules}})"
+        return inlining.converter(code, Decimal=Decimal, f=to_decimal, rules=conventions)
     if convert := _BY_CONVENTION.get(kind):
         return inlining.converter("{convert}(v, {conventions})", convert=convert, conventions=conventions)
     return {str: TEXT, bool: BOOL, dict: _to_free_object}[kind]
@@ -68,7 +74,9 @@ def to_bool(value: Any) -> bool | None:
 # Each is its function, with the test by which most values need no call.
 TEXT = inlining.converter("v if type(v) is str and v.isascii() or v is None else {f}(v)", f=to_text)
 BOOL = inlining.converter("v if type(v) is bool else {f}(v)", f=to_bool)
-CHECKED = inlining.converter("v if type(v) is str and v.isascii() or v is None else {f}(v)", f=checked)
+CHECKED = inlining.converter(
+    f"v if type(v) is str and v.isascii() or v is None or type(v) is bool or {IS_ORDINARY_INT} else {{f}}(v)", f=checked
+)
 REQUIRED = inlining.converter("v if type(v) is str and v and not v.isspace() else {f}(v)", f=required)
 
 

@@ -1,17 +1,23 @@
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crossdock import exactjson
 from crossdock.errors import ConfigurationError, PermanentError
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.coercion import coercer
+from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.decimals import to_decimal
 from crossdock.mapping.expressions.comparisons import TESTS
 from crossdock.mapping.expressions.filters import FILTERS
 from crossdock.mapping.plan import compile_plan
 from crossdock.mapping.spec import Rule
+from crossdock.mapping.transformers import shortcuts
 from crossdock.mapping.transformers.registry import BUILT_IN
+from crossdock.mapping.values import checked
 from unit.mapping.plans import across_the_broker, coerced, evaluated, transformed
 
 seeded = settings(
@@ -237,3 +243,28 @@ def test_a_number_reads_back_from_each_way_of_grouping_it(amount, marks):
 def test_a_formatted_time_reads_back_with_the_same_pattern(moment, pattern):
     time = moment.isoformat(timespec="seconds") + "Z"
     assert transformed(transformed(time, "dateFormat", format=pattern), "parseDate", format=pattern) == time
+
+
+SHORTENED = [
+    *(BUILT_IN[name]() for name in ("trim", "upper", "lower", "sapYesNo", "formatDecimal")),
+    BUILT_IN["formatDecimal"](decimals=100),
+    BUILT_IN["lookup"](map={"1": [1], "": None, "Y": "yes"}),
+]
+NEAR_A_SHORTCUT = ["Y", "tNO", "\x1c a\t", "\u00df\u00a0", *map(Decimal, ("-0.001", "2.675", "0." + "1" * 1300))]
+
+
+@seeded
+@given(scalars | amounts | st.sampled_from(NEAR_A_SHORTCUT))
+def test_a_shortcut_gives_what_the_long_way_gives(value):
+    rules = Conventions()
+    ways = [(shortcuts.converter(it, rules), partial(it.apply, conventions=rules)) for it in SHORTENED]
+    ways += (coercer(Decimal, rules), partial(to_decimal, conventions=rules)), (coercer(None, rules), checked)
+    for short, long in ways:
+        assert given_by(short, value) == ("None" if value is None else given_by(long, value))
+
+
+def given_by(convert, value):
+    try:
+        return repr(convert(value))
+    except BadValue as bad:
+        return str(bad)

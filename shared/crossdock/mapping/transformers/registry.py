@@ -6,11 +6,11 @@ from typing import Any
 
 from crossdock import checking
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
-from crossdock.mapping import inlining, values
+from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.transformers import casts, codes, formats, netting, shopify, text, totals
+from crossdock.mapping.transformers import casts, codes, formats, netting, shopify, shortcuts, text, totals
 from crossdock.mapping.transformers.base import Transformer
 
 GROUP = "crossdock.transformers"
@@ -92,7 +92,7 @@ def configure(model: type[Transformer], options: object) -> Transformer:
 def converter(transformer: Transformer, conventions: Conventions) -> Convert:
     apply = transformer.apply
     if type(transformer) in BUILT_IN.values():
-        return inlining.converter("None if v is None else {apply}(v, {rules})", apply=apply, rules=conventions)
+        return shortcuts.converter(transformer, conventions)
 
     def guarded(value: Any) -> Any:
         try:
