@@ -195,3 +195,16 @@ def test_what_is_written_to_xml_reads_back_the_same_under_any_name(appends, name
         for rows in appends:
             root = etree.fromstring(Drop(folder, format="xml").after(*({name: [a, b]} for a, b in rows)))
     assert [(a.text or "", Decimal(b.text)) for ((a, b),) in root] == [row for rows in appends for row in rows]
+
+
+@settings(max_examples=100)
+@given(st.text("a <>&\"'\t\r\n]\u00e9\u0085\U0001f600"), st.sampled_from([None, True, 7, Decimal("1.50")]))
+def test_xml_is_spelled_as_lxml_spells_it(text, other):
+    item = etree.Element("item", a=text)
+    etree.SubElement(item, "b").text = text
+    etree.SubElement(item, "c").text = None if other is None else str(other).lower()
+    etree.SubElement(etree.SubElement(item, "d"), "element").text = text
+    with tempfile.TemporaryDirectory() as folder:
+        drop = Drop(folder, execution={"xml": {"attributes": ["a"]}}, format="xml")
+        written = drop.after({"a": text, "b": text, "c": other, "d": [text]})
+    assert b"<items>\n  %b\n</items>" % etree.tostring(item, encoding="utf-8") in written

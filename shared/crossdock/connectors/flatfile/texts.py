@@ -18,6 +18,8 @@ def as_text(value: object) -> str:
         return _without_exponent(value) if "E" in text else text
     if isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     return "" if value is None else exactjson.spell(value).decode()
 
 

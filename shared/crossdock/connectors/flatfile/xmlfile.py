@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
-
-from lxml import etree
+from xml.sax.saxutils import escape
 
 from crossdock.connectors.flatfile.appending import Addition, Readable
 from crossdock.connectors.flatfile.settings import XmlLayout
@@ -16,6 +16,10 @@ DECLARATION = b'<?xml version="1.0" encoding="UTF-8"?>\n'
 BOM = b"\xef\xbb\xbf"
 DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([^"']+)""")
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NEEDS_CARE = re.compile("[\x00-\x1f&<>\ufffe\uffff]").search
+# A parser would read these as other white space.
+IN_TEXT = {"\r": "&#13;"}
+IN_ATTRIBUTES = IN_TEXT | {"\n": "&#10;", "\t": "&#9;", '"': "&quot;"}
 EDGE = 4096
 
 
@@ -25,29 +29,35 @@ class XmlFile:
 
     def addition(self, existing: Readable, payloads: Sequence[dict[str, Any]]) -> Addition:
         offset, opening, closing = self._frame(existing)
-        records, refused = [], {}
+        records, refused, tag = [], {}, self._layout.record
         for index, payload in enumerate(payloads):
             try:
-                record = etree.Element(self._layout.record)
-                self._fill(record, payload, "")
-                records.append(b"  " + etree.tostring(record, encoding="utf-8") + b"\n")
+                records.append(f"  {self._element(tag, payload, '')}\n")
             except PermanentError as error:
                 refused[index] = str(error)
-        return Addition(offset, b"".join((opening, *records, closing)), refused)
+        return Addition(offset, b"".join((opening, "".join(records).encode(), closing)), refused)
 
-    def _fill(self, element: etree._Element, value: object, path: str) -> None:
+    def _element(self, tag: str, value: object, path: str) -> str:
+        """As text, which is much quicker than building a tree."""
+        children, attributes = [], {}
         if isinstance(value, dict):
             for name, inner in value.items():
-                below = f"{path}.{name}" if path else name
-                if below not in self._attributes:
-                    self._fill(etree.SubElement(element, xml_name(name)), inner, below)
-                elif inner is not None:
-                    element.set(xml_name(name), _text(inner))
+                below, child = f"{path}.{name}" if path else name, xml_name(name)
+                if below in self._attributes:
+                    if inner is not None:
+                        attributes[child] = escape(_text(inner), IN_ATTRIBUTES)
+                elif type(inner) is str and not NEEDS_CARE(inner):
+                    children.append(f"<{child}>{inner}</{child}>")
+                elif type(inner) is int or type(inner) is Decimal:
+                    children.append(f"<{child}>{as_text(inner)}</{child}>")
+                else:
+                    children.append(self._element(child, inner, below))
         elif isinstance(value, list):
-            for inner in value:
-                self._fill(etree.SubElement(element, self._layout.elements.get(path, "element")), inner, path)
+            children = [self._element(self._layout.elements.get(path, "element"), inner, path) for inner in value]
         elif value is not None:
-            element.text = _text(value)
+            return f"<{tag}>{escape(_text(value), IN_TEXT)}</{tag}>"
+        start = tag + "".join(f' {name}="{text}"' for name, text in attributes.items()) if attributes else tag
+        return f"<{start}>{''.join(children)}</{tag}>" if children else f"<{start}/>"
 
     def _frame(self, existing: Readable) -> tuple[int, bytes, bytes]:
         """Where to write, and what goes before and after the records."""
