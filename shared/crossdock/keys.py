@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from hashlib import sha1
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
@@ -41,3 +43,9 @@ def spellings(typed: str) -> list[str]:
         if parts := msgspec.json.decode(typed, type=list[str | int]):
             return [typed, join_key([str(part) for part in parts])]
     return [typed]
+
+
+def uuid5(namespace: UUID, name: str) -> str:
+    """The text of `uuid.uuid5`, in a third of the time."""
+    it = sha1(namespace.bytes + name.encode(), usedforsecurity=False).hexdigest()
+    return f"{it[:8]}-{it[8:12]}-5{it[13:16]}-{'89ab'[int(it[16], 16) % 4]}{it[17:20]}-{it[20:32]}"

@@ -11,7 +11,11 @@ RECORD_BYTES = 4 * MIB
 TRIGGER_BYTES = MIB
 CONFIGURATION_BYTES = 8 * MIB
 REPLY_BYTES = 64 * MIB
-BATCH_BYTES = MIB
+BATCH_BYTES = 2 * MIB
+MESSAGE_BYTES = 3 * MIB
+"""A full batch that a mapping has made a little larger is still one message."""
+STRETCH = 200
+"""The records that are worked on together within a batch. More would not stay in the processor's cache."""
 KEY_BYTES = 1024
 NESTING = 64
 REASON_LENGTH = 2000
@@ -20,6 +24,8 @@ REASON_LENGTH = 2000
 SMALL_BYTES = 64 * 1024
 
 TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"
+
+_AS_BRACES, _ALL_BUT_OPENINGS = bytes.maketrans(b"[", b"{"), bytes(set(range(1, 256)) - set(b"[{"))
 
 
 def too_large(size: int, *, is_exact: bool = True) -> str:
@@ -50,6 +56,13 @@ def encoded(record: object, made_from: int) -> bytes:
     if made_from > SMALL_BYTES:
         check_growth(record)
     return check_record(exactjson.encode(record))
+
+
+def are_plain(bodies: Sequence[bytes]) -> bool:
+    """Whether their sizes and their numbers of brackets alone show that `check_record` would let each pass."""
+    if max(map(len, bodies), default=0) > RECORD_BYTES:
+        return False
+    return b"{" * (NESTING + 1) not in b"\0".join(bodies).translate(_AS_BRACES, _ALL_BUT_OPENINGS)
 
 
 def check_record(body: bytes) -> bytes:
@@ -85,12 +98,12 @@ def trim_reason(reason: str) -> str:
     return reason.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
-def batches(sizes: Sequence[int]) -> Iterator[slice]:
-    """Cuts items of these sizes into stretches that each fit a message."""
+def batches(sizes: Sequence[int], most: int = BATCH_BYTES) -> Iterator[slice]:
+    """Cuts items of these sizes into stretches that each fit."""
     start = total = 0
-    if sum(sizes) > BATCH_BYTES:
+    if sum(sizes) > most:
         for index, size in enumerate(sizes):
-            if total and total + size > BATCH_BYTES:
+            if total and total + size > most:
                 yield slice(start, index)
                 start, total = index, 0
             total += size

@@ -121,8 +121,8 @@ def test_replays_do_not_pile_up_behind_one_that_has_not_finished(spare, erp, dro
     first = spare.begin(job)
     at_site(spare, lambda site: advance(site, first))
     spare.store.execute(
-        """insert into crossdock.dead_letters (kind, job_id, lane_id, key, stage, category, error, retries)
-           select 'record', job_id, lane_id, '1', 'execute', 'transient', 'down', 0
+        """insert into crossdock.dead_letters (cause, kind, job_id, lane_id, key, stage, category, error, retries)
+           select 'down', 'record', job_id, lane_id, '1', 'execute', 'transient', 'down', 0
            from crossdock.runs join crossdock.steps on run_id = runs.id where runs.id = $1""",
         first,
     )

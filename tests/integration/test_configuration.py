@@ -89,13 +89,14 @@ def test_delete_refuses_what_is_in_use_and_what_comes_back_is_not_sent_twice(cd,
     erp.stock(2)
     erp.execute("update goods set name = null where id = 2")
     job = cd.job(erp.profile, drop, goods())
-    cd.run(job, status=3)
+    run = cd.run(job, status=3)
     assert f"used by {job}" in cd.call("delete", "mapping", f"{job}-1", status=2).err
     assert "dead letters" in cd.call("delete", "job", job, status=2).err
     cd.call("dlq", "discard", job)
     for kind, ending in (("job", ""), ("mapping", "-1"), ("profile", "-in"), ("profile", "-out")):
         cd.call("delete", kind, job + ending)
     assert job not in cd.call("export").out
+    assert not cd.store.value("select count(*) from crossdock.dead_letters where run_id = $1", run["correlationId"])
     assert cd.store.value("select credentials from crossdock.profiles where name = $1", f"{job}-in") is None
     cd.job(erp.profile, drop, goods(), name=job)
     assert tally(cd.run(job, status=3)) == {"read": 2, "unchanged": 1, "failed": 1}

@@ -7,7 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 
 import httpx
+import pytest
 
+from crossdock.store.causes import cause
 from crossdock.store.schema import migrations
 from support.console import Console
 from support.systems import skus, tally
@@ -59,6 +61,26 @@ def test_a_released_migration_never_changes():
     first = sorted(folder.iterdir(), key=lambda script: script.name)[: len(RELEASED)]
     found = {script.name: hashlib.sha256(script.read_text("utf-8").encode()).hexdigest() for script in first}
     assert found == RELEASED, "Stores have had these already. Put the change in a new migration."
+
+
+ERRORS = [
+    'price: "12,50 EUR" is not a decimal (from column unit_price). Correct it at the source.',
+    'POST /products/A-17 answered 422: {"error": "sku \\"A-17\\" is taken"}',
+    "duplicate key value violates unique constraint. Key (sku)=(A-17 b) already exists.",
+    "Column 'name' cannot be null, near 'it''s' in /srv/drop/items 2.csv",
+    'An open "quote with 3 words\nand a second line\tof A-17\u00e9.',
+    "word " * 100 + "and an ending that is cut off",
+]
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_a_new_letter_joins_the_group_that_a_released_store_has_for_its_cause(erp, error):
+    script = (files("crossdock.store") / "migrations/0002_console.sql").read_text("utf-8")
+    released = script.split("generated always as (left(md5(")[1].split(")) stored")[0]
+    letter = "select 'execute' as stage, 'permanent' as category, $1::text as error, $2::text as key"
+    sql = f"select left(md5({released}) from ({letter}) as letter"
+    for key in ("A-17", "2", None):
+        assert cause("execute", "permanent", error, key) == erp.value(sql, error, key)
 
 
 def test_a_released_store_keeps_its_history_cursor_ledger_letters_and_credentials(own, erp, drop, tmp_path):

@@ -19,6 +19,7 @@ from crossdock.runs.systems import FileWriting
 from crossdock.store import claims, locks, pages, staged
 from crossdock.store.claims import Claim
 from crossdock.store.database import Db
+from crossdock.store.pages import Page
 from crossdock_services.execute import pickups, triage
 from crossdock_services.execute.triage import Rest
 
@@ -36,8 +37,11 @@ async def append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Ba
 async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest) -> None:
     target = writing.target
     await take_file(site, db, target, target.file)
-    if not (claim := await _claim(db, step, writing, batch, rest, site.overdue)):
-        return
+    async with db.transaction():
+        await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
+        page = await pages.lock(db, step.id, batch.page)
+        if not page or not (claim := await _claim(db, step, writing, page, batch, rest, site.overdue)):
+            return
     try:
         claim = await _write(db, step, writing, claim, batch, rest)
     except CrossdockError as error:
@@ -46,27 +50,24 @@ async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: B
         elif not isinstance(error, AwayError):
             await claims.remove(db, claim.id)
         raise
-    rest.owed += await _settle_whole(db, step, claim, target.file)
+    rest.owed += await _settle_whole(db, step, claim, target.file, page)
     log.info("batch done", page=batch.page, done=len(claim.deliveries), failed=len(rest.failures), file=target.file)
 
 
-async def _claim(db: Db, step: Step, writing: FileWriting, batch: Batch, rest: Rest, due: timedelta) -> Claim | None:
-    async with db.transaction():
-        await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
-        if not (page := await pages.lock(db, step.id, batch.page)):
-            return None
-        payloads = dict(zip(batch.positions, batch.records, strict=True))
-        wanted = await triage.sort_out(db, step, page, payloads, writing.policy, rest)
-        results = await triage.by_ledger_alone(db, step, page, wanted, writing.policy, rest)
-        # Two hidden files could appear in either order, and so an older version after a newer.
-        if results and writing.target.is_staged and await staged.must_wait(db, step.lane_id, step.id):
-            log.info("put off", reason="Another run's file of this mapping must appear first.")
-            rest.defer([each.position for each in results])
-            return None
-        by_key = {page.keys[each.position] or "": each for each in results}
-        return (
-            await claims.add(db, step.lane_id, step.id, page.id, writing.target.file, by_key, due) if by_key else None
-        )
+async def _claim(
+    db: Db, step: Step, writing: FileWriting, page: Page, batch: Batch, rest: Rest, due: timedelta
+) -> Claim | None:
+    payloads = dict(zip(batch.positions, batch.records, strict=True))
+    wanted = await triage.sort_out(db, step, page, payloads, writing.policy, rest)
+    if not (results := await triage.by_ledger_alone(db, step, page, wanted, writing.policy, rest)):
+        return None
+    # Two hidden files could appear in either order, and so an older version after a newer.
+    if writing.target.is_staged and await staged.must_wait(db, step.lane_id, step.id):
+        log.info("put off", reason="Another run's file of this mapping must appear first.")
+        rest.defer([each.position for each in results])
+        return None
+    keys = [page.keys[each.position] for each in results]
+    return await claims.add(db, step.lane_id, step.id, page.id, writing.target.file, keys, results, due)
 
 
 async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: Batch, rest: Rest) -> Claim:
@@ -75,14 +76,14 @@ async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: 
         draft = await file.draft(exactjson.decode_all([records[each.position] for each in claim.deliveries]))
         for index, reason in draft.refused.items():
             rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
-        written = [each for index, each in enumerate(claim.deliveries) if index not in draft.refused]
-        claim = replace(claim, deliveries=written, intent=draft.intent)
+        if draft.refused:
+            claim = replace(claim, deliveries=[it for at, it in enumerate(claim.deliveries) if at not in draft.refused])
         if target.is_staged:
             await staged.add(db, step.lane_id, step.id, target.file, draft.begins)
-        elif written:
+        elif claim.deliveries:
             await pickups.expect(db, step, writing, target.file, is_new=draft.begins)
-        if written:
-            await claims.record_intent(db, claim)
+        if claim.deliveries:
+            await claims.record_intent(db, claim.id, draft.intent, claim.deliveries if draft.refused else None)
             await file.append(draft)
     return claim
 
@@ -128,10 +129,10 @@ async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None
         await site.broker.nudge(step.run_id, step.job_name)
 
 
-async def _settle_whole(db: Db, step: Step, claim: Claim, file: str) -> list[int]:
+async def _settle_whole(db: Db, step: Step, claim: Claim, file: str, known: Page | None = None) -> list[int]:
     """Gives the positions that are owed a writeback."""
     async with db.transaction():
         await claims.remove(db, claim.id)
         is_hidden = await staged.count(db, file, len(claim.deliveries))
-        page = await pages.lock(db, step.id, claim.page)
+        page = await (pages.lock_again(db, known) if known else pages.lock(db, step.id, claim.page))
         return await triage.record(db, step, page, claim.deliveries, {}, None if is_hidden else file) if page else []

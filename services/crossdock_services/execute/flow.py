@@ -59,6 +59,7 @@ class Flow(Generic[T]):
         self._site, self._step, self._page, self._caller, self._work = site, step, page, caller, work
         self._gate, self._size, self._due = caller.gate, size, timedelta(seconds=LEASE_SECONDS + timeout + 1)
         self._claim, self._is_blocked = 0, False
+        self._known: Page | None = None
         self._claimed: dict[int, T] = {}
         self._ended: list[T] = []
         self._calls: set[asyncio.Task[None]] = set()
@@ -82,6 +83,7 @@ class Flow(Generic[T]):
             raise
         finally:
             await asyncio.gather(*self._calls)
+            self._gate.before_request = None  # In that circle, the batch would stay in memory.
         if isinstance(self._caller.halt, AwayError):
             raise self._caller.halt
         async with self._gate.connection() as db:
@@ -146,7 +148,8 @@ class Flow(Generic[T]):
 
     async def _exchange(self, db: Db, ended: Sequence[T], goes_on: bool) -> list[T]:
         await locks.until_commit(db, locks.Lock.CLAIMING, self._step.lane_id)
-        page = await pages.lock(db, self._step.id, self._page)
+        known = self._known
+        page = self._known = await (pages.lock_again(db, known) if known else pages.lock(db, self._step.id, self._page))
         admitted: list[T] = []
         for each in ended:
             self._claimed.pop(each.position, None)

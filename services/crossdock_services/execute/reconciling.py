@@ -1,13 +1,13 @@
 """Brings records to a sink: finds those that it may have, and then creates or updates each."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from crossdock import exactjson, limits
 from crossdock.connectors.writing import Held, Outgoing, Sink
 from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError, TransientError
+from crossdock.keys import uuid5
 from crossdock.mapping.admission import key_part
 from crossdock.runs.deciding import OUTRUN, Policy, is_outrun, only_hit
 from crossdock.runs.step import Step
@@ -28,7 +28,7 @@ TAKEN = (
 )
 
 
-@dataclass
+@dataclass(slots=True)
 class Errand:
     """One record on its way. In the end it has a result, an error, or neither: then it must go round again."""
 
@@ -55,7 +55,7 @@ class Errand:
         doubt, payload = entry.get("doubt_hash"), exactjson.decode(due.payload)
         # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
         attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
-        outgoing = Outgoing(due.key, payload, entry.get("target_id"), str(uuid.uuid5(step.lane_salt, attempt)))
+        outgoing = Outgoing(due.key, payload, entry.get("target_id"), uuid5(step.lane_salt, attempt))
         values = [key_part(payload, path) for path in sought] if outgoing.target_id is None else []
         search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
         is_ours = doubt is not None and not due.exists
@@ -68,8 +68,9 @@ class Errand:
         return bool(self.result or self.error or self.is_behind)
 
     def learn(self, held: Held) -> None:
-        if held.target_id is not None:
-            self.outgoing = replace(self.outgoing, target_id=limits.trim_reason(str(held.target_id)))
+        if held.target_id is not None and held.target_id != (sent := self.outgoing).target_id:
+            target_id = limits.trim_reason(str(held.target_id))
+            self.outgoing = Outgoing(sent.key, sent.payload, target_id, sent.idempotency_key)
         self.response = self.response if held.record is None else held.record
 
     def adopt(self) -> None:
@@ -109,7 +110,8 @@ class Reconciler:
                 errand.error = error
                 continue
             errand.exists = errand.was_found = hit is not None
-            errand.learn(hit or Held(None))
+            if hit:
+                errand.learn(hit)
         if self.policy.execution.is_exclusive:
             await self._refuse_taken([(id, each) for each in errands if (id := each.outgoing.target_id)])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 import asyncpg
@@ -42,7 +43,8 @@ class Due(msgspec.Struct, gc=False):
 
 async def unclaimed(db: Db, step: Step, page: Page, positions: Iterable[int], rest: Rest) -> dict[str, int]:
     """The open positions by their keys. Those whose keys another worker is delivering are put off."""
-    wanted = {key: at for at in positions if page.is_open(at) and (key := page.keys[at])}
+    keys = page.keys
+    wanted = {key: at for at in page.open_among(positions) if (key := keys[at])}
     rest.defer([wanted.pop(key) for key in await claims.claimed_keys(db, step.lane_id) & wanted.keys()])
     return wanted
 
@@ -56,9 +58,13 @@ async def sort_out(
     if step.scopes[0].named and not policy.is_file and not policy.resends_doubts:
         await amendments.accept_word(db, step.lane_id, step.run_id, list(wanted))
     entries = await ledger.look_up(db, step.lane_id, list(wanted))
+    bodies = list(map(payloads.__getitem__, wanted.values()))
+    hashes, page.seems_new = ledger.content_hashes(bodies), not entries
+    if not entries and not page.is_departed:
+        return list(map(Due, wanted.values(), wanted, bodies, hashes, repeat(False), repeat(None)))
     due, skipped = [], []
-    for key, at in wanted.items():
-        entry, payload_hash = entries.get(key), ledger.content_hash(payloads[at])
+    for (key, at), payload_hash in zip(wanted.items(), hashes, strict=True):
+        entry = entries.get(key)
         need = policy.decide(entry, page.id, payload_hash)
         if need is Need.CREATE or need is Need.UPDATE:
             due.append(Due(at, key, payloads[at], payload_hash, need is Need.UPDATE, entry))
@@ -76,8 +82,9 @@ async def sort_out(
         else:
             reason = FILE_IN_DOUBT.format(file="an earlier run's file") if policy.is_file else CREATE_IN_DOUBT
             rest.failures.append(Failure("unknown", reason, at, doubt=entries[key]["doubt_hash"]))
-    await settle(db, step, page, skipped + await _needless(db, step, page, due, policy))
-    return [each for each in due if page.is_open(each.position)]
+    needless = await _needless(db, step, page, due, policy)
+    await settle(db, step, page, skipped + needless)
+    return [each for each in due if page.is_open(each.position)] if needless else due
 
 
 async def _needless(db: Db, step: Step, page: Page, due: Sequence[Due], policy: Policy) -> list[Result]:
@@ -94,6 +101,9 @@ async def by_ledger_alone(db: Db, step: Step, page: Page, due: list[Due], policy
     """The outcomes that deliveries will have at a target that cannot be searched. It settles those ruled out."""
     if page.is_departed:
         return [Result(each.position, Outcome.REMOVED, each.payload_hash) for each in due]
+    if policy.execution.only is None:
+        outcomes = Outcome.CREATED, Outcome.UPDATED
+        return [Result(each.position, outcomes[each.exists], each.payload_hash) for each in due]
     results, filtered = [], []
     for each in due:
         try:

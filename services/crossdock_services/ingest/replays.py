@@ -54,7 +54,7 @@ class _Replay:
                     yield Chunk([record])
         of_other_lanes = [it["id"] for each in unread.values() for it in each if it["lane_id"] != self.step.lane_id]
         if isinstance(self.reader, Fetcher) and unread:
-            async with aclosing(self.reader.fetch(list(unread), self.step.job.batch_size)) as chunks:
+            async with aclosing(self.reader.fetch(list(unread), len(letters))) as chunks:
                 async for chunk in chunks:
                     for record in chunk.records:
                         unread.pop(record.key or "", None)

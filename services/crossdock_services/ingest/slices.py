@@ -85,10 +85,16 @@ class Slice:
     began: float = field(default_factory=time.monotonic)
     first_row: float | None = None
 
+    @property
+    def _batch_size(self) -> int:
+        return self.step.job.batch_size or self.progress.batch_size
+
     async def read(self) -> bool:
         """Whether the step's read has ended."""
         if not self.progress.snapshots:
-            await (await systems.writing(self.site, self.db, self.step)).check(self.site, self.db)
+            self.progress.batch_size = await (await systems.writing(self.site, self.db, self.step)).check(
+                self.site, self.db
+            )
         for scope in self.step.scopes[self.progress.scope :]:
             reading = await systems.reading(self.site, self.db, self.step)
             began, gate = await clock(self.db), reading.gate(self.site, self.db)
@@ -135,7 +141,7 @@ class Slice:
         return True
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, is_throttled: bool) -> AsyncGenerator[Chunk]:
-        position, size = self.progress.position, self.step.job.batch_size
+        position, size = self.progress.position, self._batch_size
         # A stretch of keys that is throttled begins again, so under a tight allowance only short ones get done.
         stretch = 1 if is_throttled else size
         if scope.mode == "replay":
@@ -161,7 +167,7 @@ class Slice:
         if not progress.departed:
             await departures.check_count(self.db, step, progress.keyless)
         about = step.id, step.lane_id, step.started_at
-        while keys := await seen.unseen(self.db, *about, progress.departed or "", step.job.batch_size):
+        while keys := await seen.unseen(self.db, *about, progress.departed or "", self._batch_size):
             progress.departed = keys[-1]
             await self._store_departures(departures.of_keys(step, keys, step.started_at))
             await sending.send_pages(self.site, self.db, step)

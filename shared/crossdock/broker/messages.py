@@ -113,7 +113,7 @@ class Batch(StepMessage, frozen=True, kw_only=True):
         return replace(self, positions=[self.positions[i] for i in kept], records=[self.records[i] for i in kept])
 
     def split(self) -> Iterator[Self]:
-        for part in limits.batches(list(map(len, self.records))):
+        for part in limits.batches(list(map(len, self.records)), limits.MESSAGE_BYTES):
             yield replace(self, positions=self.positions[part], records=self.records[part])
 
     def failed(self, failures: Sequence[Failure], retries: int, stage: Stage | None = None) -> "FailedRecords":

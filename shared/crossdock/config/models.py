@@ -60,8 +60,9 @@ class Job(Model):
     """They run in this order, so put parents before children."""
     retry: Retry = Retry()
     """How often, and when, a failure is tried again."""
-    batch_size: int = Field(default=2000, ge=1, le=1_000_000)
-    """The most records in one message. A message also holds about 1 MiB at most."""
+    batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
+    """The most records in one message, which also holds about 2 MiB at most. If not set, 4,000 for files and
+    databases, and 2,000 for other targets."""
     schedule: Annotated[str, Field(max_length=500), AfterValidator(checked_schedule)] | None = None
     """A cron expression of five fields: minute, hour, day of month, month and day of week."""
     timezone: ZoneName = "UTC"

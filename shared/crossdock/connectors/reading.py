@@ -55,7 +55,7 @@ class Reader(Protocol):
         """None for a mapping without a cursor."""
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
-        """At most `size` records and about 1 MiB to a chunk. It ends quietly only after the very last record."""
+        """At most `size` records and about 2 MiB to a chunk. It ends quietly only after the very last record."""
 
 
 @runtime_checkable

@@ -1,5 +1,7 @@
 """Cursor values travel as text, and are compared as the times or numbers that they are."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from decimal import Decimal
@@ -32,6 +34,18 @@ class Scale:
             return self._number(text) if self.kind == "number" else self._time(text)
         except (ValueError, ArithmeticError):
             return None
+
+    def parse_all(self, texts: Sequence[str | None]) -> list[Mark | None]:
+        """Quicker where all are times as the scale has them."""
+        with suppress(TypeError, ValueError):
+            if self.kind != "number":
+                times: list[Mark] = list(map(datetime.fromisoformat, texts))  # type: ignore[arg-type]
+                # Comparing fails where only some have a zone.
+                first, last = min(times), max(times)
+                is_in_range = MINYEAR + 1 < first.year <= last.year < MAXYEAR - 1
+                if is_in_range and bool(first.tzinfo) == (self.kind == "instant"):
+                    return times
+        return list(map(self.parse, texts))
 
     def spell(self, mark: Mark) -> str:
         if self.kind == "number":

@@ -18,6 +18,8 @@ class Delivery:
     entity_type: str
     shape: dict[str, Shape]
     step: int = 0
+    reads_answers: bool = True
+    """False where nothing will look at the `record` with which a create or an update is answered."""
 
 
 @dataclass(frozen=True)

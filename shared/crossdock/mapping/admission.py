@@ -15,6 +15,17 @@ from crossdock.mapping.coercion import to_text
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
+def are_flawless(keys: Sequence[str | None], bodies: Sequence[bytes]) -> bool:
+    """Quicker than looking at each. False only says that one may have a flaw."""
+    texts = list(filter(None, keys))
+    if len(texts) < len(keys) or max(map(len, texts), default=0) > limits.KEY_BYTES // 4 or "\0" in "".join(texts):
+        return False
+    try:
+        return limits.are_plain(bodies) and all(map(_check_syntax, bodies))
+    except (ValueError, ArithmeticError):
+        return False
+
+
 def body_flaw(body: bytes) -> str | None:
     try:
         _check_syntax(limits.check_record(body))

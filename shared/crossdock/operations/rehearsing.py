@@ -26,7 +26,7 @@ from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
 from crossdock.runs.sifting import Sieve, Sifted
 from crossdock.runs.site import Site
-from crossdock.runs.step import Outset, Scope, Step
+from crossdock.runs.step import USUAL_BATCH, Outset, Scope, Step
 from crossdock.runs.watch import Watch
 from crossdock.store import configuration, cursors, ledger, letterbox
 from crossdock.store.configuration import Stored
@@ -139,8 +139,8 @@ class Rehearsal:
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, position: Any) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:
-            return keyed.by_keys(reader, scope.keys, position, self.step.job.batch_size)
-        return reader.scan(watch.floor() if watch else None, position, self.step.job.batch_size)
+            return keyed.by_keys(reader, scope.keys, position, self.step.job.batch_size or USUAL_BATCH)
+        return reader.scan(watch.floor() if watch else None, position, self.step.job.batch_size or USUAL_BATCH)
 
     async def _judge(self, records: list[Sifted], forecast: Forecast) -> None:
         self.counts["read"] += len(records)

@@ -25,7 +25,7 @@ from crossdock.store.ledger import Outcome, Result
 Change = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 # A mapping may make each small record of a batch a large one.
-HELD_BYTES = 8 * limits.BATCH_BYTES
+HELD_BYTES = 8 * limits.MIB
 # A plug-in may take long over each. Meanwhile the broker must get its heartbeats.
 HELD_SECONDS = 2
 
@@ -92,9 +92,11 @@ def _changed(
     yield positions, records
 
 
-def _decoded(records: list[msgspec.Raw]) -> list[Any]:
-    """None for each where one is at fault. Decoding them singly then tells which."""
-    try:
-        return exactjson.decode_all(records)
-    except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError):
-        return [None] * len(records)
+def _decoded(records: list[msgspec.Raw]) -> Iterator[Any]:
+    """None for each of a stretch in which one is at fault. Decoding them singly then tells which."""
+    for start in range(0, len(records), limits.STRETCH):
+        stretch = records[start : start + limits.STRETCH]
+        try:
+            yield from exactjson.decode_all(stretch)
+        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError):
+            yield from [None] * len(stretch)

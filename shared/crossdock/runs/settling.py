@@ -7,6 +7,7 @@ that are still open. That is what makes any repeated message harmless.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from operator import attrgetter
 
 from crossdock import exactjson, limits, meters
 from crossdock.broker.messages import FailedRecords, Failure
@@ -20,6 +21,8 @@ from crossdock.store.database import Db
 from crossdock.store.ledger import COUNTED, Outcome, Result
 from crossdock.store.letters import Letter, Origin
 from crossdock.store.pages import Page
+
+_outcome = attrgetter("outcome")
 
 
 async def settle(db: Db, step: Step, page: Page, results: Iterable[Result], file: str | None = None) -> None:
@@ -71,7 +74,7 @@ async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result
         for each in results
         if (key := keys[each.position]) is not None
     ]
-    await ledger.write(db, step.lane_id, step.run_id, page.id, rows)
+    await ledger.write(db, step.lane_id, step.run_id, page.id, rows, seem_new=page.seems_new)
     return [row[0] for row in rows]
 
 
@@ -85,7 +88,7 @@ async def _close(
 ) -> None:
     for each in results:
         page.outcomes[each.position] = each.outcome
-    counts = Counter({outcome.word: count for outcome, count in Counter(it.outcome for it in results).items()})
+    counts = Counter({outcome.word: count for outcome, count in Counter(map(_outcome, results)).items()})
     counts["read"] -= counts[Outcome.DROPPED.word]
     await pages.save_outcomes(db, page)
     await steps.add_counts(db, step.id, counts, file, filed)

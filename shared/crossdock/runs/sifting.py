@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, count, repeat
 
 import asyncpg
 import msgspec
@@ -10,7 +10,7 @@ import msgspec
 from crossdock.connectors.reading import SourceRecord
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
-from crossdock.mapping.admission import body_flaw, key_flaw, not_unique
+from crossdock.mapping.admission import are_flawless, body_flaw, key_flaw, not_unique
 from crossdock.runs.step import Step
 from crossdock.runs.watch import Watch
 from crossdock.store import ledger, letters, seen
@@ -39,7 +39,7 @@ class Sieve:
     ) -> tuple[list[Sifted], list[Mark | None]]:
         """Gives at most `room` records, and the cursor values as far as the read has got with them."""
         marks = self.watch.marks([each.cursor for each in records]) if self.watch else [None] * len(records)
-        kept = [self._examined(index, record) for index, record in enumerate(records)]
+        kept = self._all_examined(records)
         if self.watch and not self.watch.is_ordered:
             kept = list(compress(kept, self.watch.are_wanted(marks)))
         if not self.keys_are_unique:
@@ -50,6 +50,12 @@ class Sieve:
         if room and len(kept) >= room:
             return kept[:room], marks[: kept[room - 1].index + 1]
         return kept, marks
+
+    def _all_examined(self, records: Sequence[SourceRecord]) -> list[Sifted]:
+        keys, bodies = [each.key for each in records], [each.body for each in records]
+        if any(each.error or each.stands_for for each in records) or not are_flawless(keys, bodies):
+            return [self._examined(index, record) for index, record in enumerate(records)]
+        return list(map(Sifted, count(), keys, ledger.content_hashes(bodies), bodies, repeat(None)))
 
     def _examined(self, index: int, record: SourceRecord) -> Sifted:
         key, body = record.key, record.body

@@ -23,6 +23,9 @@ from crossdock.store.cursors import Cursor, Saved
 from crossdock.store.ledger import content_hash
 from crossdock.store.steps import StepState
 
+# Each batch has a fixed cost. But a target that takes few records to a call needs many batches, to share among workers.
+USUAL_BATCH, BULK_BATCH = 2000, 4000
+
 
 class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something to read. A replay's step may have several: its records, and each read that had failed."""
@@ -66,6 +69,7 @@ class Progress(msgspec.Struct):
     position: Any = None
     counted: int = 0
     snapshots: int = 0
+    batch_size: int = USUAL_BATCH
     outset: Outset | None = None
     highest: str | None = None
     next_cursor: Cursor | None = None

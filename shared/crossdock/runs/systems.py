@@ -20,7 +20,7 @@ from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.runs.deciding import Policy
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
-from crossdock.runs.step import Step
+from crossdock.runs.step import BULK_BATCH, USUAL_BATCH, Step
 from crossdock.store import configuration
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
@@ -56,8 +56,10 @@ class FileWriting(System):
     target: AppendTarget
     pickup_seconds: float | None
 
-    async def check(self, site: Site, db: Db) -> None:
+    async def check(self, site: Site, db: Db) -> int:
+        """Gives the size of batch that suits the target."""
         await self.target.check()
+        return BULK_BATCH
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,9 @@ class SinkWriting(System):
     policy: Policy
     sink: Callable[[Context], AbstractAsyncContextManager[Sink]]
 
-    async def check(self, site: Site, db: Db) -> None:
-        async with self.sink(self.gate(site, db)):
-            pass
+    async def check(self, site: Site, db: Db) -> int:
+        async with self.sink(self.gate(site, db)) as sink:
+            return BULK_BATCH if sink.batch_size >= USUAL_BATCH else USUAL_BATCH
 
 
 Writing = FileWriting | SinkWriting
@@ -87,7 +89,8 @@ async def writing(site: Site, db: Db, step: Step) -> Writing:
     if not (side := connector.target) or profile.lacks("target"):
         raise PermanentError(f"The job's target has become a {profile.connector} profile that cannot be written.")
     execution: Execution = parse(side.execution, step.mapping.execution)
-    delivery = Delivery(step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id)
+    about = step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id
+    delivery = Delivery(*about, reads_answers=step.mapping.writeback is not None)
     if isinstance(side, FileTarget):
         policy = Policy.for_file(step, execution, is_export=not await _reads_changes(db, step))
         pickup = side.pickup.seconds(profile) if side.pickup else None

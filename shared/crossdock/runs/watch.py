@@ -69,7 +69,7 @@ class Watch:
 
     def marks(self, texts: Sequence[str | None]) -> list[Mark | None]:
         self._learn_from(texts)
-        return list(map(self._scale.parse, texts))
+        return self._scale.parse_all(texts)
 
     def are_wanted(self, marks: Sequence[Mark | None]) -> list[bool]:
         """For a source that may give what lies below the floor."""

@@ -38,8 +38,9 @@ class Left:
     payload_hashes: dict[str, int | None]
 
 
-async def add(db: Db, lane: int, step: int, page: int, file: str, by_key: dict[str, Result], due: timedelta) -> Claim:
-    deliveries = list(by_key.values())
+async def add(
+    db: Db, lane: int, step: int, page: int, file: str, keys: list[str | None], deliveries: list[Result], due: timedelta
+) -> Claim:
     id = await db.fetchval(
         """insert into claims (lane_id, step_id, page_id, file, keys, deliveries, deadline)
            values ($1, $2, $3, $4, $5::text::text[], $6, now() + $7) returning id""",
@@ -47,16 +48,16 @@ async def add(db: Db, lane: int, step: int, page: int, file: str, by_key: dict[s
         step,
         page,
         file,
-        array(list(by_key)),
+        array(keys),
         msgspec.json.encode(deliveries),
         due,
     )
     return Claim(id, step, page, deliveries)
 
 
-async def record_intent(db: Db, claim: Claim) -> None:
-    sql = "update claims set deliveries = $2, intent = $3 where id = $1"
-    await db.execute(sql, claim.id, msgspec.json.encode(claim.deliveries), claim.intent)
+async def record_intent(db: Db, id: int, intent: Any, fewer: list[Result] | None) -> None:
+    sql = "update claims set intent = $2, deliveries = coalesce($3, deliveries) where id = $1"
+    await db.execute(sql, id, intent, fewer and msgspec.json.encode(fewer))
 
 
 async def hold(db: Db, lane: int, step: int, page: int, due: timedelta) -> int:

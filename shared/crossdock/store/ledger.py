@@ -1,6 +1,7 @@
 """The table ledger: per lane and key, the latest version, its outcome, and what was last delivered."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 
 import asyncpg
@@ -42,6 +43,7 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 
 # In place of a source hash, where no source record has been dealt with to its end.
 NO_SOURCE = 0
+WORTH_A_SAVEPOINT = 100
 
 # Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
 LOOK_UP = """
@@ -57,15 +59,17 @@ def unless_older(version: str, *columns: str) -> str:
     return ", ".join(f"{it} = case when {version} < old.version then old.{it} else excluded.{it} end" for it in columns)
 
 
-# A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
-WRITE = f"""
+INSERT = f"""
     insert into ledger as old (
         lane_id, run_id, version, at, key, outcome, source_hash, target_id, payload_hash, doubt_hash)
     select $1, $2, $3, now(), key, outcome, source_hash, target_id,
            case when outcome <> {Outcome.FAILED} then hash end, case when outcome = {Outcome.FAILED} then hash end
     from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
          as new(key, outcome, source_hash, hash, target_id)
-    order by key collate "C"
+    order by key collate "C\""""
+
+# A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
+WRITE = f"""{INSERT}
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(excluded.doubt_hash, old.doubt_hash) end,
@@ -81,14 +85,25 @@ def content_hash(content: bytes | msgspec.Raw) -> int:
     return xxhash.xxh3_64_intdigest(content) - (1 << 63)
 
 
+def content_hashes(contents: Iterable[bytes | msgspec.Raw]) -> list[int]:
+    return [each - (1 << 63) for each in map(xxhash.xxh3_64_intdigest, contents)]
+
+
 async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.Record]:
     return {row[0]: row for row in await db.fetch(LOOK_UP, lane, array(keys))} if keys else {}
 
 
-async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row]) -> None:
+async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row], *, seem_new: bool = False) -> None:
     """Each row is a key, its outcome, its source hash, and its result's payload hash and target id."""
-    if rows:
-        await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
+    if not rows:
+        return
+    arguments = lane, run, version, *map(array, zip(*rows, strict=True))
+    if seem_new and len(rows) >= WORTH_A_SAVEPOINT:
+        with suppress(asyncpg.UniqueViolationError):  # An insert that expects no conflict takes half the time.
+            async with db.transaction():
+                await db.execute(INSERT, *arguments)
+            return
+    await db.execute(WRITE, *arguments)
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:

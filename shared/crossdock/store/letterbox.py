@@ -105,25 +105,27 @@ async def discard(db: Db, search: Search) -> int:
 
 async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
     sql = """
-        update dead_letters set status = 'discarded', closed_at = now(), error = $2 || error
+        update dead_letters set status = 'discarded', closed_at = now(), error = $2 || error,
+            cause = left(md5($2 || cause), 16)
         where id = any($1) and closed_at is null"""
     await db.execute(sql, ids, reason)
 
 
 async def take(db: Db, search: Search, mapping: int, run: str, most: int | None) -> tuple[bool, list[str]]:
     """Reserves letters for a replay. Tells whether any is a record's, and gives each failed read's scope."""
-    where, values = search.where(4)
+    where, values = search.where(3)
+    chosen = f"{where} and lane_id in (select id from lanes where mapping_id = $1)"
+    if most is not None:
+        values.append(most)
+        oldest = f"select id from dead_letters d where {chosen} order by id limit ${len(values) + 2}"
+        chosen = f"id in ({oldest} for no key update)"
     rows = await db.fetch(
         f"""with taken as (
-                update dead_letters set status = 'replaying', replay_id = $2 where id in (
-                    select id from dead_letters d
-                    where {where} and lane_id in (select id from lanes where mapping_id = $1)
-                    order by id limit $3 for no key update)
+                update dead_letters d set status = 'replaying', replay_id = $2 where {chosen}
                 returning case when kind = 'read' then raw end as scope)
             select distinct scope from taken""",
         mapping,
         run,
-        most,
         *values,
     )
     scopes = [row[0] for row in rows]

@@ -3,8 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from datetime import timedelta
+from operator import attrgetter
 
-from crossdock.store.database import Db
+import msgspec
+
+from crossdock.store.causes import cause
+from crossdock.store.database import Db, array
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,7 @@ class Origin:
     key_fields: list[str] | None = None
 
 
-@dataclass(frozen=True)
-class Letter:
+class Letter(msgspec.Struct, gc=False):
     category: str
     error: str
     key: str | None = None
@@ -35,28 +38,27 @@ class Letter:
     payload: str | None = None
     is_doubt: bool = False
 
-    def row(self) -> tuple[object, ...]:
-        return tuple(vars(self).values())
-
 
 INSERT = """
     insert into dead_letters as old (
         kind, job_id, lane_id, entity_type, run_id, stage, retries, version, key_fields,
-        category, error, key, fingerprint, source_hash, duplicate, raw, canonical, payload, is_doubt)
-    select $1, $2, $3, $4, $5, $6, $7, $8, $9, * from unnest(
-        $10::text[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::boolean[],
-        $16::text[], $17::text[], $18::text[], $19::boolean[])"""
+        cause, category, key, fingerprint, source_hash, duplicate, is_doubt, error, raw, canonical, payload)
+    select $1, $2, $3, $4, $5, $6, $7, $8, $9, cause, category, key, fingerprint, source_hash, duplicate, is_doubt,
+           error, nullif(raw, ''), nullif(canonical, ''), nullif(payload, '')
+    from unnest(
+        $10::text::text[], $11::text::text[], $12::text::text[], $13::text::text[], $14::text::bigint[],
+        $15::text::boolean[], $16::text::boolean[], $17::text[], $18::text[], $19::text[], $20::text[])
+        as new(cause, category, key, fingerprint, source_hash, duplicate, is_doubt, error, raw, canonical, payload)"""
 
 RENEWED = """
     job_id entity_type run_id stage retries version key_fields superseded
-    category error source_hash duplicate raw canonical payload is_doubt"""
+    cause category error source_hash duplicate raw canonical payload is_doubt"""
 
 # An open letter takes the news, unless that is of an older version or would hide that the key came twice.
 RENEW = f"""
     do update set status = 'pending', replay_id = null, {", ".join(f"{c} = excluded.{c}" for c in RENEWED.split())}
     where coalesce(excluded.version >= old.version, true)
-      and not (old.duplicate and old.run_id = excluded.run_id and not excluded.duplicate)
-    returning id"""
+      and not (old.duplicate and old.run_id = excluded.run_id and not excluded.duplicate)"""
 
 
 async def file(db: Db, origin: Origin, letters: Sequence[Letter]) -> list[int]:
@@ -65,13 +67,21 @@ async def file(db: Db, origin: Origin, letters: Sequence[Letter]) -> list[int]:
     for column in ("key", "fingerprint"):
         if distinct := {name: letter for letter in letters if (name := getattr(letter, column)) is not None}:
             conflict = f"on conflict (lane_id, {column}) where closed_at is null and {column} is not null"
-            columns = zip(*(letter.row() for letter in distinct.values()), strict=True)
-            ids += [row[0] for row in await db.fetch(f"{INSERT} {conflict} {RENEW}", *astuple(origin), *columns)]
+            sql = f"with filed as ({INSERT} {conflict} {RENEW} returning id) select array(select id from filed)"
+            ids += await db.fetchval(sql, *_arguments(origin, list(distinct.values())))
     return ids
 
 
 async def file_once(db: Db, origin: Origin, letter: Letter) -> None:
-    await db.execute(f"{INSERT} on conflict do nothing", *astuple(origin), *([each] for each in letter.row()))
+    await db.execute(f"{INSERT} on conflict do nothing", *_arguments(origin, [letter]))
+
+
+def _arguments(origin: Origin, letters: Sequence[Letter]) -> list[object]:
+    """The driver is quick with texts, and slow with all else in an array, nulls included."""
+    causes = [cause(origin.stage, it.category, it.error, it.key) for it in letters]
+    short = map(attrgetter("category", "key", "fingerprint", "source_hash", "duplicate", "is_doubt"), letters)
+    long = ((it.error, it.raw or "", it.canonical or "", it.payload or "") for it in letters)
+    return [*astuple(origin), array(causes), *map(array, zip(*short, strict=True)), *zip(*long, strict=True)]
 
 
 async def any_open(db: Db, lane: int) -> bool:

@@ -1,7 +1,7 @@
 """The table pages: batches of source records, and which of their positions are still open."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import msgspec
@@ -28,9 +28,15 @@ class Page:
     source_hashes: list[int]
     outcomes: bytearray
     is_departed: bool
+    seems_new: bool = False
+    """The ledger had none of the keys that were last looked up. Only speed depends on this."""
 
     def is_open(self, position: int) -> bool:
         return position < len(self.outcomes) and not self.outcomes[position]
+
+    def open_among(self, positions: Iterable[int]) -> list[int]:
+        outcomes, count = self.outcomes, len(self.outcomes)
+        return [at for at in positions if at < count and not outcomes[at]]
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,12 @@ async def lock(db: Db, step: int, page: int) -> Page | None:
         step,
     )
     return Page(page, row[0], row[1], bytearray(row[2]), row[3]) if row else None
+
+
+async def lock_again(db: Db, page: Page) -> Page | None:
+    """In a later transaction. Its keys never change, and so are not fetched."""
+    outcomes = await db.fetchval("select outcomes from pages where id = $1 and open > 0 for no key update", page.id)
+    return replace(page, outcomes=bytearray(outcomes)) if outcomes else None
 
 
 async def records(db: Db, page: int) -> list[msgspec.Raw]:

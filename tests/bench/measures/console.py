@@ -26,8 +26,10 @@ HISTORY = """
 
     insert into runs (id, job_id, request, exclusive, job, status, announced, created_at, started_at, finished_at)
     select run, job, '{{"mode": "incremental"}}', true, document, 'partial', true, at, at, at + '2 s' from plan;
-    insert into dead_letters (kind, job_id, lane_id, entity_type, key, run_id, stage, category, error, retries, raw)
-    select 'record', job, lane, 'item', n, run, 'normalize', 'permanent',
+    insert into dead_letters (
+        cause, kind, job_id, lane_id, entity_type, key, run_id, stage, category, error, retries, raw)
+    select left(md5(case when n % 3 > 0 then 'price' else (n % 199)::text end), 16),
+           'record', job, lane, 'item', n, run, 'normalize', 'permanent',
            format('%s: "%s,50 EUR" is not a decimal (from column unit_price). Clean it with a transformer, or correct '
                   'it at the source.', case when n % 3 > 0 then 'price' else translate(
                       (n % 199)::text, '0123456789', 'abcdefghij') end, n),

@@ -8,6 +8,8 @@ import pytest
 
 from crossdock import exactjson
 from crossdock.connectors.context import LocalContext
+from crossdock.connectors.database.postgresql.catalog import Relation
+from crossdock.connectors.database.postgresql.statements import Selection, Term
 from crossdock.connectors.protocols import Table
 from crossdock.connectors.reading import Floor
 from crossdock.errors import PermanentError
@@ -214,3 +216,12 @@ def test_an_invisible_mysql_column_is_a_column_like_any_other(mysql):
 def test_a_mysql_url_without_a_database_says_so(mysql_server):
     with pytest.raises(PermanentError, match=r"no database is named.*Correct the profile's url"):
         scan(mysql_server, table="goods")
+
+
+@pytest.mark.parametrize(("index", "sorts"), [("changed, id", 0), ("name", 1)])
+def test_postgresql_sorts_a_scan_once_at_most(erp, index, sorts):
+    erp.stock(5000, "now() + n * interval '1 s'")
+    erp.execute(f"create index on goods ({index}); analyze")
+    cursor, key = Term("t.changed", "timestamptz"), Term("t.id", "bigint")
+    scan = Selection(Relation("goods", None, is_table=True), cursor, [key], [], unique=True).scan(None, None)
+    assert sum("Sort Key" in line for (line,) in erp.rows(f"explain {scan.sql}")) == sorts

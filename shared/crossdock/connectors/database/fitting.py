@@ -18,6 +18,7 @@ from crossdock.errors import PermanentError
 NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s*")
 HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*")
 TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+AS_IT_IS: dict[Kind, type] = {"text": str, "integer": int, "boolean": bool}
 ROUND = "Round it with formatDecimal, or change the column's type."
 
 
@@ -26,7 +27,7 @@ class Misfit(Exception):
 
 
 def fit(value: Any, column: Column) -> Any:
-    if value is None or (fitter := FITTERS.get(column.kind)) is None:
+    if type(value) is AS_IT_IS.get(column.kind) or value is None or (fitter := FITTERS.get(column.kind)) is None:
         return value
     try:
         return fitter(value, column)
@@ -54,7 +55,7 @@ def _text(value: Any, _: Column) -> str:
 
 
 def _number(value: Any) -> Decimal:
-    if isinstance(value, int | Decimal) or (isinstance(value, str) and NUMBER.fullmatch(value)):
+    if isinstance(value, (Decimal, int)) or (isinstance(value, str) and NUMBER.fullmatch(value)):
         number = Decimal(value)
         if number.is_finite() and abs(number.adjusted()) < 1000:
             return number
@@ -107,6 +108,8 @@ def _date(value: Any, _: Column) -> str:
 
 def _time(value: Any, column: Column) -> str:
     moment = _moment(value)
+    if moment.tzinfo is UTC and column.kind == "instant":
+        return moment.isoformat()
     try:
         utc = moment.astimezone(UTC) if moment.tzinfo else moment
     except OverflowError:

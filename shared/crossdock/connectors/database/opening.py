@@ -26,7 +26,10 @@ class Backend(Protocol):
         self, profile: SqlProfile, extraction: SqlExtraction, paths: SourcePaths, context: Context
     ) -> AbstractAsyncContextManager[Reader]: ...
 
-    def open_destination(self, profile: SqlProfile, name: str) -> AbstractAsyncContextManager[Destination]: ...
+    def open_destination(
+        self, profile: SqlProfile, name: str, reads_rows: bool = True
+    ) -> AbstractAsyncContextManager[Destination]:
+        """Without `reads_rows`, a write may answer with a row's id and no columns."""
 
 
 def _backend(profile: SqlProfile) -> Backend:
@@ -52,7 +55,7 @@ def open_reader(
 async def open_sink(
     profile: SqlProfile, execution: SqlExecution, delivery: Delivery, context: Context
 ) -> AsyncIterator[Sink]:
-    async with _backend(profile).open_destination(profile, execution.table) as table:
+    async with _backend(profile).open_destination(profile, execution.table, delivery.reads_answers) as table:
         yield SqlSink(table, execution, delivery.shape, context)
 
 

@@ -15,6 +15,7 @@ from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFilePr
 from crossdock.connectors.flatfile.shapes import Route, cells
 from crossdock.connectors.flatfile.texts import as_texts
 from crossdock.errors import PermanentError
+from crossdock.limits import STRETCH
 from crossdock.mapping.shape import Shape
 
 CRLF = "\r\n"
@@ -59,8 +60,10 @@ class CsvFile:
         mark = encoder.encode("")
         parts = [b"" if existing.size else mark, self._encoded(encoder, layout.opening)]
         try:
-            return Addition(existing.size, b"".join([*parts, self._rendered(payloads, layout, encoder)]), {})
-        except PermanentError:  # All at once is quicker, but does not tell which record is at fault.
+            stretches = (payloads[start : start + STRETCH] for start in range(0, len(payloads), STRETCH))
+            rendered = (self._rendered(each, layout, encoder) for each in stretches)
+            return Addition(existing.size, b"".join([*parts, *rendered]), {})
+        except PermanentError:  # Many at once is quicker, but does not tell which record is at fault.
             refused = {}
         for index, payload in enumerate(payloads):
             try:

@@ -14,7 +14,7 @@ from crossdock.connectors.writing import Held
 
 
 @asynccontextmanager
-async def open_destination(profile: SqlProfile, name: str) -> AsyncIterator[Destination]:
+async def open_destination(profile: SqlProfile, name: str, reads_rows: bool = True) -> AsyncIterator[Destination]:
     async with open_session(profile, is_writing=True) as session:
         yield await session.run(AlchemyTable, session, name)
 

@@ -83,7 +83,7 @@ def _joined(parents: list[Draft], label: bytes, broods: Iterable[tuple[bytes, in
     for (rows, size, flaw), parent in zip(broods, parents, strict=True):
         body = b"".join((parent.body[:-1], label, rows, b"}"))
         joined.append(Draft(parent.row, body, parent.size + len(label) + size, parent.flaw or flaw, parent.is_tied))
-        if (weight := weight + len(body)) > 16 * BATCH_BYTES:
+        if (weight := weight + len(body)) > 8 * BATCH_BYTES:
             break
     return joined
 

@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from functools import cache
 
 import asyncpg
+import msgspec
 
 from crossdock import exactjson
 from crossdock.connectors.database import failures
@@ -26,11 +27,12 @@ BEGIN = """
     set local idle_in_transaction_session_timeout to '{}s';
     set constraints all immediate;
     savepoint rows"""
+WHOLE_ROW, NO_COLUMNS = "row_to_json(t.*)::text", "'{}'"
 
 
 @asynccontextmanager
-async def open_destination(profile: SqlProfile, name: str) -> AsyncIterator[Destination]:
-    table = PostgresTable(profile.url.get_secret_value())
+async def open_destination(profile: SqlProfile, name: str, reads_rows: bool = True) -> AsyncIterator[Destination]:
+    table = PostgresTable(profile.url.get_secret_value(), reads_rows)
     try:
         await table.look_up(name)
         yield table
@@ -39,8 +41,8 @@ async def open_destination(profile: SqlProfile, name: str) -> AsyncIterator[Dest
 
 
 class PostgresTable:
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, reads_rows: bool) -> None:
+        self._url, self._written = url, WHOLE_ROW if reads_rows else NO_COLUMNS
         self._connection: Connection | None = None
 
     async def look_up(self, name: str) -> None:
@@ -78,7 +80,7 @@ class PostgresTable:
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         rows = [Row(row.by, row.sought) for row in rows]
         sql = f"""
-            select * from (select p.n, {_held(id)}, row_number() over (partition by p.n) as hit
+            select * from (select p.n, {_held(id, WHOLE_ROW)}, row_number() over (partition by p.n) as hit
                            from {_given(rows[0])} join {self._sql} as t on {_picks(rows[0])}) as hits
             where hit <= 2"""
         return await self._hits(sql, rows)
@@ -88,7 +90,7 @@ class PostgresTable:
         sql = f"""
             insert into {self._sql} as t ({", ".join(quote(each.name) for each in columns)})
             select {", ".join(f"p.c{at}" for at in range(len(columns)))} from {_given(rows[0])}
-            returning {_held(id)}"""
+            returning {_held(id, self._written)}"""
         # Rows are inserted, and returned, one by one in the order of the array.
         if len(stored := await self._fetch(sql, rows)) != len(rows):
             raise skipped(self.columns)
@@ -98,7 +100,7 @@ class PostgresTable:
         changes = (f"{quote(each.name)} = p.c{at}" for at, each in enumerate(rows[0].columns, len(rows[0].by)))
         sql = f"""
             update {self._sql} as t set {", ".join(changes)} from {_given(rows[0])} where {_picks(rows[0])}
-            returning p.n, {_held(id)}"""
+            returning p.n, {_held(id, self._written)}"""
         return await self._hits(sql, rows)
 
     async def _hits(self, sql: str, rows: Sequence[Row]) -> list[list[Held]]:
@@ -108,12 +110,16 @@ class PostgresTable:
         return hits
 
     async def _fetch(self, sql: str, rows: Sequence[Row]) -> list[asyncpg.Record]:
-        labels = ["n", *(f"c{at}" for at in range(len(rows[0].by + rows[0].columns)))]
-        objects: list[dict[str, Any]] = [
-            dict(zip(labels, (n, *row.sought, *row.values), strict=True)) for n, row in enumerate(rows)
-        ]
+        numbered = _numbered(len(rows[0].by + rows[0].columns))
+        objects = [numbered(n, *row.sought, *row.values) for n, row in enumerate(rows)]
         with translated(self._url, is_writing=True):
             return await (await self._connected()).fetch(sql, exactjson.encode(objects).decode())
+
+
+@cache
+def _numbered(width: int) -> type[msgspec.Struct]:
+    """Much quicker to make, and to write as a JSON object, than a dict."""
+    return msgspec.defstruct("Numbered", ["n", *(f"c{at}" for at in range(width))], gc=False)
 
 
 def _given(row: Row) -> str:
@@ -126,9 +132,9 @@ def _picks(row: Row) -> str:
     return " and ".join(f"t.{quote(each.name)} = p.c{at}" for at, each in enumerate(row.by))
 
 
-def _held(id: Some) -> str:
+def _held(id: Some, body: str) -> str:
     parts = ", ".join(f"t.{quote(each.name)}::text" for each in id)
-    return f"array[{parts}]::text[] as id, row_to_json(t.*)::text as body"
+    return f"array[{parts}]::text[] as id, {body} as body"
 
 
 def _as_held(stored: asyncpg.Record) -> Held:

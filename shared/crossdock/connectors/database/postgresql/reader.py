@@ -1,8 +1,9 @@
 """Streams a table or a query in chunks, each with its children."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import asyncpg
@@ -15,14 +16,16 @@ from crossdock.connectors.database.postgresql.statements import LONGEST_TERM, PI
 from crossdock.connectors.database.settings import SqlExtraction, SqlProfile
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.keys import join_key, split_key
-from crossdock.limits import BATCH_BYTES, RECORD_BYTES, too_large
+from crossdock.limits import BATCH_BYTES, RECORD_BYTES, batches, too_large
 
 SIZE, BODY, CURSOR, KEYS = range(4)
 
 ROWS_PER_FETCH = 250
 
-# The record, of which only the start has come if it is past the limit; its whole size; and its row.
-Whole = tuple[bytes, int, asyncpg.Record]
+# Of a record that is past the limit, the body is only its start.
+Row = Sequence[Any]
+
+_size, _body = itemgetter(SIZE), itemgetter(BODY)
 
 
 @asynccontextmanager
@@ -59,84 +62,109 @@ class SqlReader:
         wanted = [parts for key in keys if (parts := split_key(key, len(self._selection.keys)))]
         if not wanted:
             return
+        async with self._closing_cursors():
+            with translated(self._url):
+                as_text = not await self._can_cast(wanted)
+            async with aclosing(self._chunks(self._selection.fetch(wanted, as_text), size)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    @asynccontextmanager
+    async def _closing_cursors(self) -> AsyncIterator[None]:
+        """The driver leaves a cursor open until the transaction ends, as it does after any error here."""
         with translated(self._url):
-            as_text = not await self._can_cast(wanted)
-        async with aclosing(self._chunks(self._selection.fetch(wanted, as_text), size)) as chunks:
-            async for chunk in chunks:
-                yield chunk
+            await self._connection.execute("savepoint reading")
+        yield
+        with translated(self._url):
+            await self._connection.execute("rollback to reading; release reading")
 
     async def _can_cast(self, keys: Sequence[Sequence[str]]) -> bool:
         """A key that is not of the column's type is no error: it is a record that does not exist."""
-        await self._connection.execute("savepoint casting")
         try:
             for key, texts in zip(self._selection.keys, zip(*keys, strict=True), strict=True):
                 await self._connection.execute(f"select count(k::{key.type}) from unnest($1::text[]) k", texts)
         except asyncpg.DataError:
-            await self._connection.execute("rollback to savepoint casting")
+            await self._connection.execute("rollback to reading")
             return False
         return True
 
     async def _chunks(self, statement: Statement, size: int) -> AsyncGenerator[Chunk]:
         await self._context.pace()
         with translated(self._url):
-            async with aclosing(self._wholes(statement.sql, statement.arguments)) as stream:
-                while parents := await _some(stream, size):
+            async with aclosing(_regrouped(self._rows(statement.sql, statement.arguments), size)) as stream:
+                async for parents in stream:
                     if not self._children:
                         yield self._chunk(parents)
                         continue
-                    async with aclosing(self._with_children(parents)) as families:
-                        while some := await _some(families, size):
+                    async with aclosing(_regrouped(self._with_children(parents), size)) as families:
+                        async for some in families:
                             yield self._chunk(some)
 
-    async def _wholes(self, sql: str, arguments: Sequence[object]) -> AsyncGenerator[Whole]:
-        pieces: list[bytes] = []
-        async for row in self._connection.cursor(sql, *arguments, prefetch=ROWS_PER_FETCH):
-            if not PIECE < (size := row[SIZE]) <= RECORD_BYTES:
-                yield row[BODY], size, row
-                continue
-            pieces.append(row[BODY])
-            if len(pieces) * PIECE >= size:
-                yield b"".join(pieces), size, row
-                pieces.clear()
+    async def _rows(self, sql: str, arguments: Sequence[object]) -> AsyncGenerator[list[Row]]:
+        """Some at a time, and each with its pieces joined."""
+        cursor, pieces = await self._connection.cursor(sql, *arguments), list[bytes]()
+        while True:
+            rows: list[Any] = await cursor.fetch(ROWS_PER_FETCH)
+            yield rows if max(map(_size, rows), default=0) <= PIECE else list(_joined(rows, pieces))
+            if len(rows) < ROWS_PER_FETCH:
+                return
 
-    async def _with_children(self, parents: list[Whole]) -> AsyncGenerator[Whole]:
-        async with AsyncExitStack() as stack:
+    async def _with_children(self, parents: list[Row]) -> AsyncGenerator[list[Row]]:
+        async with self._closing_cursors(), AsyncExitStack() as stack:
             streams = [await stack.enter_async_context(aclosing(self._lists(it, parents))) for it in self._children]
-            for body, size, row in parents:
+            for size, body, *terms in parents:
                 for children, stream in zip(self._children, streams, strict=True):
-                    rows, more, _ = await anext(stream)
+                    more, rows = await anext(stream)
                     body, size = b"".join((body[:-1], children.label, rows, b"}")), size + len(children.label) + more
-                yield body, size, row
-            for stream in streams:  # Only a cursor that is read to its end is closed on the server.
-                await anext(stream, None)
+                yield [(size, body, *terms)]
 
-    def _lists(self, children: Children, parents: list[Whole]) -> AsyncGenerator[Whole]:
-        links = [[row[self._first_link + link] for _, _, row in parents] for link in children.links]
-        return self._wholes(children.sql, links)
+    async def _lists(self, children: Children, parents: list[Row]) -> AsyncGenerator[Row]:
+        links = [[row[self._first_link + link] for row in parents] for link in children.links]
+        async with aclosing(self._rows(children.sql, links)) as stream:
+            async for rows in stream:
+                for row in rows:
+                    yield row
 
-    def _chunk(self, wholes: list[Whole]) -> Chunk:
-        records = [
-            SourceRecord(key, body, row[CURSOR])
-            if size <= RECORD_BYTES
-            else SourceRecord(key, b"%d %b" % (size, body[:PIECE]), row[CURSOR], too_large(size))
-            for key, (body, size, row) in zip(self._keys(wholes), wholes, strict=True)
-        ]
-        position = list(wholes[-1][2])[self._first_of_order : self._first_link]
+    def _chunk(self, rows: list[Row]) -> Chunk:
+        records = list(map(SourceRecord, self._keys(rows), map(_body, rows), map(itemgetter(CURSOR), rows)))
+        if max(map(_size, rows)) > RECORD_BYTES:
+            for record, size in zip(records, map(_size, rows), strict=True):
+                if size > RECORD_BYTES:
+                    record.body, record.error = b"%d %b" % (size, record.body[:PIECE]), too_large(size)
+        position = list(rows[-1])[self._first_of_order : self._first_link]
         return Chunk(records, None if any(len(each or "") == LONGEST_TERM for each in position) else position)
 
-    def _keys(self, wholes: list[Whole]) -> list[str | None]:
+    def _keys(self, rows: list[Row]) -> Iterable[str | None]:
         if (width := len(self._selection.keys)) == 1:
-            return [row[KEYS] for _, _, row in wholes]
-        composites = (row[KEYS : KEYS + width] for _, _, row in wholes)
+            return map(itemgetter(KEYS), rows)
+        composites = (row[KEYS : KEYS + width] for row in rows)
         return [None if None in parts else join_key(parts) for parts in composites]
 
 
-async def _some(stream: AsyncIterator[Whole], most: int) -> list[Whole]:
-    """As many as fit a chunk."""
-    taken, weight = [], 0
-    async for whole in stream:
-        taken.append(whole)
-        weight += len(whole[0])
-        if len(taken) == most or weight >= BATCH_BYTES:
-            break
-    return taken
+def _joined(rows: list[Row], pieces: list[bytes]) -> Iterator[Row]:
+    """`pieces` holds the start of a record whose other pieces are yet to come."""
+    for row in rows:
+        if not PIECE < (size := row[SIZE]) <= RECORD_BYTES:
+            yield row
+            continue
+        pieces.append(row[BODY])
+        if len(pieces) * PIECE >= size:
+            yield size, b"".join(pieces), *row[CURSOR:]
+            pieces.clear()
+
+
+async def _regrouped(stream: AsyncGenerator[list[Row]], most: int) -> AsyncGenerator[list[Row]]:
+    """As many at a time as fit a chunk."""
+    held, weight = list[Row](), 0
+    async with aclosing(stream):
+        async for rows in stream:
+            held += rows
+            weight += sum(map(len, map(_body, rows)))
+            while len(held) >= most or weight >= BATCH_BYTES:
+                sizes = list(map(len, map(_body, held[:most])))
+                fitting = next(batches(sizes))
+                yield held[fitting]
+                weight -= sum(sizes[fitting])
+                del held[fitting]
+    if held:
+        yield held

@@ -23,6 +23,7 @@ BEGIN = """
     begin isolation level repeatable read read only;
     set local datestyle to iso;
     set local intervalstyle to iso_8601;
+    set local jit to off;
     set local cursor_tuple_fraction to 1"""
 
 

@@ -51,13 +51,14 @@ class SqlSink:
         """A row whose id the database does not tell is looked up."""
         made = await self._table.insert(rows, self._id)
         for by in (self._id, self._match):
-            if unknown := {at: it for at, row in enumerate(rows) if not made[at].record and (it := row.known_by(by))}:
+            untold = (at for at, held in enumerate(made) if held.record is None)
+            if unknown := {at: row for at in untold if (row := rows[at].known_by(by))}:
                 for at, hits in zip(unknown, await self._table.select(list(unknown.values()), self._id), strict=True):
                     made[at] = hits[0] if len(hits) == 1 else made[at]
         return made
 
     def _matched(self, record: Outgoing) -> Row:
-        return Row(self._match, tuple(fit(record.payload.get(each.name), each) for each in self._match))
+        return Row(self._match, tuple([fit(record.payload.get(each.name), each) for each in self._match]))
 
     def _new(self, record: Outgoing) -> Row:
         columns, values = self._fitted(self._given(record))

@@ -1,7 +1,7 @@
 """One call is one transaction, in which a refused row costs only itself."""
 
 import asyncio
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
@@ -59,12 +59,13 @@ class Call(Generic[Answer]):
     def _groups(self, writes: bool) -> Iterable[list[int]]:
         """The rows that can share a statement. One statement changes a row only once, so repeats come later."""
         groups: dict[tuple[int, Some, Some], list[int]] = {}
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         for index, row in self._rows.items():
-            sought = repr(row.sought)
-            groups.setdefault((seen[sought], row.by, row.columns), []).append(index)
+            earlier = 0
             if writes and row.by:
-                seen[sought] += 1
+                earlier = seen.get(sought := repr(row.sought), 0)
+                seen[sought] = earlier + 1
+            groups.setdefault((earlier, row.by, row.columns), []).append(index)
         return (groups[key] for key in sorted(groups, key=lambda key: key[0]))
 
     async def _apply_all(self, waiting: deque[list[int]], writes: bool) -> None:
