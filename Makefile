@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.13.15
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help install demo test browser kubernetes fuzz lint format docs bench chaos lock clean
+.PHONY: help install demo test test-long browser kubernetes fuzz lint format docs bench chaos lock clean
 
 help: ## List the tasks
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: .venv/installed ## Put the crossdock command and the development tools in .venv/bin
 
@@ -14,7 +15,10 @@ demo: install ## Show the product on sample data
 	@$(BIN)/crossdock demo
 
 test: lint ## Lint, check types and run the tests against real servers
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) --numprocesses 4 -m "not long"
+
+test-long: install ## Run the tests that are too slow for `make test`, such as those of clusters
+	$(PYTEST) --numprocesses 2 -m long
 
 browser: install ## Run only the tests in Chromium
 	$(BIN)/pytest tests/browser

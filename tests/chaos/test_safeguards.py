@@ -1,5 +1,7 @@
 """Three short scenes, each of which does harm for certain once its safeguard is out."""
 
+import pytest
+
 from chaos.checker import check
 from chaos.portal import Portal
 from chaos.rig import rigged
@@ -36,6 +38,7 @@ def a_row_is_committed_late(rig):
     rig.cd.run("xml")
 
 
+@pytest.mark.long
 def test_the_checker_finds_the_harm_that_each_missing_safeguard_does(servers, tmp_path):
     with rigged(servers, tmp_path, without=SAFEGUARDS, scale=dict.fromkeys(STAGES, 1)) as rig:
         an_old_page_is_overtaken(rig)

@@ -12,6 +12,8 @@ from support.deployment import OUTSIDE, crossdock
 from support.relay import Relay
 from support.systems import eventually, goods, tally
 
+pytestmark = pytest.mark.long
+
 DATABASE, BROKER = "CROSSDOCK_DATABASE_URL", "CROSSDOCK_AMQP_URL"
 
 

@@ -1,6 +1,10 @@
+import pytest
+
 from support.deployment import Deployment
 from support.systems import eventually, tally
 from support.things import hold_after, things, titles
+
+pytestmark = pytest.mark.long
 
 COUNT = 300
 

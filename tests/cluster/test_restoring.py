@@ -4,10 +4,14 @@ import signal
 import subprocess
 from dataclasses import replace
 
+import pytest
+
 from support.clusters import Postgres, postgresql_program
 from support.deployment import Deployment
 from support.systems import Database, eventually, goods, skus, tally
 from support.things import FIND, hold_after, rename, things, titles
+
+pytestmark = pytest.mark.long
 
 
 def back_up(deployment):

@@ -5,6 +5,8 @@ import pytest
 from support.deployment import Deployment
 from support.systems import goods, skus, tally
 
+pytestmark = pytest.mark.long
+
 DATABASE, BROKER = "CROSSDOCK_DATABASE_URL", "CROSSDOCK_AMQP_URL"
 
 

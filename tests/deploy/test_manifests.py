@@ -23,6 +23,7 @@ def selected_by(labels):
     return [name for name, pod in pods().items() if labels.items() <= pod["metadata"]["labels"].items()]
 
 
+@pytest.mark.long
 def test_every_object_fits_its_schema_and_a_misspelt_key_does_not():
     sound = [of_kind(kind)["execute"] for kind in ("Deployment", "ScaledObject")]
     misspelt = json.loads(json.dumps(sound).replace("maxSurge", "surge").replace("minReplicaCount", "minReplicas"))

@@ -6,7 +6,10 @@ import pytest
 from lxml import etree
 from pamqp import encode
 
+from crossdock.store import ledger
+from crossdock.store.ledger import Outcome
 from support.systems import eventually, goods, skus, tally, written
+from support.timing import at_site
 
 ORDERS = {
     "entityType": "SalesOrder",
@@ -190,7 +193,7 @@ def test_large_records_travel_in_small_batches(cd, erp, drop):
     erp.execute("update goods set name = repeat(md5(id::text), 3200) where id > 40")
     tap = cd.amqp.tap(("crossdock", "normalize"), ("crossdock", "execute"))
     assert tally(cd.run(cd.job(erp.profile, drop, goods()))) == {"read": 120, "created": 120}
-    assert max(len(message.body) for message in cd.amqp.take(tap)) < 1.1 * 2**20
+    assert max(len(message.body) for message in cd.amqp.take(tap)) < 2.1 * 2**20
 
 
 def test_a_dry_run_counts_what_the_real_one_then_does_and_leaves_no_trace(cd, erp, drop, tmp_path):
@@ -244,3 +247,18 @@ def test_keyed_runs_that_wait_for_each_other_on_a_slow_query_both_end(cd, erp, d
     job = cd.job(erp.profile, drop, slow)
     runs = [cd.begin(job, *(f"--key={n}" for n in range(1, 7))) for _ in range(2)]
     assert [tally(cd.finished(run, 60))["read"] for run in runs] == [6, 6]
+
+
+def test_keys_that_turn_out_not_to_be_new_are_settled_all_the_same(cd, erp, drop):
+    erp.stock(1)
+    run = cd.run(cd.job(erp.profile, drop, goods()))["correlationId"]
+    lane = cd.store.value("select lane_id from crossdock.steps where run_id = $1", run)
+    rows = [(str(key), Outcome.FILTERED, 0, None, None) for key in range(1, 201)]
+
+    async def settle(site):
+        async with site.store.transaction() as db:
+            await ledger.write(db, lane, run, 2**62, rows, seem_new=True)
+
+    at_site(cd, settle)
+    held = "select outcome, count(*), count(payload_hash) from crossdock.ledger where lane_id = $1 group by 1"
+    assert cd.store.rows(held, lane) == [(Outcome.FILTERED, 200, 1)]

@@ -232,6 +232,7 @@ def test_killed_servers_come_back_with_their_data(running, status):
 
 
 @pytest.mark.usefixtures("running")
+@pytest.mark.long
 def test_a_second_home_keeps_its_data_when_moved_and_all_its_ports_but_a_taken_one(fresh, tmp_path):
     fresh.call("up", "--detach", *NO_WORKERS)
     before = fresh.status()

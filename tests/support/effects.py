@@ -13,7 +13,7 @@ import asyncpg
 import httpcore
 
 WRITES = re.compile(
-    r"\b(insert\s+into|delete\s+from|merge\s+into|truncate|update(?=\s+\S+\s+(?:as\s+\S+\s+)?set\b))\s+(\S+)", re.I
+    r"\b(insert\s+into|delete\s+from|merge\s+into|truncate|update(?=\s+\S+\s+(?:(?:as )?\S+\s+)?set\b))\s+(\S+)", re.I
 )
 STATEMENTS = ("execute", "executemany", "fetch", "fetchmany", "fetchrow", "fetchval")
 COPIES = ("copy_to_table", "copy_records_to_table")

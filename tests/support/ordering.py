@@ -14,7 +14,6 @@ GROUPS = [
     ["deploy"],
     ["browser"],
     ["integration/test_demo.py"],
-    ["chaos"],
 ]
 
 

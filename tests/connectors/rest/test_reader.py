@@ -86,7 +86,7 @@ def test_a_reply_without_the_list_is_an_error_and_never_nothing_new(api, answer,
 
 
 def test_a_page_is_cut_by_count_and_by_size_and_only_its_last_chunk_can_be_resumed_from(api):
-    api.script = always(Answer(200, [{"id": n, "text": "x" * (600_000 if n < 2 else 1)} for n in range(7)]))
+    api.script = always(Answer(200, [{"id": n, "text": "x" * (1_200_000 if n < 2 else 1)} for n in range(7)]))
     chunks = scan(api.profile(), size=3)
     assert [(len(each.records), bool(each.position)) for each in chunks] == [(2, False), (3, False), (2, True)]
 
