@@ -74,6 +74,10 @@ class Deliveries:
     behind: set[int] = field(default_factory=set)
     """The positions that were created with an earlier payload, and are on their way to this one."""
 
+    @property
+    def searches(self) -> bool:
+        return bool(self.policy.execution.sought)
+
     async def admit(
         self, db: Db, page: Page, positions: Sequence[int], busy: set[int]
     ) -> tuple[list[Errand], list[int]]:

@@ -42,6 +42,10 @@ T = TypeVar("T", bound=Task)
 
 
 class Work(Protocol[T]):
+    @property
+    def searches(self) -> bool:
+        """Whether any of its tasks can have a `sought`."""
+
     async def admit(self, db: Db, page: Page, positions: Sequence[int], busy: set[int]) -> tuple[list[T], list[int]]:
         """What is to be done for these positions, and those that must wait for a search that is `busy`."""
 
@@ -161,7 +165,8 @@ class Flow(Generic[T]):
         room = (self._size if self._size > 1 else 2 * self._width) - len(self._claimed)
         if page and goes_on and self.waiting and room > 0:
             positions = [self.waiting.popleft() for _ in range(min(room, len(self.waiting)))]
-            busy = {*self._sought(), *await claims.sought_by_others(db, self._step.lane_id, self._claim)}
+            others = await claims.sought_by_others(db, self._step.lane_id, self._claim) if self._work.searches else ()
+            busy = {*self._sought(), *others}
             admitted, later = await self._work.admit(db, page, positions, busy)
             self.waiting.extend(later)
             self._is_blocked = bool(later) and not admitted

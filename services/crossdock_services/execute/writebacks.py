@@ -71,6 +71,8 @@ class Writebacks:
     rest: Rest
     _raws: list[msgspec.Raw] | None = None
 
+    searches = False
+
     async def admit(
         self, db: Db, page: Page, positions: Sequence[int], busy: set[int]
     ) -> tuple[list[Payment], list[int]]:

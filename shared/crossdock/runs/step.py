@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 from uuid import UUID
 
 import asyncpg
 import msgspec
 
+from crossdock import exactjson
 from crossdock.broker.messages import Batch, Read, Repair, Retries, Reveal
 from crossdock.broker.triggers import Mode
 from crossdock.checking import parse
@@ -19,6 +20,7 @@ from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError
 from crossdock.mapping.aftermath import Farewell, Receipt, compile_missing, compile_writeback
 from crossdock.mapping.plan import Plan, compile_plan
+from crossdock.mapping.transformers import registry
 from crossdock.store.cursors import Cursor, Saved
 from crossdock.store.ledger import content_hash
 from crossdock.store.steps import StepState
@@ -82,6 +84,11 @@ class Progress(msgspec.Struct):
         return msgspec.convert(state.progress or {}, cls)
 
 
+@lru_cache(maxsize=64)
+def _kept_plan(parts: bytes) -> Plan:
+    return compile_plan(*exactjson.decode(parts))
+
+
 @dataclass(frozen=True)
 class Step:
     id: int
@@ -106,7 +113,9 @@ class Step:
 
     @cached_property
     def plan(self) -> Plan:
-        return compile_plan(self.mapping.entity_type, self.mapping.normalization, self.mapping.transformation)
+        parts = self.mapping.entity_type, self.mapping.normalization, self.mapping.transformation
+        # A plug-in may read its own data when it is configured, and so is configured for each run.
+        return compile_plan(*parts) if registry.has_plug_ins() else _kept_plan(exactjson.encode(parts))
 
     @cached_property
     def receipt(self) -> Receipt:

@@ -1,5 +1,6 @@
 """Finds transformers by name: Crossdock's own, then those of installed packages."""
 
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from inspect import isabstract
 from typing import Any
@@ -49,6 +50,11 @@ class TransformerUnavailable(UsageError):
 
 def names() -> list[str]:
     return list(dict.fromkeys([*BUILT_IN, *(entry.name for entry in entry_points(group=GROUP))]))
+
+
+@cache
+def has_plug_ins() -> bool:
+    return bool(entry_points(group=GROUP))
 
 
 def find(name: str) -> type[Transformer]:
