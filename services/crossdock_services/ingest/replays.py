@@ -13,7 +13,7 @@ from crossdock.keys import key_fields
 from crossdock.limits import BATCH_BYTES
 from crossdock.mapping.admission import key_of
 from crossdock.runs import departures
-from crossdock.runs.step import Step
+from crossdock.runs.step import BULK_BATCH, Step
 from crossdock.store import letterbox, pages, runs
 from crossdock.store.database import Db, clock
 from crossdock.store.ledger import NO_SOURCE
@@ -54,7 +54,7 @@ class _Replay:
                     yield Chunk([record])
         of_other_lanes = [it["id"] for each in unread.values() for it in each if it["lane_id"] != self.step.lane_id]
         if isinstance(self.reader, Fetcher) and unread:
-            async with aclosing(self.reader.fetch(list(unread), len(letters))) as chunks:
+            async with aclosing(self.reader.fetch(list(unread), self.step.job.batch_size or BULK_BATCH)) as chunks:
                 async for chunk in chunks:
                     for record in chunk.records:
                         unread.pop(record.key or "", None)

@@ -61,8 +61,8 @@ class Job(Model):
     retry: Retry = Retry()
     """How often, and when, a failure is tried again."""
     batch_size: int | None = Field(default=None, ge=1, le=1_000_000)
-    """The most records in one message, which also holds about 2 MiB at most. If not set, 4,000 for files and
-    databases, and 2,000 for other targets."""
+    """The most records in one message. If not set, 4,000 for files and databases, and 2,000 for other targets.
+    A message also holds about 2 MiB at most as it is read, and 3 MiB once it is mapped."""
     schedule: Annotated[str, Field(max_length=500), AfterValidator(checked_schedule)] | None = None
     """A cron expression of five fields: minute, hour, day of month, month and day of week."""
     timezone: ZoneName = "UTC"

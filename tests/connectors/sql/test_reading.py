@@ -4,6 +4,7 @@ from contextlib import aclosing
 from decimal import Decimal
 from urllib.parse import urlsplit
 
+import asyncpg
 import pytest
 
 from crossdock import exactjson
@@ -225,3 +226,21 @@ def test_postgresql_sorts_a_scan_once_at_most(erp, index, sorts):
     cursor, key = Term("t.changed", "timestamptz"), Term("t.id", "bigint")
     scan = Selection(Relation("goods", None, is_table=True), cursor, [key], [], unique=True).scan(None, None)
     assert sum("Sort Key" in line for (line,) in erp.rows(f"explain {scan.sql}")) == sorts
+
+
+def test_a_long_read_of_postgresql_keeps_its_locks_and_not_its_cursors(erp):
+    erp.execute("""
+        create table heads as select n as id from generate_series(1, 9) as n;
+        create table lines (head int) partition by list (head);
+        create table all_lines partition of lines default;
+        insert into lines select id from heads""")
+
+    async def read():
+        children = {"lines": {"table": "lines", "on": {"head": "id"}}}
+        async with opened(erp.url, table="heads", children=children) as reader:
+            assert keys([chunk async for chunk in reader.fetch(list("123456789"), 2)]) == list("123456789")
+            assert await reader._connection.fetchval("select count(*) from pg_cursors where name <> ''") == 0
+            with pytest.raises(asyncpg.LockNotAvailableError):
+                await asyncio.to_thread(erp.execute, "begin; lock all_lines nowait")
+
+    asyncio.run(read())

@@ -32,10 +32,10 @@ class XmlFile:
         records, refused, tag = [], {}, self._layout.record
         for index, payload in enumerate(payloads):
             try:
-                records.append(f"  {self._element(tag, payload, '')}\n")
+                records.append(f"  {self._element(tag, payload, '')}\n".encode())
             except PermanentError as error:
                 refused[index] = str(error)
-        return Addition(offset, b"".join((opening, "".join(records).encode(), closing)), refused)
+        return Addition(offset, b"".join((opening, *records, closing)), refused)
 
     def _element(self, tag: str, value: object, path: str) -> str:
         """As text, which is much quicker than building a tree."""

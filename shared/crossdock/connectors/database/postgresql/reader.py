@@ -9,7 +9,7 @@ from typing import Any
 import asyncpg
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.database.postgresql.catalog import Connection, function_call
+from crossdock.connectors.database.postgresql.catalog import Connection, function_call, quote
 from crossdock.connectors.database.postgresql.layout import Children, Layout, find_layout
 from crossdock.connectors.database.postgresql.session import snapshot, translated
 from crossdock.connectors.database.postgresql.statements import LONGEST_TERM, PIECE, Statement
@@ -71,20 +71,25 @@ class SqlReader:
 
     @asynccontextmanager
     async def _closing_cursors(self) -> AsyncIterator[None]:
-        """The driver leaves a cursor open until the transaction ends, as it does after any error here."""
-        with translated(self._url):
-            await self._connection.execute("savepoint reading")
+        """The driver leaves a cursor open until the transaction ends. A savepoint would give up tables' locks too."""
+        earlier = await self._cursors()
         yield
+        if opened := await self._cursors() - earlier:
+            with translated(self._url):
+                await self._connection.execute(";".join(f"close {quote(name)}" for name in opened))
+
+    async def _cursors(self) -> set[str]:
         with translated(self._url):
-            await self._connection.execute("rollback to reading; release reading")
+            return {row[0] for row in await self._connection.fetch("select name from pg_cursors")}
 
     async def _can_cast(self, keys: Sequence[Sequence[str]]) -> bool:
         """A key that is not of the column's type is no error: it is a record that does not exist."""
+        await self._connection.execute("savepoint casting")
         try:
             for key, texts in zip(self._selection.keys, zip(*keys, strict=True), strict=True):
                 await self._connection.execute(f"select count(k::{key.type}) from unnest($1::text[]) k", texts)
         except asyncpg.DataError:
-            await self._connection.execute("rollback to reading")
+            await self._connection.execute("rollback to savepoint casting")
             return False
         return True
 
