@@ -14,6 +14,8 @@ from deploy.watching import Prometheus, broker_with_plugin
 from support.deployment import Deployment
 from support.systems import Database, Erp, eventually, goods
 
+pytestmark = pytest.mark.long
+
 SELECTOR = re.compile(r"\b(?!crossdock_job\b)(?:crossdock|rabbitmq|process)_\w+(?:\{[^}]*\})?")
 GROUPING = re.compile(r"\b(?:by|on|group_left) \(([^)]*)\)")
 QUERIES = [target for panel in dashboard()["panels"] for target in panel.get("targets", ())]
