@@ -59,12 +59,12 @@ async def _guard(site: Site) -> None:
             log.exception("unexpected error")
 
 
-def run_process(settings: Settings, name: str, work: Chore) -> None:
+def run_process(settings: Settings, name: str, work: Chore, *, by_index: bool = False) -> None:
     """Runs `work` with a site whose `stopping` is set by SIGTERM and SIGINT. `name` is that of its connections."""
 
     async def connected() -> None:
         endpoints = find_endpoints(settings)
-        async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name) as site:
+        async with open_site(settings, endpoints.database_url, endpoints.amqp_url, name, by_index=by_index) as site:
             for each in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(each, site.stopping.set)
             guard = asyncio.create_task(_guard(site))

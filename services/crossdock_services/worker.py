@@ -41,7 +41,8 @@ class Worker:
         vitals = Vitals(self.stage, health_file)
         try:
             with nullcontext() if port is None else vitals.served(host, port), traces.recording(self.stage):
-                run_process(read_settings(), connection_name(self.stage), partial(self._run, vitals=vitals))
+                work = partial(self._run, vitals=vitals)
+                run_process(read_settings(), connection_name(self.stage), work, by_index=True)
         except CrossdockError as error:
             log.error("cannot work", error=str(error))
             sys.exit(error.exit_status)

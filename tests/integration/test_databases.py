@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from support.systems import goods, tally
+from support.systems import eventually, goods, tally
 
 SOURCE = """create table goods (id int primary key, name varchar(20), price decimal(10, 2), changed MOMENT,
                                 shop_id varchar(20))"""
@@ -42,6 +42,31 @@ def test_rows_are_matched_created_updated_and_written_back_and_a_refused_one_is_
         for id, sku, title, price in target.rows("select id, sku, title, price from wares")
     }
     assert delivered == set(source.rows("select id, name, price, shop_id from goods"))
+
+
+@pytest.mark.parametrize(("changed", "count"), [("id % 50 = 1", 50), ("id in (1, 2)", 2), ("id > 0", 2500)])
+def test_of_a_large_batch_just_the_changed_rows_are_written_whichever_they_are(cd, erp, shop, changed, count):
+    erp.stock(2500)
+    job = cd.job(erp.profile, shop.profile, goods(cursor=None) | {"execution": WARES})
+    cd.run(job)
+    erp.execute(f"update goods set name = 'New' where {changed}")
+    shop.execute("update wares set title = 'Untouched'")
+    counts = cd.run(job)["counts"]
+    assert (counts["updated"], counts["unchanged"]) == (count, 2500 - count)
+    assert shop.value("select count(*) from wares where title = 'New'") == count
+    assert shop.value("select count(*) from wares where title = 'Untouched'") == 2500 - count
+
+
+def test_a_ledger_that_was_analyzed_while_small_is_not_scanned_for_each_key(own, erp, drop):
+    own.start_all()
+    erp.stock(2000)
+    own.run(own.job(erp.profile, drop, goods(table=None, query="select * from goods where id < 10")))
+    own.store.execute("analyze")
+    own.run(own.job(erp.profile, drop, goods(), batchSize=100))
+    for worker in own.workers:  # A connection hands in its statistics as it ends.
+        worker.stop()
+    scanned = "select array[seq_tup_read] from pg_stat_user_tables where relname = 'ledger' and n_tup_ins > 2000"
+    assert eventually(lambda: own.store.value(scanned))[0] < 2000
 
 
 def test_one_sqlite_file_is_source_and_target_and_what_left_it_is_switched_off(cd, sqlite):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import Raw
 
+from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, TransientError
@@ -14,7 +15,7 @@ from crossdock.runs import doubts
 from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
 from crossdock.runs.site import Site
-from crossdock.runs.step import Step
+from crossdock.runs.step import USUAL_BATCH, Step
 from crossdock.runs.systems import SinkWriting
 from crossdock.store import amendments, locks, pages
 from crossdock.store.amendments import Interim
@@ -26,6 +27,8 @@ from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
 from crossdock_services.execute.reconciling import Errand, Reconciler
 from crossdock_services.execute.triage import Rest
+
+SAMPLE_STRIDE = 50
 
 
 async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, rest: Rest) -> None:
@@ -57,8 +60,14 @@ async def _worth_opening(
         await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
         if not (page := await pages.lock(db, step.id, page_id)):
             return []
-        due = await triage.sort_out(db, step, page, payloads, unjudged, rest)
-    return [each.position for each in due]
+        # Each record is judged again as it is claimed. Where all of a large batch seems due, that will do.
+        sample = {at: payloads[at] for at in list(payloads)[::SAMPLE_STRIDE]} if len(payloads) > USUAL_BATCH else {}
+        due = await triage.sort_out(db, step, page, sample, unjudged, rest) if sample else []
+        if due and len(due) == len(sample):
+            return page.open_among(payloads)
+        others = {at: payload for at, payload in payloads.items() if at not in sample}
+        due += await triage.sort_out(db, step, page, others, unjudged, rest)
+    return sorted(each.position for each in due)
 
 
 @dataclass
@@ -84,8 +93,10 @@ class Deliveries:
         """Two records that the same search would find must not both miss, and both be created."""
         self.is_departed, admitted, later = page.is_departed, [], []
         payloads = {at: self.payloads[at] for at in positions}
-        for due in await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest):
-            errand = Errand.of(self.step, page.id, due, self.policy.execution.sought)
+        due = await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest)
+        sought = self.policy.execution.sought
+        for each, payload in zip(due, exactjson.decode_all([each.payload for each in due]), strict=True):
+            errand = Errand.of(self.step, page.id, each, payload, sought)
             if errand.sought in busy:
                 later.append(errand.position)
                 continue

@@ -50,13 +50,13 @@ class Errand:
     error: CrossdockError | None = None
 
     @classmethod
-    def of(cls, step: Step, version: int, due: Due, sought: Sequence[str]) -> "Errand":
+    def of(cls, step: Step, version: int, due: Due, payload: dict[str, Any], sought: Sequence[str]) -> "Errand":
         entry: Any = due.entry or {}
-        doubt, payload = entry.get("doubt_hash"), exactjson.decode(due.payload)
+        doubt = entry.get("doubt_hash")
         # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
         attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
         outgoing = Outgoing(due.key, payload, entry.get("target_id"), uuid5(step.lane_salt, attempt))
-        values = [key_part(payload, path) for path in sought] if outgoing.target_id is None else []
+        values = [key_part(payload, path) for path in sought] if sought and outgoing.target_id is None else ()
         search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
         is_ours = doubt is not None and not due.exists
         made = ANY_PAYLOAD if doubt is not None and entry["doubts_differ"] else doubt

@@ -58,11 +58,11 @@ def _foreign() -> ForeignMessage:
 
 @asynccontextmanager
 async def open_site(
-    settings: Settings, database_url: str, amqp_url: str, name: str = "crossdock"
+    settings: Settings, database_url: str, amqp_url: str, name: str = "crossdock", *, by_index: bool = False
 ) -> AsyncIterator[Site]:
     """Each server is connected to on first use."""
     broker = Broker(amqp_url, name)
-    async with open_store(database_url, name) as store:
+    async with open_store(database_url, name, by_index=by_index) as store:
         try:
             yield Site(settings, store, broker)
         finally:

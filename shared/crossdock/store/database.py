@@ -52,8 +52,12 @@ class Store:
 
 
 @asynccontextmanager
-async def open_store(url: str, name: str = "crossdock") -> AsyncIterator[Store]:
-    """Connects on first use. `name` is how the server lists the connections."""
+async def open_store(url: str, name: str = "crossdock", *, by_index: bool = False) -> AsyncIterator[Store]:
+    """Connects on first use. `name` is how the server lists the connections.
+
+    `by_index` is for workers. A plan that was made while a table was small would go on scanning it as a run fills it.
+    """
+    scans = {"enable_seqscan": "off"} if by_index else {}
     pool = await asyncpg.create_pool(
         min_size=0,
         max_size=MOST_CONNECTIONS,
@@ -61,7 +65,7 @@ async def open_store(url: str, name: str = "crossdock") -> AsyncIterator[Store]:
         command_timeout=STATEMENT_SECONDS,
         connect=Primary(url).connect,
         init=_exact_json,
-        server_settings={"application_name": name, "search_path": SCHEMA, "jit": "off"},
+        server_settings={"application_name": name, "search_path": SCHEMA, "jit": "off", **scans},
     )
     try:
         yield Store(url, pool)

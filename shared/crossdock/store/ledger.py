@@ -45,7 +45,7 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 NO_SOURCE = 0
 WORTH_A_SAVEPOINT = 100
 
-# Each key is looked up by the index, whatever the planner believes of a table that grows this fast.
+# Each key is looked up by itself. A join would be planned for a smaller table than this one soon is.
 LOOK_UP = """
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,

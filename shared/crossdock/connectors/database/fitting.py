@@ -5,7 +5,7 @@ Left to themselves, databases round off decimals, drop a time's offset, and read
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -27,14 +27,23 @@ class Misfit(Exception):
 
 
 def fit(value: Any, column: Column) -> Any:
-    if type(value) is AS_IT_IS.get(column.kind) or value is None or (fitter := FITTERS.get(column.kind)) is None:
+    if type(value) is AS_IT_IS.get(column.kind) or value is None or (convert := FITTERS.get(column.kind)) is None:
         return value
     try:
-        return fitter(value, column)
+        return convert(value, column)
     except Misfit as misfit:
         shown = exactjson.spell(value).decode()
         shown = shown if len(shown) <= 80 else f"{shown[:80]}…"
         raise PermanentError(f"{column.name} ({column.type}): {shown} {misfit}") from None
+
+
+def fitter(columns: Sequence[Column]) -> Callable[[Iterable[Any]], list[Any]]:
+    """`fit` for a whole row, with no call for a value that is right as it is."""
+    types = [AS_IT_IS.get(each.kind) for each in columns]
+    return lambda values: [
+        value if type(value) is right else fit(value, column)
+        for value, right, column in zip(values, types, columns, strict=True)
+    ]
 
 
 def is_same(stored: Any, fitted: Any, column: Column) -> bool:
@@ -55,10 +64,10 @@ def _text(value: Any, _: Column) -> str:
 
 
 def _number(value: Any) -> Decimal:
-    if isinstance(value, (Decimal, int)) or (isinstance(value, str) and NUMBER.fullmatch(value)):
-        number = Decimal(value)
-        if number.is_finite() and abs(number.adjusted()) < 1000:
-            return number
+    if isinstance(value, int) or (isinstance(value, str) and NUMBER.fullmatch(value)):
+        value = Decimal(value)
+    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 1000:
+        return value
     raise Misfit("is not a number. Convert it with a transformer, or correct it at the source.")
 
 

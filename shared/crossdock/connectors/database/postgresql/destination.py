@@ -27,7 +27,7 @@ BEGIN = """
     set local idle_in_transaction_session_timeout to '{}s';
     set constraints all immediate;
     savepoint rows"""
-WHOLE_ROW, NO_COLUMNS = "row_to_json(t.*)::text", "'{}'"
+WHOLE_ROW, NO_COLUMNS = "row_to_json(t.*)::text", "''"
 
 
 @asynccontextmanager
@@ -133,10 +133,13 @@ def _picks(row: Row) -> str:
 
 
 def _held(id: Some, body: str) -> str:
+    """The driver is slow with arrays, so an id of one column comes as it is."""
     parts = ", ".join(f"t.{quote(each.name)}::text" for each in id)
-    return f"array[{parts}]::text[] as id, {body} as body"
+    return f"{parts if len(id) == 1 else f'array[{parts}]::text[]'} as id, {body} as body"
 
 
 def _as_held(stored: asyncpg.Record) -> Held:
-    parts = stored["id"]
-    return Held(join_key(parts) if parts and None not in parts else None, decoded(stored["body"]))
+    id, body = stored["id"], stored["body"]
+    if type(id) is list:
+        id = join_key(id) if id and None not in id else None
+    return Held(id, decoded(body) if body else {})
