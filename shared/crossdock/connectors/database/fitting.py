@@ -5,7 +5,7 @@ Left to themselves, databases round off decimals, drop a time's offset, and read
 
 import re
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -27,23 +27,14 @@ class Misfit(Exception):
 
 
 def fit(value: Any, column: Column) -> Any:
-    if type(value) is AS_IT_IS.get(column.kind) or value is None or (convert := FITTERS.get(column.kind)) is None:
+    if type(value) is AS_IT_IS.get(column.kind) or value is None or (fitter := FITTERS.get(column.kind)) is None:
         return value
     try:
-        return convert(value, column)
+        return fitter(value, column)
     except Misfit as misfit:
         shown = exactjson.spell(value).decode()
         shown = shown if len(shown) <= 80 else f"{shown[:80]}…"
         raise PermanentError(f"{column.name} ({column.type}): {shown} {misfit}") from None
-
-
-def fitter(columns: Sequence[Column]) -> Callable[[Iterable[Any]], list[Any]]:
-    """`fit` for a whole row, with no call for a value that is right as it is."""
-    types = [AS_IT_IS.get(each.kind) for each in columns]
-    return lambda values: [
-        value if type(value) is right else fit(value, column)
-        for value, right, column in zip(values, types, columns, strict=True)
-    ]
 
 
 def is_same(stored: Any, fitted: Any, column: Column) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.database.failures import COMMIT_SECONDS
-from crossdock.connectors.database.fitting import fit, fitter
+from crossdock.connectors.database.fitting import fit
 from crossdock.connectors.database.settings import SqlExecution, column_at
 from crossdock.connectors.database.writing.changes import change, picked
 from crossdock.connectors.database.writing.destination import Destination, Row, Some
@@ -28,7 +28,6 @@ class SqlSink:
     def __init__(self, table: Destination, execution: SqlExecution, fields: Collection[str], context: Context) -> None:
         self._table, self._context = table, context
         self._columns_of = lru_cache(256)(lambda names: table.columns.each_named(names, "the payload"))
-        self._fitter_of = lru_cache(256)(fitter)
         held = set(self._columns_of(tuple(fields)))
         id = table.columns.each_named(execution.id or (), "execution.id")
         paths = (path if path in fields else column_at(path) for path in execution.match or ())
@@ -88,4 +87,4 @@ class SqlSink:
 
     def _fitted(self, payload: dict[str, Any]) -> tuple[Some, list[Any]]:
         columns = self._columns_of(tuple(payload))
-        return columns, self._fitter_of(columns)(payload.values())
+        return columns, list(map(fit, payload.values(), columns))
