@@ -1,6 +1,6 @@
 """JSON in which a fraction is a Decimal, so that no number passes through a binary float."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,8 +12,16 @@ decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 def decode_all(bodies: Sequence[bytes | msgspec.Raw]) -> list[Any]:
     """Of bodies that each hold one value. Together they take half the time."""
-    values: list[Any] = decode(b"[%b]" % b",".join(bodies))
+    values: list[Any] = decode(listed(bodies))
     return values
+
+
+def listed(bodies: Sequence[bytes | msgspec.Raw]) -> bytes:
+    return b"[%b]" % b",".join(bodies)
+
+
+def list_decoder(element: Any) -> Callable[[bytes], list[Any]]:
+    return msgspec.json.Decoder(list[element], float_hook=Decimal).decode
 
 
 def _in_full(number: Decimal) -> msgspec.Raw:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha1
 from typing import Any
-from uuid import UUID
 
 import msgspec
 
@@ -45,7 +44,7 @@ def spellings(typed: str) -> list[str]:
     return [typed]
 
 
-def uuid5(namespace: UUID, name: str) -> str:
+def uuid5(namespace: bytes, name: str) -> str:
     """The text of `uuid.uuid5`, in a third of the time."""
-    it = sha1(namespace.bytes + name.encode(), usedforsecurity=False).hexdigest()
+    it = sha1(namespace + name.encode(), usedforsecurity=False).hexdigest()
     return f"{it[:8]}-{it[8:12]}-5{it[13:16]}-{'89ab'[int(it[16], 16) % 4]}{it[17:20]}-{it[20:32]}"

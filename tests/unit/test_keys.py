@@ -8,4 +8,4 @@ from crossdock.keys import uuid5
 
 @given(st.uuids(), st.text())
 def test_an_idempotency_key_is_the_standard_uuid(salt, attempt):
-    assert uuid5(salt, attempt) == str(uuid.uuid5(salt, attempt))
+    assert uuid5(salt.bytes, attempt) == str(uuid.uuid5(salt, attempt))

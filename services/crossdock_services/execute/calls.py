@@ -31,27 +31,29 @@ class Caller:
         self, method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]], asked: Sequence[Q], writes: bool
     ) -> list[A | CrossdockError]:
         """A short pause is sat out here. Beginning again would spend the next allowance on finding the record anew."""
-        answers: dict[int, A | CrossdockError] = {}
-        open, began = list(range(len(asked))), time.monotonic()
-        while open:
-            answers |= zip(open, await _answers(method, [asked[index] for index in open], writes), strict=True)
-            throttled = {index: it for index in open if isinstance(it := answers[index], ThrottledError)}
-            if not throttled:
-                break
+        if not asked:
+            return []
+        began, answers = time.monotonic(), await _answers(method, asked, writes)
+        open = failed = [index for index, each in enumerate(answers) if isinstance(each, CrossdockError)]
+        while throttled := {index: it for index in open if isinstance(it := answers[index], ThrottledError)}:
             longest = max(throttled.values(), key=lambda each: each.seconds)
-            wait = await self.gate.slow_down(longest)
-            answers |= dict.fromkeys(throttled, wait)
+            wait, open = await self.gate.slow_down(longest), list(throttled)
             is_short = isinstance(wait, HeldBack) and wait is not longest and wait.seconds <= SHORT_WAIT
-            open = list(throttled) if is_short and time.monotonic() - began < PATIENT_SECONDS else []
-        for answer in answers.values():
-            if isinstance(answer, (*UNTRIED, LoginError, Overthrottled)):
+            goes_on = is_short and time.monotonic() - began < PATIENT_SECONDS
+            anew = await _answers(method, [asked[index] for index in open], writes) if goes_on else [wait] * len(open)
+            for index, answer in zip(open, anew, strict=True):
+                answers[index] = answer
+            if not goes_on:
+                break
+        for index in failed:
+            if isinstance(answer := answers[index], (*UNTRIED, LoginError, Overthrottled)):
                 self.halt = self.halt or answer
-        return [answers[index] for index in range(len(asked))]
+        return answers
 
 
 async def _answers(
     method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]], asked: Sequence[Q], writes: bool
-) -> Sequence[A | CrossdockError]:
+) -> list[A | CrossdockError]:
     try:
         return [answer for _, answer in zip(asked, await method(asked), strict=True)]
     except CrossdockError as error:

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import msgspec
+
 from crossdock import exactjson, limits
 from crossdock.connectors.writing import Held, Outgoing, Sink
 from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError, TransientError
@@ -28,8 +30,7 @@ TAKEN = (
 )
 
 
-@dataclass(slots=True)
-class Errand:
+class Errand(msgspec.Struct):
     """One record on its way. In the end it has a result, an error, or neither: then it must go round again."""
 
     position: int
@@ -95,11 +96,13 @@ class Reconciler:
     async def reconcile(self, errands: Sequence[Errand]) -> None:
         if self.sink.can_find:
             await self._find([each for each in errands if each.outgoing.target_id is None])
-        for each in errands:
-            if not each.is_done:
+        open = [each for each in errands if not each.is_done]
+        if judged := [each for each in open if each.is_outrun or self.is_departed or self.policy.execution.only]:
+            for each in judged:
                 self._judge(each)
-        updates = [each for each in errands if not each.is_done and each.exists]
-        await self._create([each for each in errands if not each.is_done and not each.exists])
+            open = [each for each in open if not each.is_done]
+        updates = [each for each in open if each.exists]
+        await self._create([each for each in open if not each.exists])
         await self._update(updates)
 
     async def _find(self, errands: Sequence[Errand]) -> None:

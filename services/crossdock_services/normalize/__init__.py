@@ -8,7 +8,7 @@ from crossdock_services.worker import Worker
 
 async def normalize(site: Site, batch: Batch) -> Leftover:
     step = await site.step_of(batch)
-    return await pass_on(site, step, batch, step.plan.to_canonical, to="transform")
+    return await pass_on(site, step, batch, step.plan.normalizing, to="transform")
 
 
 worker = Worker("normalize", {Batch: normalize}, at_once=3)

@@ -8,7 +8,7 @@ from crossdock_services.worker import Worker
 
 async def transform(site: Site, batch: Batch) -> Leftover:
     step = await site.step_of(batch)
-    return await pass_on(site, step, batch, step.plan.to_payload, to="execute")
+    return await pass_on(site, step, batch, step.plan.transforming, to="execute")
 
 
 worker = Worker("transform", {Batch: transform}, at_once=3)

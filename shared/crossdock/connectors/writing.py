@@ -22,7 +22,7 @@ class Delivery:
     """False where nothing will look at the `record` with which a create or an update is answered."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Outgoing:
     key: str
     payload: dict[str, Any]
@@ -32,14 +32,23 @@ class Outgoing:
     idempotency_key: str
     """The same for every attempt at one create."""
 
+    def __init__(self, key: str, payload: dict[str, Any], target_id: str | None, idempotency_key: str) -> None:
+        own = self.__dict__  # The __init__ that a frozen dataclass is given takes twice as long.
+        own["key"], own["payload"] = key, payload
+        own["target_id"], own["idempotency_key"] = target_id, idempotency_key
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, init=False)
 class Held:
     """A record as the target holds it."""
 
     target_id: str | None
     record: Any = None
     """JSON, which a writeback reads as `response`."""
+
+    def __init__(self, target_id: str | None, record: Any = None) -> None:
+        own = self.__dict__
+        own["target_id"], own["record"] = target_id, record
 
 
 class Sink(Protocol):

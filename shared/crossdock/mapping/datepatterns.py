@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from operator import attrgetter
 
 _PIECE = re.compile(r"(?P<field>([A-SU-Za-z])\2*)|'(?P<quoted>(?:[^']|'')+)'|''|.", re.DOTALL)
@@ -21,6 +22,8 @@ EXAMPLE = 'Write a pattern such as "dd.MM.yyyy HH:mm", with other words in singl
 
 _NUMBERS = {"yyyy": "year", "MM": "month", "M": "month", "dd": "day", "d": "day"}
 _NUMBERS |= {"HH": "hour", "H": "hour", "mm": "minute", "m": "minute", "ss": "second", "s": "second"}
+_OF_THE_DAY = "GyYQqMLwWdDFEec"
+KEPT_DAYS = 1024
 
 # A field's letters and no text, or no letters and the text between two fields.
 Piece = tuple[str, str]
@@ -28,7 +31,14 @@ Piece = tuple[str, str]
 
 def formatter(pattern: str) -> Callable[[datetime], str]:
     """Raises ValueError for a pattern that is not one, or that is a well-known slip."""
-    pieces = pieces_of(pattern)
+    write = _writer(pieces := pieces_of(pattern))
+    if not all(field[0] in _OF_THE_DAY for field, _ in pieces if field):
+        return write
+    of_day = lru_cache(KEPT_DAYS)(lambda day: write(datetime.fromordinal(day)))
+    return lambda moment: of_day(moment.toordinal())
+
+
+def _writer(pieces: list[Piece]) -> Callable[[datetime], str]:
     fields = [field for field, _ in pieces if field]
     if not _NUMBERS.keys() >= set(fields):
         return _babel_formatter(pieces)

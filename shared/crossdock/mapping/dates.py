@@ -29,6 +29,9 @@ def read_moment(value: Any, conventions: Conventions) -> date | None:
 def to_time(value: Any, conventions: Conventions) -> str | None:
     """In UTC, so that equal times are equal text."""
     moment = read_moment(value, conventions)
+    if type(moment) is datetime and moment.tzinfo is UTC:
+        text: str = to_builtins(moment)
+        return text
     if moment is None:
         return None
     if not isinstance(moment, datetime):

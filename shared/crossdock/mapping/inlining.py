@@ -4,12 +4,15 @@ The code is made of the fragments in this package alone. What a user has written
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import msgspec
+
+from crossdock.mapping import paths
 from crossdock.mapping.badvalue import ABSENT, BadValue
 
 Convert = Callable[[Any], Any]
@@ -32,10 +35,13 @@ class _Chain:
     fragments: Sequence[_Fragment]
     """The first reads a value, and each other turns `v` into the next."""
     source: str = ""
-    may_be_absent: bool = False
+    path: Sequence[str] | None = None
+    """All that it reads of the record: no steps for a constant. None where it may read all, or give ABSENT."""
 
 
 _chains: WeakKeyDictionary[Callable[..., Any], _Chain] = WeakKeyDictionary()
+# The builders whose members all have a path, or are such builders themselves.
+_members: WeakKeyDictionary[Read, Mapping[str, Read]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -70,9 +76,9 @@ def converter(code: str, **constants: object) -> Convert:
     return convert
 
 
-def reader(code: str, **constants: object) -> Read:
+def reader(code: str, path: Sequence[str] | None, **constants: object) -> Read:
     """Of an expression in `record`, `frame` and `get`, which gives a field of the record or else None."""
-    return _read(_Chain([_Fragment(code, constants)]))
+    return _read(_Chain([_Fragment(code, constants)], path=path))
 
 
 def through(source: Read, steps: Sequence[Convert], source_name: str) -> Read:
@@ -82,7 +88,7 @@ def through(source: Read, steps: Sequence[Convert], source_name: str) -> Read:
     later = (
         _chains[step].fragments[0] if step in _chains else _Fragment("{step}(v)", {"step": step}) for step in steps
     )
-    return _read(_Chain([*first.fragments, *later], source_name, first.may_be_absent))
+    return _read(_Chain([*first.fragments, *later], source_name, first.path))
 
 
 def _reading(read: Read) -> _Chain:
@@ -90,28 +96,96 @@ def _reading(read: Read) -> _Chain:
 
 
 def _calling(read: Read) -> _Chain:
-    return _Chain([_Fragment("{read}(record, frame)", {"read": read})], may_be_absent=True)
+    return _Chain([_Fragment("{read}(record, frame)", {"read": read})])
 
 
 def _read(chain: _Chain) -> Read:
     writer = _Writer()
     failing = f"raise bad.read_from({writer.constant(chain.source)}) from None"
-    read: Read = writer.function("record, frame", [*_guarded(writer.statements(chain), failing), "return v"])
+    read: Read = writer.function("record, frame", [GETTER, *_guarded(writer.statements(chain), failing), "return v"])
     _chains[read] = chain
     return read
 
 
 def builder(members: Mapping[str, Read]) -> Read:
-    writer, chains = _Writer(), list(map(_reading, members.values()))
-    names = list(map(writer.constant, members))
-    lines = [line for at, it in enumerate(chains) for line in (f"at = {at}", *writer.statements(it), f"v{at} = v")]
-    sources, fields = writer.constant([each.source for each in chains]), writer.constant(list(members))
-    lines = _guarded(lines, f"raise bad.read_from({sources}[at]).under({fields}[at]) from None")
-    lines.append("built = {" + ", ".join(f"{name}: v{at}" for at, name in enumerate(names)) + "}")
-    lines += (f"if v{at} is ABSENT: del built[{names[at]}]" for at, each in enumerate(chains) if each.may_be_absent)
+    writer = _ObjectWriter(lambda chain: chain)
+    values = writer.values(members)
+    lines = [GETTER, *writer.guarded(), f"built = {writer.display(values)}"]
+    calls = [name for name, read in members.items() if read not in _members and _reading(read).path is None]
+    lines += (f"if {values[name]} is ABSENT: del built[{writer.constant(name)}]" for name in calls)
     build: Read = writer.function("record, frame", [*lines, "return built"])
+    if members and not calls:
+        _members[build] = members
     return build
 
 
+def unless_empty(build: Read) -> Read:
+    """For an object within another. Only one level is written out there, or the code would grow with the depth."""
+    if build in _members and not any(read in _members for read in _members[build].values()):
+        return build
+    return lambda record, frame: build(record, frame) or ABSENT
+
+
+def struct_type(names: Sequence[str]) -> type[msgspec.Struct]:
+    """Its attributes are numbered, since the names may be any text."""
+    renamed = {f"f{at}": name for at, name in enumerate(names)}
+    fields = [(each, Any, None) for each in renamed]
+    return msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
+
+
+def over_structs(build: Read, names: Sequence[str]) -> Convert | None:
+    """The same builder, from a `struct_type` of these names to another. None where a rule needs the whole record."""
+    if build not in _members or any("." in name for name in names):
+        return None
+    attributes = {name: f"record.f{at}" for at, name in enumerate(names)}
+
+    def from_attribute(chain: _Chain) -> _Chain:
+        if not chain.path:
+            return chain
+        first, *rest = chain.path
+        return replace(chain, fragments=[_following(attributes.get(first, "None"), rest), *chain.fragments[1:]])
+
+    writer = _ObjectWriter(from_attribute)
+    values = writer.values(_members[build])
+    made = f"return {writer.constant(struct_type(list(values)))}({', '.join(values.values())})"
+    convert: Convert = writer.function("record", [*writer.guarded(), made])
+    return convert
+
+
+def _following(start: str, steps: Sequence[str]) -> _Fragment:
+    if len(steps) == 1 and not paths.is_position(steps[0]):
+        return _Fragment(f"v.get({{name}}) if type(v := {start}) is dict else None", {"name": steps[0]})
+    return _Fragment(f"{{follow}}({start})", {"follow": paths.follower(steps)}) if steps else _Fragment(start, {})
+
+
+class _ObjectWriter(_Writer):
+    def __init__(self, adapted: Callable[[_Chain], _Chain]) -> None:
+        super().__init__()
+        self._adapted = adapted
+        self._lines: list[str] = []
+        self._sources: list[str] = []
+        self._places: list[tuple[str, ...]] = []
+
+    def values(self, members: Mapping[str, Read], *parents: str) -> dict[str, str]:
+        """An expression for each member, which holds after the `guarded` lines."""
+        return {name: self._value(read, *parents, name) for name, read in members.items()}
+
+    def _value(self, read: Read, *place: str) -> str:
+        if read in _members:
+            return self.display(self.values(_members[read], *place))
+        chain, at = self._adapted(_reading(read)), len(self._places)
+        self._lines += f"at = {at}", *self.statements(chain), f"v{at} = v"
+        self._sources.append(chain.source)
+        self._places.append(place)
+        return f"v{at}"
+
+    def display(self, values: Mapping[str, str]) -> str:
+        return "{" + ", ".join(f"{self.constant(name)}: {value}" for name, value in values.items()) + "}"
+
+    def guarded(self) -> list[str]:
+        sources, places = self.constant(self._sources), self.constant(self._places)
+        return _guarded(self._lines, f"raise bad.read_from({sources}[at]).under(*{places}[at]) from None")
+
+
 def _guarded(lines: Sequence[str], failing: str) -> list[str]:
-    return [GETTER, "try:", *(f" {line}" for line in lines or ["pass"]), "except BadValue as bad:", f" {failing}"]
+    return ["try:", *(f" {line}" for line in lines or ["pass"]), "except BadValue as bad:", f" {failing}"]

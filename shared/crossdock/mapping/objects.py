@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 
 from crossdock.mapping import inlining
-from crossdock.mapping.badvalue import ABSENT
 from crossdock.mapping.kinds import Kind, Many, Struct, is_single
 from crossdock.mapping.scope import Compiled, Known, no_such_field, one_of
 from crossdock.mapping.site import Site
@@ -25,7 +24,7 @@ def _target(target: Target, kind: Kind, is_required: bool, compile_leaf: Compile
     if isinstance(target, Leaf):
         return compile_leaf(target, kind, is_required)
     read, known = (_list if target.is_list else _object)(target, kind, compile_leaf)
-    return Compiled(lambda record, frame: read(record, frame) or ABSENT, known)
+    return Compiled(inlining.unless_empty(read), known)
 
 
 def _object(branch: Branch, kind: Kind, compile_leaf: CompileLeaf) -> Compiled:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from crossdock import exactjson
@@ -19,6 +19,7 @@ from crossdock.mapping.shape import Shape
 from crossdock.mapping.site import Site
 from crossdock.mapping.sources import from_expression
 from crossdock.mapping.spec import Normalization, Transformation
+from crossdock.mapping.stretches import Pass
 
 Record = dict[str, Any]
 References = dict[tuple[str | int, ...], str]
@@ -72,6 +73,14 @@ class Plan:
         except BadValue as bad:
             raise FieldError(bad) from None
         return payload
+
+    @cached_property
+    def normalizing(self) -> Pass:
+        return Pass(self.to_canonical, None if self._filter else self._normalize)
+
+    @cached_property
+    def transforming(self) -> Pass:
+        return Pass(self.to_payload, None if self._required else self._transform)
 
     def through(self, raw: Record) -> Record | None:
         """Both stages, with the trip between them."""

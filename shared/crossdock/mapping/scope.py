@@ -116,12 +116,14 @@ class Scope:
 
 def _following(steps: Sequence[str]) -> Read:
     follow = paths.follower(steps)
-    if len(steps) == 1 and not paths.is_position(steps[0]):
-        return inlining.reader("get({name})", name=steps[0])
+    if not steps or paths.is_position(steps[0]):  # An object stands for a list of one.
+        return inlining.reader("{follow}(record)", None, follow=follow)
+    if len(steps) == 1:
+        return inlining.reader("get({name})", steps, name=steps[0])
     if len(steps) == 2 and not paths.is_position(steps[1]):
         code = "v.get({inner}) if type(v := get({outer})) is dict and {whole} not in record else {follow}(record)"
-        return inlining.reader(code, outer=steps[0], inner=steps[1], whole=".".join(steps), follow=follow)
-    return inlining.reader("{follow}(record)", follow=follow)
+        return inlining.reader(code, steps, outer=steps[0], inner=steps[1], whole=".".join(steps), follow=follow)
+    return inlining.reader("{follow}(record)", steps, follow=follow)
 
 
 def _mistake(known: Known, step: str) -> str | None:

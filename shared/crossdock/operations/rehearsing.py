@@ -80,7 +80,7 @@ async def _step(db: Db, job: Stored, name: str, trigger: Trigger) -> Step:
         job=parse(Job, job.document),
         started_at=await clock(db),
         lane_id=await configuration.existing_lane(db, job.document, name) or 0,
-        lane_salt=uuid4(),
+        lane_salt=uuid4().bytes,
         source_id=source.id,
         target_id=target.id,
         mapping_id=mapping.id,

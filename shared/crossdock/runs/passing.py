@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from crossdock.broker.messages import Batch, Failure, Leftover
 from crossdock.errors import CrossdockError, PermanentError
 from crossdock.logs import log
 from crossdock.mapping.admission import not_json
+from crossdock.mapping.stretches import Change, Pass
 from crossdock.runs import references
 from crossdock.runs.references import Ids
 from crossdock.runs.settling import settle
@@ -22,21 +23,17 @@ from crossdock.stages import STAGES
 from crossdock.store import pages
 from crossdock.store.ledger import Outcome, Result
 
-Change = Callable[[dict[str, Any]], dict[str, Any] | None]
-
 # A mapping may make each small record of a batch a large one.
 HELD_BYTES = 8 * limits.MIB
 # A plug-in may take long over each. Meanwhile the broker must get its heartbeats.
 HELD_SECONDS = 2
 
 
-async def pass_on(
-    site: Site, step: Step, batch: Batch, change: Change, to: Literal["transform", "execute"]
-) -> Leftover:
-    """A record that `change` turns into None is filtered."""
+async def pass_on(site: Site, step: Step, batch: Batch, way: Pass, to: Literal["transform", "execute"]) -> Leftover:
+    """A record that the pass turns into None is filtered."""
     passed, filtered, leftover = 0, list[Result](), Leftover()
-    with (await _references(site, step, batch, change)).lent():
-        for positions, records in _changed(batch, change, filtered, leftover):
+    with (await _references(site, step, batch, way.change)).lent():
+        for positions, records in _changed(batch, way, filtered, leftover):
             await site.broker.send(replace(batch, stage=to, positions=positions, records=records))
             passed += len(positions)
             await asyncio.sleep(0)
@@ -68,35 +65,32 @@ async def _references(site: Site, step: Step, batch: Batch, change: Change) -> I
 
 
 def _changed(
-    batch: Batch, change: Change, filtered: list[Result], leftover: Leftover
+    batch: Batch, way: Pass, filtered: list[Result], leftover: Leftover
 ) -> Iterator[tuple[list[int], list[msgspec.Raw]]]:
     """The records that go on, in portions. The others are added to `filtered` and `leftover`."""
-    positions, records, held, began = [], [], 0, time.monotonic()
-    for position, record, value in zip(batch.positions, batch.records, _decoded(batch.records), strict=True):
-        try:
-            if (changed := change(value or exactjson.decode(record))) is None:
-                filtered.append(Result(position, Outcome.FILTERED))
-            else:
-                records.append(msgspec.Raw(body := limits.encoded(changed, len(record))))
-                positions.append(position)
-                held += len(body)
-        except msgspec.MsgspecError as error:
-            leftover.failures.append(Failure.of(PermanentError(not_json(error)), position))
-        except Exception as error:
-            if not isinstance(error, CrossdockError) and not leftover.failures:
-                log.exception("unexpected error")
-            leftover.failures.append(Failure.of(error, position))
-        if held > HELD_BYTES or time.monotonic() - began > HELD_SECONDS:
-            yield positions, records
-            positions, records, held, began = [], [], 0, time.monotonic()
-    yield positions, records
+    positions, bodies, held, until = [], [], 0, time.monotonic() + HELD_SECONDS
+    for start in range(0, len(batch.records), limits.STRETCH):
+        part = slice(start, start + limits.STRETCH)
+        change, values = way.ready(records := batch.records[part])
+        for position, size, value in zip(batch.positions[part], map(len, records), values, strict=True):
+            try:
+                if (changed := change(value)) is None:
+                    filtered.append(Result(position, Outcome.FILTERED))
+                else:
+                    bodies.append(body := limits.encoded(changed, size))
+                    positions.append(position)
+                    held += len(body)
+            except Exception as error:
+                leftover.failures.append(_failure(error, position, is_first=not leftover.failures))
+            if held > HELD_BYTES or time.monotonic() > until:
+                yield positions, list(map(msgspec.Raw, bodies))
+                positions, bodies, held, until = [], [], 0, time.monotonic() + HELD_SECONDS
+    yield positions, list(map(msgspec.Raw, bodies))
 
 
-def _decoded(records: list[msgspec.Raw]) -> Iterator[Any]:
-    """None for each of a stretch in which one is at fault. Decoding them singly then tells which."""
-    for start in range(0, len(records), limits.STRETCH):
-        stretch = records[start : start + limits.STRETCH]
-        try:
-            yield from exactjson.decode_all(stretch)
-        except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError):
-            yield from [None] * len(stretch)
+def _failure(error: Exception, position: int, is_first: bool) -> Failure:
+    if isinstance(error, msgspec.MsgspecError):
+        error = PermanentError(not_json(error))
+    elif is_first and not isinstance(error, CrossdockError):
+        log.exception("unexpected error")
+    return Failure.of(error, position)

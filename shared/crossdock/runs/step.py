@@ -98,7 +98,7 @@ class Step:
     job: Job
     started_at: datetime
     lane_id: int
-    lane_salt: UUID
+    lane_salt: bytes
     source_id: int
     target_id: int
     mapping_id: int
@@ -108,7 +108,7 @@ class Step:
     @classmethod
     def of(cls, row: asyncpg.Record) -> Self:
         job, mapping = parse(Job, row["job"]), parse(Mapping, row["mapping"])
-        scopes, salt = msgspec.convert(row["scopes"], list[Scope]), UUID(row["lane_salt"])
+        scopes, salt = msgspec.convert(row["scopes"], list[Scope]), UUID(row["lane_salt"]).bytes
         return cls(**{**row, "job": job, "mapping": mapping, "scopes": scopes, "lane_salt": salt})
 
     @cached_property

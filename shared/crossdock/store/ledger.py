@@ -1,13 +1,14 @@
 """The table ledger: per lane and key, the latest version, its outcome, and what was last delivered."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from enum import IntEnum
+from operator import itemgetter
 
 import asyncpg
 import msgspec
 import xxhash
 
+from crossdock.store import bulk
 from crossdock.store.database import Db, array
 
 
@@ -43,13 +44,14 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 
 # In place of a source hash, where no source record has been dealt with to its end.
 NO_SOURCE = 0
-WORTH_A_SAVEPOINT = 100
 
-# Each key is looked up by itself. A join would be planned for a smaller table than this one soon is.
-LOOK_UP = """
+ENTRY = """
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
-           case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version
+           case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version"""
+LOOK_UP = f"{ENTRY} from ledger where lane_id = $1 and key = any($2::text::text[])"
+# Before version 17, a plan for that may go through the whole lane, if it is made while the lane is small.
+LOOK_UP_SINGLY = f"""{ENTRY}
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
 
@@ -59,17 +61,15 @@ def unless_older(version: str, *columns: str) -> str:
     return ", ".join(f"{it} = case when {version} < old.version then old.{it} else excluded.{it} end" for it in columns)
 
 
-INSERT = f"""
+# A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
+WRITE = f"""
     insert into ledger as old (
         lane_id, run_id, version, at, key, outcome, source_hash, target_id, payload_hash, doubt_hash)
     select $1, $2, $3, now(), key, outcome, source_hash, target_id,
            case when outcome <> {Outcome.FAILED} then hash end, case when outcome = {Outcome.FAILED} then hash end
     from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
          as new(key, outcome, source_hash, hash, target_id)
-    order by key collate "C\""""
-
-# A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
-WRITE = f"""{INSERT}
+    order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(excluded.doubt_hash, old.doubt_hash) end,
@@ -79,6 +79,7 @@ WRITE = f"""{INSERT}
         {unless_older("excluded.version", "version", "run_id", "at", "outcome", "source_hash")}"""
 
 Row = tuple[str, int, int, int | None, str | None]
+COLUMNS = ("key", "outcome", "source_hash", "payload_hash", "target_id")
 
 
 def content_hash(content: bytes | msgspec.Raw) -> int:
@@ -90,20 +91,18 @@ def content_hashes(contents: Iterable[bytes | msgspec.Raw]) -> list[int]:
 
 
 async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.Record]:
-    return {row[0]: row for row in await db.fetch(LOOK_UP, lane, array(keys))} if keys else {}
+    sql = LOOK_UP if db.get_server_version().major >= 17 else LOOK_UP_SINGLY
+    return {row[0]: row for row in await db.fetch(sql, lane, array(keys))} if keys else {}
 
 
 async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row], *, seem_new: bool = False) -> None:
-    """Each row is a key, its outcome, its source hash, and its result's payload hash and target id."""
-    if not rows:
-        return
-    arguments = lane, run, version, *map(array, zip(*rows, strict=True))
-    if seem_new and len(rows) >= WORTH_A_SAVEPOINT:
-        with suppress(asyncpg.UniqueViolationError):  # An insert that expects no conflict takes half the time.
-            async with db.transaction():
-                await db.execute(INSERT, *arguments)
+    """Each row has the COLUMNS. Where it has failed, its payload hash becomes a doubt."""
+    if seem_new and Outcome.FAILED not in map(itemgetter(1), rows):
+        shared: dict[str, bulk.Value] = {"lane_id": lane, "run_id": run, "version": version}
+        if await bulk.try_copy(db, "ledger", shared, COLUMNS, sorted(rows, key=itemgetter(0))):
             return
-    await db.execute(WRITE, *arguments)
+    if rows:
+        await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:

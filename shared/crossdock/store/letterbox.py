@@ -16,6 +16,7 @@ class Search:
     stage: str | None = None
     match: str | None = None
     keys: Sequence[str] | None = None
+    """These find open letters only."""
     category: str | None = None
     cause: str | None = None
     mapping: str | None = None
@@ -35,7 +36,7 @@ TESTS = (
     "d.id = any($)",
     "d.stage = $",
     "strpos(lower(d.error), lower($)) > 0 or d.key = $",
-    "d.key = any($)",
+    "d.key = any($) and d.closed_at is null",
     "d.category = $",
     "d.cause = $",
     "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",

@@ -92,10 +92,10 @@ async def any_open(db: Db, lane: int) -> bool:
 async def resolve_records(db: Db, lane: int, keys: Sequence[str], version: int, run: str) -> None:
     await db.execute(
         """update dead_letters set status = 'resolved', closed_at = now()
-           where lane_id = $1 and key = any($2) and closed_at is null and key is not null
+           where lane_id = $1 and key = any($2::text::text[]) and closed_at is null and key is not null
              and version <= $3 and not (duplicate and run_id = $4)""",
         lane,
-        keys,
+        array(keys),
         version,
         run,
     )

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from crossdock.store import bulk
 from crossdock.store.database import Db, array
 from crossdock.store.ledger import Outcome
 
@@ -12,6 +13,9 @@ UNSEEN = "at < $3 and not exists (select from seen_keys where step_id = $1 and k
 
 async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict[str, tuple[int, int]]:
     """Notes the keys that are new, and gives the source hash and snapshot of those that are not."""
+    shared = {"step_id": step, "snapshot": snapshot}
+    if await bulk.try_copy(db, "seen_keys", shared, ("key", "source_hash"), list(hashes.items())):
+        return {}
     added = await db.fetchval(
         """with added as (
                insert into seen_keys (step_id, snapshot, key, source_hash)

@@ -5,11 +5,14 @@ Left to themselves, databases round off decimals, drop a time's offset, and read
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 from uuid import UUID
+
+from msgspec import to_builtins
 
 from crossdock import exactjson
 from crossdock.connectors.database.columns import Column, Kind
@@ -37,6 +40,16 @@ def fit(value: Any, column: Column) -> Any:
         raise PermanentError(f"{column.name} ({column.type}): {shown} {misfit}") from None
 
 
+def fit_all(values: Sequence[Any], column: Column) -> list[Any]:
+    """The same as `fit` of each."""
+    if (fitter := FITTERS.get(column.kind)) is None or set(map(type, values)) <= {AS_IT_IS.get(column.kind), NoneType}:
+        return list(values)
+    try:
+        return [None if value is None else fitter(value, column) for value in values]
+    except Misfit:
+        return [fit(value, column) for value in values]
+
+
 def is_same(stored: Any, fitted: Any, column: Column) -> bool:
     if (
         isinstance(stored, str)
@@ -55,7 +68,7 @@ def _text(value: Any, _: Column) -> str:
 
 
 def _number(value: Any) -> Decimal:
-    if isinstance(value, int) or (isinstance(value, str) and NUMBER.fullmatch(value)):
+    if type(value) is not Decimal and (isinstance(value, int) or (isinstance(value, str) and NUMBER.fullmatch(value))):
         value = Decimal(value)
     if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 1000:
         return value
@@ -63,8 +76,8 @@ def _number(value: Any) -> Decimal:
 
 
 def _integer(value: Any, _: Column) -> int:
-    if type(value) is int:
-        return value
+    if type(value) is int or (type(value) is str and len(value) < 20 and value.isascii() and value.isdigit()):
+        return int(value)
     if (number := _number(value)) != int(number):
         raise Misfit(f"is not a whole number. {ROUND}")
     return int(number)
@@ -109,7 +122,8 @@ def _date(value: Any, _: Column) -> str:
 def _time(value: Any, column: Column) -> str:
     moment = _moment(value)
     if moment.tzinfo is UTC and column.kind == "instant":
-        return moment.isoformat()
+        text: str = to_builtins(moment)  # In a fifth of the time of isoformat.
+        return f"{text[:-1]}+00:00"
     try:
         utc = moment.astimezone(UTC) if moment.tzinfo else moment
     except OverflowError:

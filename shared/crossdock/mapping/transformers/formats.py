@@ -60,7 +60,9 @@ class DateFormat(Transformer):
             return None
         if not isinstance(moment, datetime):
             return self._write(datetime.combine(moment, MIDNIGHT, self._zone or conventions.timezone))
-        shown_in = self._zone or moment.tzinfo or conventions.timezone or UTC
+        if moment.tzinfo and self.timezone is None:
+            return self._write(moment)
+        shown_in = self._zone or conventions.timezone or UTC
         return self._write(in_zone(moment, shown_in, conventions.timezone))
 
 

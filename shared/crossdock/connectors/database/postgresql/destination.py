@@ -1,7 +1,7 @@
 """Writes one table. A batch travels as one JSON array, which the server parses into the columns' own types."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 
 import asyncpg
@@ -9,6 +9,7 @@ import msgspec
 
 from crossdock import exactjson
 from crossdock.connectors.database import failures
+from crossdock.connectors.database.postgresql import spares
 from crossdock.connectors.database.postgresql.catalog import Connection, find_table, quote
 from crossdock.connectors.database.postgresql.session import connect, translated
 from crossdock.connectors.database.postgresql.tables import declared_columns, primary_key
@@ -36,6 +37,8 @@ async def open_destination(profile: SqlProfile, name: str, reads_rows: bool = Tr
     try:
         await table.look_up(name)
         yield table
+        if not profile.max_concurrent:  # That may be all the connections that the database allows.
+            table.hand_on()
     finally:
         await table.disconnect()
 
@@ -43,9 +46,22 @@ async def open_destination(profile: SqlProfile, name: str, reads_rows: bool = Tr
 class PostgresTable:
     def __init__(self, url: str, reads_rows: bool) -> None:
         self._url, self._written = url, WHOLE_ROW if reads_rows else NO_COLUMNS
-        self._connection: Connection | None = None
+        self._connection, self._is_in_use = spares.take(url), False
 
     async def look_up(self, name: str) -> None:
+        if self._connection:
+            with suppress(failures.LostError):
+                return await self._look_up(name)
+            await self.disconnect()
+        return await self._look_up(name)
+
+    def hand_on(self) -> None:
+        """A connection that has only looked at the table has no next batch to expect."""
+        if self._connection and self._is_in_use:
+            spares.leave(self._url, self._connection)
+            self._connection = None
+
+    async def _look_up(self, name: str) -> None:
         connection = await self._connected()
         with translated(self._url):
             self._sql = await find_table(connection, name)
@@ -71,6 +87,7 @@ class PostgresTable:
 
     async def commit(self) -> None:
         await self._execute("commit")
+        self._is_in_use = True
 
     async def disconnect(self) -> None:
         if self._connection:
@@ -78,7 +95,7 @@ class PostgresTable:
         self._connection = None
 
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
-        rows = [Row(row.by, row.sought) for row in rows]
+        rows = [Row(row.by, row.sought) for row in rows] if rows[0].columns else rows
         sql = f"""
             select * from (select p.n, {_held(id, WHOLE_ROW)}, row_number() over (partition by p.n) as hit
                            from {_given(rows[0])} join {self._sql} as t on {_picks(rows[0])}) as hits
@@ -106,7 +123,7 @@ class PostgresTable:
     async def _hits(self, sql: str, rows: Sequence[Row]) -> list[list[Held]]:
         hits: list[list[Held]] = [[] for _ in rows]
         for stored in await self._fetch(sql, rows):
-            hits[stored["n"]].append(_as_held(stored))
+            hits[stored[0]].append(_as_held(stored))
         return hits
 
     async def _fetch(self, sql: str, rows: Sequence[Row]) -> list[asyncpg.Record]:
@@ -139,7 +156,7 @@ def _held(id: Some, body: str) -> str:
 
 
 def _as_held(stored: asyncpg.Record) -> Held:
-    id, body = stored["id"], stored["body"]
+    id, body = stored[-2], stored[-1]
     if type(id) is list:
         id = join_key(id) if id and None not in id else None
     return Held(id, decoded(body) if body else {})

@@ -13,6 +13,7 @@ from crossdock.limits import RECORD_BYTES
 PIECE = 32 * 1024
 # The cursor and the key come again with each piece. One of this length is far past the limit for a key.
 LONGEST_TERM = 4096
+SHORT_TYPES = ("integer", "bigint", "uuid", "date", "timestamp with time zone", "timestamp without time zone")
 SIZE_AND_PIECE = f"""
     octet_length(body),
     substr(body, generate_series(1, case when octet_length(body) > {RECORD_BYTES} then 1 else octet_length(body) end,
@@ -82,7 +83,7 @@ class Selection:
     def _where(self, statement: Statement, condition: str) -> Statement:
         terms = [*self.order, *self.links]
         inner = ", ".join(f"{each.sql} as c{index}" for index, each in enumerate(terms))
-        cut = [f"left(c{index}::text, {LONGEST_TERM})" for index in range(len(self.order))]
+        cut = [_bounded(f"c{index}::text", each.type) for index, each in enumerate(self.order)]
         texts = ", ".join([*cut, *(f"c{index}::text" for index in range(len(cut), len(terms)))])
         order = ", ".join(names := [f"c{index}" for index in range(len(self.order))])
         # OFFSET 0 keeps the planner from building the JSON before a sort, or once for each use of it.
@@ -94,6 +95,10 @@ class Selection:
                   order by {order} offset 0) as s
             order by {", ".join(f"s.{name}" for name in names)}"""
         return statement
+
+
+def _bounded(text: str, type: str) -> str:
+    return text if type in SHORT_TYPES else f"left({text}, {LONGEST_TERM})"
 
 
 def _after(statement: Statement, order: Sequence[Term], position: Sequence[str | None]) -> str:

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 
 from crossdock.connectors.database.failures import RefusalError
-from crossdock.connectors.database.fitting import fit, is_same
+from crossdock.connectors.database.fitting import is_same
 from crossdock.connectors.database.writing.destination import Destination, Row, Some, skipped
 from crossdock.connectors.writing import Held
 from crossdock.errors import CrossdockError, GoneError, PermanentError
 from crossdock.keys import split_key
 
 
-def picked(key: str, by: Some) -> Row:
-    """The row that has this key or target id."""
+def parts_of(key: str, by: Some) -> list[str]:
+    """Of a key or a target id, one for each column."""
     if not by or not (parts := split_key(key, len(by))):
         raise PermanentError(
             f"{key} is not a value of the columns that identify a row ({_names(by) or 'none'}). "
             "If those have changed, run `crossdock ledger forget` for this mapping."
         )
-    return Row(by, tuple(map(fit, parts, by)))
+    return parts
 
 
 async def change(table: Destination, rows: Sequence[Row], id: Some) -> list[Held | CrossdockError]:

@@ -1,7 +1,9 @@
 """What a database offers for writing one of its tables."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+import msgspec
 
 from crossdock import exactjson
 from crossdock.connectors.database.columns import Column, Columns
@@ -11,7 +13,7 @@ from crossdock.connectors.writing import Held
 Some = tuple[Column, ...]
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, gc=False):
     """The values that pick a row and those to set in it, each fitted to its column."""
 
     by: Some

@@ -6,11 +6,11 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.database.failures import COMMIT_SECONDS
 from crossdock.connectors.database.fitting import fit
 from crossdock.connectors.database.settings import SqlWriteback, column_at
-from crossdock.connectors.database.writing.changes import change, differs, missed, picked
+from crossdock.connectors.database.writing.changes import change, differs, missed, parts_of
 from crossdock.connectors.database.writing.destination import Destination, Row
 from crossdock.connectors.database.writing.transaction import BATCH_SIZE, Call
 from crossdock.connectors.reading import Note
-from crossdock.errors import CrossdockError
+from crossdock.errors import CrossdockError, PermanentError
 
 
 class SqlScribe:
@@ -23,13 +23,15 @@ class SqlScribe:
         table.columns.each_named(map(column_at, writeback.fields), "writeback.fields")
 
     async def write(self, notes: Sequence[Note]) -> Sequence[CrossdockError | None]:
-        return await Call(self._table, self._context, self._apply).run(notes, self._row, writes=True)
+        return await Call(self._table, self._context, self._apply).run(list(map(self._row, notes)), writes=True)
 
-    def _row(self, note: Note) -> Row:
-        columns = self._table.columns.each_named(note.fields, "writeback.fields")
-        return picked(note.key, self._key)._replace(
-            columns=columns, values=list(map(fit, note.fields.values(), columns))
-        )
+    def _row(self, note: Note) -> Row | PermanentError:
+        try:
+            columns = self._table.columns.each_named(note.fields, "writeback.fields")
+            sought = tuple(map(fit, parts_of(note.key, self._key), self._key))
+            return Row(self._key, sought, columns, list(map(fit, note.fields.values(), columns)))
+        except PermanentError as error:
+            return error
 
     async def _apply(self, rows: list[Row]) -> list[CrossdockError | None]:
         """Only rows that differ are updated, since a trigger would move the others' cursors for nothing."""

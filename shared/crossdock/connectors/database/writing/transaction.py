@@ -10,7 +10,6 @@ from crossdock.connectors.database.failures import COMMIT_SECONDS, LostError, Re
 from crossdock.connectors.database.writing.destination import Destination, Row, Some
 from crossdock.errors import CrossdockError, InDoubtError, PermanentError
 
-Given = TypeVar("Given")
 Answer = TypeVar("Answer")
 
 BATCH_SIZE = 2000
@@ -26,14 +25,13 @@ class Call(Generic[Answer]):
         self._rows: dict[int, Row] = {}
         self._answers: dict[int, Answer | CrossdockError] = {}
 
-    async def run(
-        self, given: Sequence[Given], prepare: Callable[[Given], Row], *, writes: bool
-    ) -> list[Answer | CrossdockError]:
+    async def run(self, given: Sequence[Row | PermanentError], *, writes: bool) -> list[Answer | CrossdockError]:
+        """An error stands for a row that could not be made, and is its own answer."""
         for index, each in enumerate(given):
-            try:
-                self._rows[index] = prepare(each)
-            except PermanentError as error:
-                self._answers[index] = error
+            if isinstance(each, Row):
+                self._rows[index] = each
+            else:
+                self._answers[index] = each
         if self._rows:
             await self._transact(writes)
         return [self._answers[index] for index in range(len(given))]

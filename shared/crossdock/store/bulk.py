@@ -1,0 +1,34 @@
+"""The quick way to add many rows, where none is expected to be there already."""
+
+from collections.abc import Mapping, Sequence
+from io import BytesIO
+
+import asyncpg
+import msgspec
+
+from crossdock.store.database import Db
+
+WORTH_A_SAVEPOINT = 100
+
+Value = str | int | None
+
+_json = msgspec.json.Encoder()
+
+
+async def try_copy(
+    db: Db, table: str, shared: Mapping[str, Value], columns: Sequence[str], rows: Sequence[Sequence[Value]]
+) -> bool:
+    """Adds all the rows, each with the `shared` values too, or else none. Then its caller must go the long way."""
+    if len(rows) < WORTH_A_SAVEPOINT:
+        return False
+    # Without its brackets, a JSON array that has no escapes is a line of CSV.
+    start = _json.encode(list(shared.values()))[1:-1] + b","
+    lines = start + _json.encode_lines(rows)[1:-2].replace(b"]\n[", b"\n" + start)
+    if b"\\" in lines:
+        return False
+    try:
+        async with db.transaction():
+            await db.copy_to_table(table, source=BytesIO(lines), columns=[*shared, *columns], format="csv", null="null")
+    except asyncpg.UniqueViolationError:
+        return False
+    return True
