@@ -23,6 +23,7 @@ class _Line:
     taken_at: float = 0
     backlog: float = 0
     """The seconds of work that the last turn left undone, at its own pace."""
+    waits: set[asyncio.Timeout] = field(default_factory=set)
 
     def patience(self, step: int) -> float:
         """One batch waits so that the system is never idle, and one of each other step so that none starves."""
@@ -34,11 +35,23 @@ class _Line:
 
     async def take(self, seconds: float) -> bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.lock.acquire()
+            async with asyncio.timeout(seconds) as wait:
+                self.waits.add(wait)
+                try:
+                    await self.lock.acquire()
+                finally:
+                    self.waits.remove(wait)
             self.taken_at = time.monotonic()
             return True
         return False
+
+    def release(self) -> None:
+        """While a handler comes free at every moment, those that wait keep nobody out, and so keep their places."""
+        if time.monotonic() - self.taken_at < MOMENT:
+            soon = asyncio.get_running_loop().time() + 2 * MOMENT
+            for wait in (each for each in self.waits if not each.expired()):
+                wait.reschedule(max(soon, wait.when() or 0))
+        self.lock.release()
 
 
 _steps: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
@@ -66,6 +79,6 @@ async def of_profile(profile: int, step: int, positions: Sequence[int], leftover
             undone = len(leftover.unreached)
             line.backlog = (time.monotonic() - line.taken_at) * undone / max(1, len(positions) - undone)
         finally:
-            line.lock.release()
+            line.release()
     finally:
         line.steps.remove(step)

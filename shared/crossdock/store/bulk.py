@@ -1,7 +1,6 @@
 """The quick way to add many rows, where none is expected to be there already."""
 
-from collections.abc import Mapping, Sequence
-from io import BytesIO
+from collections.abc import AsyncIterator, Mapping, Sequence
 
 import asyncpg
 import msgspec
@@ -28,7 +27,12 @@ async def try_copy(
         return False
     try:
         async with db.transaction():
-            await db.copy_to_table(table, source=BytesIO(lines), columns=[*shared, *columns], format="csv", null="null")
+            await db.copy_to_table(table, source=_once(lines), columns=[*shared, *columns], format="csv", null="null")
     except asyncpg.UniqueViolationError:
         return False
     return True
+
+
+async def _once(lines: bytes) -> AsyncIterator[bytes]:
+    """The driver would keep a file object, and its content, until the next garbage collection."""
+    yield lines
