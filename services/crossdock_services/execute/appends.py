@@ -6,7 +6,6 @@ Whoever holds the file's lock knows that any claim on it was abandoned, and repa
 from dataclasses import replace
 from datetime import timedelta
 
-from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure, Repair
 from crossdock.connectors.filing import AppendTarget
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
@@ -21,6 +20,7 @@ from crossdock.store.claims import Claim
 from crossdock.store.database import Db
 from crossdock.store.pages import Page
 from crossdock_services.execute import pickups, triage
+from crossdock_services.execute.payloads import Payloads
 from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2
@@ -73,7 +73,7 @@ async def _claim(
 async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: Batch, rest: Rest) -> Claim:
     target, records = writing.target, dict(zip(batch.positions, batch.records, strict=True))
     async with target.open() as file:
-        draft = await file.draft(exactjson.decode_all([records[each.position] for each in claim.deliveries]))
+        draft = await file.draft(Payloads([records[each.position] for each in claim.deliveries]))
         for index, reason in draft.refused.items():
             rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
         if draft.refused:

@@ -1,15 +1,16 @@
 """Delivers a batch to a sink."""
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from msgspec import Raw
 
-from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.writing import Sink
-from crossdock.errors import InDoubtError, OutageError, TransientError
+from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
 from crossdock.logs import log
 from crossdock.runs import doubts
 from crossdock.runs.debts import debt
@@ -25,6 +26,7 @@ from crossdock.store.pages import Page
 from crossdock_services.execute import triage
 from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
+from crossdock_services.execute.payloads import Payloads
 from crossdock_services.execute.reconciling import Errand, Reconciler
 from crossdock_services.execute.triage import Rest
 
@@ -34,13 +36,25 @@ SAMPLE_STRIDE = 50
 async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, rest: Rest) -> None:
     payloads = dict(zip(batch.positions, batch.records, strict=True))
     async with salvaging() as flows, site.store.connection() as db:
-        if not (positions := await _worth_opening(db, step, batch.page, payloads, writing.policy, rest)):
+        await doubts.take_over(db, step.lane_id)
+        sort_out = partial(_sorted_out, db, step, batch.page, payloads, writing.policy, rest)
+        # Each record is judged as it is claimed. Where all of a large batch seems due, that will do.
+        sample = batch.positions[::SAMPLE_STRIDE] if len(payloads) > USUAL_BATCH else []
+        due = await sort_out(sample)
+        is_guessed = bool(due) and len(due) == len(sample)
+        if not (positions := sorted(payloads if is_guessed else due + await sort_out(payloads.keys() - sample))):
             return
         caller = Caller(writing.gate(site, db))
-        async with caller.gate.entered(), writing.sink(caller.gate) as sink:
-            work = Deliveries(step, payloads, sink, writing.policy.given(sink), caller, rest)
-            flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
-            await flow.run(positions)
+        try:
+            async with caller.gate.entered(), writing.sink(caller.gate) as sink:
+                work = Deliveries(step, payloads, sink, writing.policy.given(sink), caller, rest)
+                flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
+                await flow.run(positions)
+        except PermanentError:
+            await sort_out(positions)  # What is unchanged must not be parked with the others.
+            raise
+        if is_guessed and caller.halt:
+            flow.waiting = deque(await sort_out(flow.waiting))
     log.info("batch done", page=batch.page, done=work.done, failed=len(rest.failures), left=len(flow.waiting))
     if not isinstance(caller.halt, OutageError):
         flow.leave(rest)
@@ -50,24 +64,19 @@ async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, re
         raise caller.halt
 
 
-async def _worth_opening(
-    db: Db, step: Step, page_id: int, payloads: dict[int, Raw], policy: Policy, rest: Rest
+async def _sorted_out(
+    db: Db, step: Step, page_id: int, payloads: dict[int, Raw], policy: Policy, rest: Rest, positions: Collection[int]
 ) -> list[int]:
-    """What is unchanged is settled in one go, without the target. Doubts are judged once the sink is known."""
-    await doubts.take_over(db, step.lane_id)
+    """Settles what is unchanged in one go, without the target. Doubts are judged once the sink is known."""
+    if not positions:
+        return []
     unjudged = replace(policy, resends_doubts=True, can_find=True)
     async with db.transaction():
         await locks.until_commit(db, locks.Lock.CLAIMING, step.lane_id)
         if not (page := await pages.lock(db, step.id, page_id)):
             return []
-        # Each record is judged again as it is claimed. Where all of a large batch seems due, that will do.
-        sample = {at: payloads[at] for at in list(payloads)[::SAMPLE_STRIDE]} if len(payloads) > USUAL_BATCH else {}
-        due = await triage.sort_out(db, step, page, sample, unjudged, rest) if sample else []
-        if due and len(due) == len(sample):
-            return page.open_among(payloads)
-        others = {at: payload for at, payload in payloads.items() if at not in sample}
-        due += await triage.sort_out(db, step, page, others, unjudged, rest)
-    return sorted(each.position for each in due)
+        due = await triage.sort_out(db, step, page, {at: payloads[at] for at in sorted(positions)}, unjudged, rest)
+    return [each.position for each in due]
 
 
 @dataclass
@@ -95,7 +104,7 @@ class Deliveries:
         payloads = {at: self.payloads[at] for at in positions}
         due = await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest)
         sought = self.policy.execution.sought
-        for each, payload in zip(due, exactjson.decode_all([each.payload for each in due]), strict=True):
+        for each, payload in zip(due, Payloads([each.payload for each in due]), strict=True):
             errand = Errand.of(self.step, page.id, each, payload, sought)
             if errand.sought in busy:
                 later.append(errand.position)

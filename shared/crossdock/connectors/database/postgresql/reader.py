@@ -21,6 +21,8 @@ from crossdock.limits import BATCH_BYTES, RECORD_BYTES, batches, too_large
 SIZE, BODY, CURSOR, KEYS = range(4)
 
 ROWS_PER_FETCH = 250
+# At the default cost, a table of a few hundred thousand rows is scanned whole for each batch of keys.
+BY_INDEX = "set local random_page_cost to 1.1"
 
 # Of a record that is past the limit, the body is only its start.
 Row = Sequence[Any]
@@ -64,6 +66,7 @@ class SqlReader:
             return
         async with self._closing_cursors():
             with translated(self._url):
+                await self._connection.execute(BY_INDEX)
                 as_text = not await self._can_cast(wanted)
             async with aclosing(self._chunks(self._selection.fetch(wanted, as_text), size)) as chunks:
                 async for chunk in chunks:
