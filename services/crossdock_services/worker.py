@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from crossdock import traces
+from crossdock import limits, traces
 from crossdock.broker import topology
 from crossdock.broker.consumer import Consumer
 from crossdock.broker.handling import Handling
@@ -63,6 +63,8 @@ class Worker:
         # A batch is thousands of short-lived objects in no cycle. The default would scan them again and again.
         gc.freeze()
         gc.set_threshold(50_000)
+        # Once it has freed a block of this size, glibc reuses smaller ones, and maps no new memory for each message.
+        bytes(2 * limits.MESSAGE_BYTES)
         chores = [repeat(site, chore, site.settings.overdue_seconds / 6) for chore in self.chores]
         with watchdog.running():
             await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)

@@ -2,29 +2,50 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import asyncpg
 
 from crossdock import exactjson
+from crossdock.broker.triggers import Trigger
+from crossdock.checking import parse
 from crossdock.connectors.reading import Chunk, Fetcher, Reader, SourceRecord
 from crossdock.keys import key_fields
 from crossdock.limits import BATCH_BYTES
 from crossdock.mapping.admission import key_of
-from crossdock.runs import departures
-from crossdock.runs.step import BULK_BATCH, Step
-from crossdock.store import letterbox, pages, runs
+from crossdock.runs import departures, starting
+from crossdock.runs.step import BULK_BATCH, Scope, Step
+from crossdock.store import letterbox, pages, runs, steps
 from crossdock.store.database import Db, clock
 from crossdock.store.ledger import NO_SOURCE
+from crossdock.store.steps import ReadWasEnded
 
 GONE = "Discarded by a replay, because the record has left the source. It had failed with: "
 
 
-async def by_letters(db: Db, step: Step, reader: Reader, after: int, stretch: int) -> AsyncGenerator[Chunk]:
-    run = await runs.get(db, step.run_id)
-    replay = _Replay(db, step, reader, key_fields(step.mapping.extraction), run.request.get("raw") if run else None)
-    while taken := await letterbox.taken(db, step.run_id, step.mapping_id, after, stretch):
+async def by_letters(
+    db: Db, step: Step, scope: Scope, reader: Reader, after: int, stretch: int
+) -> AsyncGenerator[Chunk]:
+    if not (run := await runs.get(db, step.run_id)):
+        return
+    replay = _Replay(db, step, reader, key_fields(step.mapping.extraction), run.request.get("raw"))
+    sought = replace(starting.letters_sought(run, parse(Trigger, run.request)), kind="record")
+
+    async def next_letters() -> list[asyncpg.Record]:
+        taken = partial(letterbox.taken, db, step.run_id, step.mapping_id, after, stretch)
+        if (letters := await taken()) or scope.up_to is None:
+            return letters
+        async with db.transaction():
+            await letterbox.take_more(
+                db, sought, step.mapping_id, step.run_id, range(after + 1, scope.up_to + 1), BULK_BATCH
+            )
+            if not await steps.keep_reading(db, step.id):  # A run that has given its letters back would keep these.
+                raise ReadWasEnded
+        return await taken()
+
+    while taken := await next_letters():
         async with aclosing(replay.chunks(taken)) as chunks:
             async for chunk in chunks:
                 yield chunk

@@ -29,6 +29,7 @@ from crossdock.store.database import Db, clock
 from crossdock.store.ledger import NO_SOURCE
 from crossdock.store.locks import Lock
 from crossdock.store.pages import Rejection
+from crossdock.store.steps import ReadWasEnded
 from crossdock_services.ingest import replays
 
 USUAL_SECONDS = 120
@@ -36,10 +37,6 @@ SHORTEST_SECONDS = 2
 LONGEST_SECONDS = 900  # With the wait for its first row, well within the broker's half hour for an ack.
 LANE_WAIT_SECONDS = 5
 LOOK_SECONDS = 2
-
-
-class ReadWasEnded(Exception):
-    """Someone else has ended the read, as a cancellation does."""
 
 
 async def read_slice(site: Site, message: Read) -> None:
@@ -145,7 +142,7 @@ class Slice:
         # A stretch of keys that is throttled begins again, so under a tight allowance only short ones get done.
         stretch = 1 if is_throttled else size
         if scope.mode == "replay":
-            return replays.by_letters(self.db, self.step, reader, position or 0, stretch)
+            return replays.by_letters(self.db, self.step, scope, reader, position or 0, stretch)
         if scope.keys is not None:
             return keyed.by_keys(reader, scope.keys, position, stretch)
         return reader.scan(watch.floor() if watch else None, position, size)

@@ -18,7 +18,7 @@ from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
 
-QUICKEST_POLL, SLOWEST_POLL = 0.02, 0.2
+QUICKEST_POLL, SLOWEST_POLL = 0.02, 0.1
 
 
 @dataclass(frozen=True)

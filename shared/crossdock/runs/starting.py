@@ -1,5 +1,7 @@
 """From a trigger to a queued run, and from there to its steps."""
 
+import dataclasses
+
 import msgspec
 from msgspec.structs import replace
 
@@ -9,7 +11,7 @@ from crossdock.config.models import Document
 from crossdock.errors import UsageError, suggest
 from crossdock.keys import key_fields, respell_key
 from crossdock.runs.mappings import mapping_in
-from crossdock.runs.step import Scope
+from crossdock.runs.step import BULK_BATCH, Scope
 from crossdock.store import configuration, letterbox, locks, runs, steps
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
@@ -61,13 +63,22 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
     keys = spelled_keys(mapping.document, trigger.keys) if trigger.keys else None
     if trigger.mode != "replay":
         return [Scope(trigger.mode, keys, trigger.limit)]
+    search, named = letters_sought(run, trigger, keys), bool(trigger.dead_letters)
+    if named or trigger.match or keys or trigger.limit:  # A user's word is for the letters as they are now.
+        has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
+        own = Scope("replay", chosen=named or bool(trigger.match), named=named)
+    else:  # Ingest takes the others while the first are being delivered.
+        _, failed_reads = await letterbox.take(db, dataclasses.replace(search, kind="read"), mapping.id, run.id, None)
+        records = dataclasses.replace(search, kind="record")
+        has_records, _ = await letterbox.take(db, records, mapping.id, run.id, BULK_BATCH)
+        own = Scope("replay", up_to=await letterbox.newest(db))
+    return [*([own] if has_records else []), *reads_again(failed_reads, trigger.limit)]
+
+
+def letters_sought(run: runs.Run, trigger: Trigger, keys: list[str] | None = None) -> Search:
     chosen = trigger.dead_letters, trigger.stage, trigger.match, keys, trigger.category, trigger.cause
     # The scheduled run beside this replay does a failed scan again, and a second one could double an export.
-    search = Search(run.job_id, "pending", *chosen, of_scan=False if run.started_by == SCHEDULE else None)
-    has_records, failed_reads = await letterbox.take(db, search, mapping.id, run.id, trigger.limit)
-    named = bool(trigger.dead_letters)
-    own = [Scope("replay", chosen=named or bool(trigger.match), named=named)] if has_records else []
-    return own + reads_again(failed_reads, trigger.limit)
+    return Search(run.job_id, "pending", *chosen, of_scan=False if run.started_by == SCHEDULE else None)
 
 
 def reads_again(failed_reads: list[str], limit: int | None) -> list[Scope]:

@@ -39,6 +39,8 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     """A user picked the letters of this replay, and so vouches that those in doubt did not arrive."""
     named: bool = False
     """They were picked by their ids, which a create in doubt needs."""
+    up_to: int | None = None
+    """Where the replay takes its letters as it goes: the newest that there was when it began."""
 
     @property
     def is_scan(self) -> bool:

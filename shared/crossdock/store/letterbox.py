@@ -23,6 +23,7 @@ class Search:
     of_scan: bool | None = None
     """Whether it stands for a read of changes, which the job's next run does again."""
     in_doubt: bool | None = None
+    kind: str | None = None
 
     def where(self, first: int = 1) -> tuple[str, list[object]]:
         """Over dead_letters as d, with its parameters numbered from `first`."""
@@ -42,6 +43,7 @@ TESTS = (
     "d.lane_id in (select l.id from lanes l join mappings m on m.id = l.mapping_id where m.name = $)",
     f"{OF_SCAN} = $",
     "d.is_doubt = $",
+    "d.kind = $",
 )
 
 FIELDS = """
@@ -131,6 +133,21 @@ async def take(db: Db, search: Search, mapping: int, run: str, most: int | None)
     )
     scopes = [row[0] for row in rows]
     return None in scopes, [scope for scope in scopes if scope]
+
+
+async def newest(db: Db) -> int:
+    return int(await db.fetchval("select coalesce(max(id), 0) from dead_letters"))
+
+
+async def take_more(db: Db, search: Search, mapping: int, run: str, ids: range, most: int) -> None:
+    """It passes over a letter that someone else is changing."""
+    where, values = search.where(6)
+    sql = f"""
+        update dead_letters set status = 'replaying', replay_id = $2 where id = any(array(
+            select id from dead_letters d
+            where {where} and lane_id in (select id from lanes where mapping_id = $1) and id >= $3 and id < $4
+            order by id limit $5 for no key update skip locked))"""
+    await db.execute(sql, mapping, run, ids.start, ids.stop, most, *values)
 
 
 async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[str]]:

@@ -17,6 +17,10 @@ COUNTS = ("read", *(outcome.word for outcome in COUNTED))
 LISTED_FAILURES = 100
 
 
+class ReadWasEnded(Exception):
+    """Someone else has ended the read, as a cancellation does."""
+
+
 @dataclass(frozen=True)
 class StepState:
     id: int
@@ -123,6 +127,11 @@ async def save_progress(db: Db, step: int, progress: object, read: int, ended: b
         update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5, moved_at = now()
         where id = $1 and not read_ended returning true"""
     return bool(await db.fetchval(sql, step, progress, read, ended, due))
+
+
+async def keep_reading(db: Db, step: int) -> bool:
+    """False where the read has been ended. If not, nobody ends it before this transaction does."""
+    return bool(await db.fetchval("select not read_ended from steps where id = $1 for share", step))
 
 
 async def break_off(db: Db, step: int, error: str, *, abandon: bool) -> None:

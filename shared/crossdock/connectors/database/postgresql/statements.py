@@ -85,11 +85,12 @@ class Selection:
         inner = ", ".join(f"{each.sql} as c{index}" for index, each in enumerate(terms))
         cut = [_bounded(f"c{index}::text", each.type) for index, each in enumerate(self.order)]
         texts = ", ".join([*cut, *(f"c{index}::text" for index in range(len(cut), len(terms)))])
-        order = ", ".join(names := [f"c{index}" for index in range(len(self.order))])
+        columns = [f"c{index}" for index in range(len(terms))]
+        order = ", ".join(names := columns[: len(self.order)])
         # OFFSET 0 keeps the planner from building the JSON before a sort, or once for each use of it.
         statement.sql = f"""
             select {SIZE_AND_PIECE}, {"" if self.cursor else "null::text, "}{texts}
-            from (select convert_to(row_to_json(whole)::text, 'UTF8') as body, *
+            from (select convert_to(row_to_json(whole)::text, 'UTF8') as body, {", ".join(columns)}
                   from (select coalesce(t.*) as whole, {inner} from {self.relation.sql} as t where {condition}
                         order by {order} offset 0) as s
                   order by {order} offset 0) as s
