@@ -140,7 +140,9 @@ async def newest(db: Db) -> int:
 
 
 async def take_more(db: Db, search: Search, mapping: int, run: str, ids: range, most: int) -> None:
-    """It passes over a letter that someone else is changing."""
+    """In a transaction. It passes over a letter that someone else is changing."""
+    # By statistics from before they were filed, it would seem quicker to sort all the letters each time.
+    await db.execute("set local enable_sort = off")
     where, values = search.where(6)
     sql = f"""
         update dead_letters set status = 'replaying', replay_id = $2 where id = any(array(

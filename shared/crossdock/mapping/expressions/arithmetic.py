@@ -20,6 +20,10 @@ _TRAPS = [InvalidOperation, DivisionByZero, Overflow]
 _EXACT = Context(prec=LONGEST_NUMBER, traps=[*_TRAPS, Inexact])
 # For results that never end, such as a third: the precision of IEEE 754's widest decimal.
 _NEAREST = Context(prec=34, rounding=ROUNDING.rounding, traps=[*_TRAPS])
+# It signals unless a number is far within the limits, and stays as it is.
+_ORDINARY = Context(prec=50, Emax=50, Emin=-50, traps=list(_EXACT.traps))
+_ON_ORDINARY = {"+": _ORDINARY.add, "-": _ORDINARY.subtract, "*": _ORDINARY.multiply, "/": _ORDINARY.divide}
+_NUMBERS, _ZERO = (Decimal, int), Decimal(0)
 
 
 def calculate(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | None:
@@ -29,6 +33,16 @@ def calculate(operator: str, left: Any, right: Any, conventions: Conventions) ->
 
 def step(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | Fraction | None:
     """Within one calculation a quotient that never ends stays a Fraction, so that 1 / 3 * 3 is 1."""
+    if type(left) in _NUMBERS and type(right) in _NUMBERS and (operation := _ON_ORDINARY.get(operator)):
+        try:
+            if (result := operation(_ORDINARY.plus(left), _ORDINARY.plus(right))).is_finite():
+                return _EXACT.add(result, _ZERO)
+        except DecimalException:
+            pass
+    return _any_step(operator, left, right, conventions)
+
+
+def _any_step(operator: str, left: Any, right: Any, conventions: Conventions) -> Decimal | Fraction | None:
     first, second = (each if type(each) is Fraction else number(each, conventions) for each in (left, right))
     if first is None or second is None:
         return None
