@@ -149,3 +149,18 @@ def test_a_row_that_a_trigger_skips_is_not_taken_for_gone_or_for_written(postgre
     with sink(postgresql.url, FIELDS) as goods:
         errors = failed([*goods.update(("1", {"price": 1}), ("2", {"price": 2})), *goods.create({"sku": "C"})])
     assert [(at, "did not keep the row" in error) for at, error in errors.items()] == [(1, True), (2, True)]
+
+
+def test_among_many_alike_a_misfit_a_missing_key_and_a_changed_key_each_go_their_own_way(db):
+    db.execute("create table goods (id int default 5 primary key, sku varchar(8), title text, price decimal(10, 2))")
+    payloads = [{"id": 1000 + n, "sku": f"S{n}", "price": 1} for n in range(450)]
+    payloads[7]["price"], payloads[220]["id"], payloads[430] = "much", None, {"sku": "S430", "id": 1430}
+    with sink(db.url, ["id", *FIELDS]) as goods:
+        created = goods.create(*payloads)
+        assert [(at, '"much" is not a number' in why) for at, why in failed(created).items()] == [(7, True)]
+        known = [at for at in range(450) if at != 7]
+    assert dict(db.rows("select sku, id from goods")) == {f"S{at}": 5 if at == 220 else 1000 + at for at in known}
+    with sink(db.url, FIELDS, id="sku") as goods:
+        changes = [(f"S{at}", {"sku": "Renamed" if at == 9 else f"S{at}", "price": at + 1}) for at in known]
+        assert not failed(goods.update(*changes))
+    assert dict(db.rows("select sku, price from goods")) == {it["sku"]: it["price"] for _, it in changes}

@@ -1,3 +1,4 @@
+from datetime import UTC, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
@@ -10,7 +11,9 @@ from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import coercer
 from crossdock.mapping.conventions import Conventions
+from crossdock.mapping.datepatterns import formatter
 from crossdock.mapping.decimals import to_decimal
+from crossdock.mapping.expressions.arithmetic import _any_step, step
 from crossdock.mapping.expressions.comparisons import TESTS
 from crossdock.mapping.expressions.filters import FILTERS
 from crossdock.mapping.plan import compile_plan
@@ -123,10 +126,10 @@ def compiled(*mapping):
         return None
 
 
-def outcome(step, record):
+def outcome(change, record):
     """JSON, or a message that can be stored and read."""
     try:
-        encoded = exactjson.encode(step(record))
+        encoded = exactjson.encode(change(record))
     except PermanentError as error:
         message = str(error)
     else:
@@ -268,3 +271,37 @@ def given_by(convert, value):
         return repr(convert(value))
     except BadValue as bad:
         return str(bad)
+
+
+NEAR_THE_ORDINARY = [
+    "1E+50",
+    "1E+51",
+    "1E-50",
+    "1E-99",
+    "0E+500",
+    "-0.00",
+    "9" * 50,
+    "9" * 51,
+    "1." + "0" * 60,
+    "0.125",
+]
+numbers = (
+    st.integers(-200, 200)
+    | amounts
+    | st.sampled_from([*(each for each in AWKWARD if not isinstance(each, str)), *map(Decimal, NEAR_THE_ORDINARY)])
+)
+
+
+@settings(seeded, max_examples=1500)
+@given(numbers, numbers)
+def test_a_step_with_ordinary_numbers_gives_what_the_long_way_gives(left, right):
+    for operator in "+-*/":
+        short, long = (partial(it, operator, left, conventions=Conventions()) for it in (step, _any_step))
+        assert given_by(short, right) == given_by(long, right)
+
+
+@seeded
+@given(st.datetimes(timezones=st.sampled_from([None, UTC, timezone(timedelta(hours=-11))])))
+def test_a_pattern_of_the_day_alone_reads_as_the_start_of_a_longer_one(moment):
+    for pattern in ("dd.MM.yyyy", "G QQQ YYYY-ww EEEE LLLL D F W e c"):
+        assert formatter(pattern)(moment) == formatter(f"{pattern} HH")(moment)[:-3]

@@ -123,7 +123,7 @@ class PostgresTable:
     async def _hits(self, sql: str, rows: Sequence[Row]) -> list[list[Held]]:
         hits: list[list[Held]] = [[] for _ in rows]
         for stored in await self._fetch(sql, rows):
-            hits[stored[0]].append(_as_held(stored))
+            hits[stored["n"]].append(_as_held(stored))
         return hits
 
     async def _fetch(self, sql: str, rows: Sequence[Row]) -> list[asyncpg.Record]:
@@ -156,7 +156,7 @@ def _held(id: Some, body: str) -> str:
 
 
 def _as_held(stored: asyncpg.Record) -> Held:
-    id, body = stored[-2], stored[-1]
+    id, body = stored["id"], stored["body"]
     if type(id) is list:
         id = join_key(id) if id and None not in id else None
     return Held(id, decoded(body) if body else {})

@@ -1,0 +1,33 @@
+from datetime import UTC
+from decimal import Decimal
+from typing import get_args
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from crossdock.connectors.database.columns import Column, Kind
+from crossdock.connectors.database.fitting import fit, fit_all
+from crossdock.errors import PermanentError
+
+seeded = settings(derandomize=True, deadline=None, database=None)
+VALUES = [None, True, 0, 7, "007", "7.0", "²", "", "x", "2026-03-15", Decimal("1.50"), Decimal("0.001"), [1], {"a": 1}]
+
+
+def told(work):
+    try:
+        return repr(work())
+    except PermanentError as error:
+        return str(error)
+
+
+@seeded
+@given(st.lists(st.sampled_from(VALUES), max_size=3))
+def test_a_column_of_values_is_fitted_as_each_would_be(values):
+    for column in (Column("c", kind, kind, 2) for kind in get_args(Kind)):
+        assert told(lambda it=column: fit_all(values, it)) == told(lambda it=column: [fit(v, it) for v in values])
+
+
+@seeded
+@given(st.datetimes(timezones=st.just(UTC)))
+def test_a_time_in_utc_has_the_same_text_as_one_that_is_brought_to_it(moment):
+    assert fit(moment.isoformat().replace("+00:00", "Z"), Column("c", "timestamptz", "instant")) == moment.isoformat()

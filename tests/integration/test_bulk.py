@@ -1,0 +1,96 @@
+"""Runs that are large enough for the ways that only many records take."""
+
+import signal
+
+import pytest
+
+from crossdock.runs.step import BULK_BATCH
+from crossdock.store import ledger
+from crossdock.store.database import array
+from support.systems import goods, skus, tally, written
+from support.timing import at_site
+
+MANY = BULK_BATCH + 300
+STATES = "select status, count(*) from crossdock.dead_letters d join crossdock.jobs j on j.id = job_id where name = $1"
+
+
+def states(deployment, job):
+    return dict(deployment.store.rows(f"{STATES} group by 1", job))
+
+
+def parked(deployment, erp, drop):
+    erp.stock(MANY)
+    erp.execute("update goods set name = null")
+    job = deployment.job(erp.profile, drop, goods(), retry={"maxPermanent": 0})
+    deployment.run(job, status=1)
+    erp.execute("update goods set name = 'Mended' where id % 100 > 0")
+    return job
+
+
+@pytest.mark.parametrize("keys", [["null", "a,b", "],[", " 1 ", "Größe", "."], ['a"b', "a\\b", "]\n[", "\\."]])
+def test_awkward_keys_are_known_again_among_many_new_ones(cd, erp, drop, tmp_path, keys):
+    erp.stock(150)
+    erp.execute("update goods set name = coalesce(($1::text[])[id], name)", keys)
+    mapping = goods(table=None, query="select * from goods", key="name")
+    run = cd.run(job := cd.job(erp.profile, drop, mapping))
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 150, "unchanged": 150}
+    lane = cd.store.value("select lane_id from crossdock.steps where run_id = $1", run["correlationId"])
+
+    async def looked_up(site):
+        async with site.store.connection() as db:
+            return [
+                await db.fetch(sql, lane, array([*keys, "other"])) for sql in (ledger.LOOK_UP, ledger.LOOK_UP_SINGLY)
+            ]
+
+    together, singly = (sorted(map(tuple, rows)) for rows in at_site(cd, looked_up))
+    assert (together, [row[0] for row in singly], len(written(tmp_path))) == (singly, sorted(keys), 150)
+
+
+def test_a_key_that_comes_again_among_many_new_ones_is_parked(cd, erp, drop, tmp_path):
+    erp.stock(300)
+    erp.execute(
+        "update goods set name = 'Good 5' where id = 250; update goods set changed = changed + id * interval '-1 s'"
+    )
+    mapping = goods(table=None, query="select * from goods", key="name")
+    job = cd.job(erp.profile, drop, mapping, batchSize=150)
+    assert tally(cd.run(job, status=3)) == {"read": 300, "created": 299, "failed": 1}
+    assert [letter["key"] for letter in cd.letters(job)] == ["Good 5"]
+
+
+def test_a_replay_reaches_each_of_many_letters_once_and_only_those_of_its_stage(cd, erp, drop, tmp_path):
+    job = parked(cd, erp, drop)
+    last = "select max(d.id) from crossdock.dead_letters d join crossdock.jobs j on j.id = job_id where name = $1"
+    other = cd.store.value(
+        f"update crossdock.dead_letters set stage = 'execute' where id = ({last}) returning key", job
+    )
+    mended = [id for id in range(1, MANY + 1) if id % 100 and str(id) != other]
+    run = cd.replay(job, "--stage", "normalize", status=3)
+    assert tally(run) == {"read": MANY - 1, "created": len(mended), "failed": MANY - 1 - len(mended)}
+    assert (skus(tmp_path), states(cd, job)) == (mended, {"resolved": len(mended), "pending": MANY - len(mended)})
+
+
+def test_a_replay_that_is_cancelled_as_it_takes_more_letters_keeps_none(without, erp, drop):
+    deployment = without("ingest")
+    worker = deployment.start_rigged("ingest", "hold 1 crossdock.store.letterbox:take_more")
+    job = parked(deployment, erp, drop)
+    run = deployment.json("dlq", "replay", job, "--no-wait")["correlationId"]
+    worker.wait_for("holding")
+    deployment.call("runs", "cancel", run)
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert deployment.finished(run)["status"] == "cancelled"
+    deployment.replay(job, status=3)
+    assert states(deployment, job) == {"resolved": MANY - MANY // 100, "pending": MANY // 100}
+
+
+def test_what_is_unchanged_is_not_parked_with_a_large_batch_that_the_target_refuses(without, erp, shop):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 2 crossdock.runs.doubts:take_over")
+    erp.stock(2500)
+    mapping = goods(cursor=None) | {"execution": {"table": "wares", "match": "sku"}}
+    deployment.run(job := deployment.job(erp.profile, shop.profile, mapping, retry={"maxPermanent": 0}))
+    erp.execute("update goods set name = 'New' where id % 50 = 1")
+    run = deployment.begin(job)
+    worker.wait_for("holding")
+    shop.execute("drop table wares")
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert tally(deployment.finished(run)) == {"read": 2500, "unchanged": 2450, "failed": 50}
