@@ -1,12 +1,15 @@
 """JSON in which a fraction is a Decimal, so that no number passes through a binary float."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
+UNREADABLE = (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
+
+_encoder = msgspec.json.Encoder(decimal_format="number")
+encode = _encoder.encode
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
@@ -20,8 +23,8 @@ def listed(bodies: Sequence[bytes | msgspec.Raw]) -> bytes:
     return b"[%b]" % b",".join(bodies)
 
 
-def list_decoder(element: Any) -> Callable[[bytes], list[Any]]:
-    return msgspec.json.Decoder(list[element], float_hook=Decimal).decode
+def encode_each(values: Sequence[Any]) -> list[bytes]:
+    return _encoder.encode_lines(values).split(b"\n")[:-1]
 
 
 def _in_full(number: Decimal) -> msgspec.Raw:

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from crossdock.broker.messages import Batch, Failure, Repair
 from crossdock.connectors.filing import AppendTarget
+from crossdock.connectors.payloads import Payloads
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
 from crossdock.runs import doubts, systems
@@ -20,7 +21,6 @@ from crossdock.store.claims import Claim
 from crossdock.store.database import Db
 from crossdock.store.pages import Page
 from crossdock_services.execute import pickups, triage
-from crossdock_services.execute.payloads import Payloads
 from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2

@@ -9,6 +9,7 @@ from functools import partial
 from msgspec import Raw
 
 from crossdock.broker.messages import Batch, Failure
+from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
 from crossdock.logs import log
@@ -26,7 +27,6 @@ from crossdock.store.pages import Page
 from crossdock_services.execute import triage
 from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
-from crossdock_services.execute.payloads import Payloads
 from crossdock_services.execute.reconciling import Errand, Reconciler
 from crossdock_services.execute.triage import Rest
 

@@ -47,6 +47,8 @@ def _step(written: object, site: Site) -> Transformer | None:
 
 
 def _configured(name: str, options: object, name_site: Site, options_site: Site) -> Transformer | None:
+    if name not in registry.BUILT_IN:
+        name_site.plug_ins.add(name)
     try:
         return registry.configure(registry.find(name), options or {})
     except registry.TransformerUnavailable as error:

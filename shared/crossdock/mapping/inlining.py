@@ -10,8 +10,7 @@ from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import msgspec
-
+from crossdock import structs
 from crossdock.mapping import paths
 from crossdock.mapping.badvalue import ABSENT, BadValue
 
@@ -126,18 +125,16 @@ def unless_empty(build: Read) -> Read:
     return lambda record, frame: build(record, frame) or ABSENT
 
 
-def struct_type(names: Sequence[str]) -> type[msgspec.Struct]:
-    """Its attributes are numbered, since the names may be any text."""
-    renamed = {f"f{at}": name for at, name in enumerate(names)}
-    fields = [(each, Any, None) for each in renamed]
-    return msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
+def count_reads(build: Read) -> int:
+    """Of a builder that `over_structs` can take. For any other it is 0."""
+    return sum(count_reads(read) or 1 for read in _members.get(build, {}).values())
 
 
 def over_structs(build: Read, names: Sequence[str]) -> Convert | None:
-    """The same builder, from a `struct_type` of these names to another. None where a rule needs the whole record."""
-    if build not in _members or any("." in name for name in names):
+    """The same builder, from a struct with these fields to another. None where a path could read them otherwise."""
+    if any("." in name for name in names) or not (made := structs.struct_type(tuple(_members[build]))):
         return None
-    attributes = {name: f"record.f{at}" for at, name in enumerate(names)}
+    attributes = {name: f"record.{structs.attribute(at)}" for at, name in enumerate(names)}
 
     def from_attribute(chain: _Chain) -> _Chain:
         if not chain.path:
@@ -147,8 +144,8 @@ def over_structs(build: Read, names: Sequence[str]) -> Convert | None:
 
     writer = _ObjectWriter(from_attribute)
     values = writer.values(_members[build])
-    made = f"return {writer.constant(struct_type(list(values)))}({', '.join(values.values())})"
-    convert: Convert = writer.function("record", [*writer.guarded(), made])
+    result = f"return {writer.constant(made)}({', '.join(values.values())})"
+    convert: Convert = writer.function("record", [*writer.guarded(), result])
     return convert
 
 

@@ -49,6 +49,8 @@ class Plan:
     _required: list[list[str]]
     _with_commas: Callable[[], "Plan"] | None
     """For records that ask for it, where the mapping does not say."""
+    _written: int
+    _has_plug_ins: bool
 
     def to_canonical(self, raw: Record) -> Record | None:
         """None for a record that the filter leaves out. Raises FieldError for a bad one."""
@@ -76,11 +78,11 @@ class Plan:
 
     @cached_property
     def normalizing(self) -> Pass:
-        return Pass(self.to_canonical, None if self._filter else self._normalize)
+        return Pass(self.to_canonical, None if self._filter or self._has_plug_ins else self._normalize, self._written)
 
     @cached_property
     def transforming(self) -> Pass:
-        return Pass(self.to_payload, None if self._required else self._transform)
+        return Pass(self.to_payload, None if self._required or self._has_plug_ins else self._transform, self._written)
 
     def through(self, raw: Record) -> Record | None:
         """Both stages, with the trip between them."""
@@ -113,7 +115,8 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
     commas = {**(normalization if isinstance(normalization, dict) else {}), "decimalSeparator": ","}
     other = None if first.decimal_separator else cache(partial(compile_plan, entity_type, commas, transformation))
     facts = entity_type.lower(), payload.known.shape, conventions, reads, site.references
-    return Plan(*facts, keep, canonical.read, payload.read, required, other)
+    written = len(exactjson.encode([normalization, transformation]))
+    return Plan(*facts, keep, canonical.read, payload.read, required, other, written, bool(site.plug_ins))
 
 
 def _entity(entity_type: str, site: Site) -> Struct | None:

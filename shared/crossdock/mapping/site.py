@@ -18,6 +18,8 @@ class Site:
     _unsound: set[tuple[str | int, ...]] = field(default_factory=set)
     references: dict[tuple[str | int, ...], str] = field(default_factory=dict)
     """The mapping that each `ref` of the whole mapping names, by its place."""
+    plug_ins: set[str] = field(default_factory=set)
+    """The transformers of other packages that its rules name."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -25,7 +27,7 @@ class Site:
         return list(self._found)
 
     def at(self, *steps: str | int) -> "Site":
-        return Site((*self.path, *steps), self._found, self._unsound, self.references)
+        return Site((*self.path, *steps), self._found, self._unsound, self.references, self.plug_ins)
 
     def report(self, message: str) -> None:
         self._found[Problem(self.path, message)] = None

@@ -1,57 +1,52 @@
-"""Readies a stretch of records, which are still JSON, for one of a plan's two functions."""
+"""Takes a stretch of records through rules that each read one path, all at once and as structs."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
 
-from crossdock import exactjson, limits
+from crossdock import exactjson, limits, structs
 from crossdock.mapping import budget, inlining
-from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.conventions import DECIMAL_COMMAS
-from crossdock.mapping.inlining import Read
+from crossdock.mapping.inlining import Convert, Read
+from crossdock.structs import Names
 
-Change = Callable[[Any], Any]
-Decode = Callable[[bytes], list[Any]]
+Change = Callable[[dict[str, Any]], dict[str, Any] | None]
 
-UNREADABLE = (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError)
-MOST_FIELDS = 500
+ROOM = 16 * limits.MIB
 
 
+@dataclass(frozen=True)
 class Pass:
-    """`rules` are given where they are all that `change` does."""
+    """One of a plan's two functions."""
 
-    def __init__(self, change: Change, rules: Read | None) -> None:
-        self.change = change
-        self._for_fields = lru_cache(16)(lambda names: rules and _for_fields(rules, names))
+    change: Change
+    rules: Read | None
+    """Given where they are all that `change` does, and hold no plug-in, which might take any time or memory."""
+    written: int
+    """Their size as JSON, which bounds the fixed values that they add to a record."""
 
-    def ready(self, bodies: Sequence[msgspec.Raw]) -> tuple[Change, Sequence[Any]]:
-        """A value for each, and the function of it whose result encodes as that of `change` would."""
-        with suppress(*UNREADABLE):
-            first = exactjson.decode(bodies[0]) if max(map(len, bodies)) <= limits.SMALL_BYTES else None
-            if type(first) is dict and len(first) <= MOST_FIELDS and (quick := self._for_fields(tuple(first))):
-                return quick[0], quick[1](exactjson.listed(bodies))
-        with suppress(*UNREADABLE):
-            return self.change, exactjson.decode_all(bodies)
-        return lambda body: self.change(exactjson.decode(body)), bodies
-
-
-def _for_fields(rules: Read, names: tuple[str, ...]) -> tuple[Change, Decode] | None:
-    """Structs take a quarter less time than dicts. A record that has any other field does not decode as one."""
-    try:
-        if DECIMAL_COMMAS in names or not (build := inlining.over_structs(rules, names)):
+    def together(self, bodies: Sequence[msgspec.Raw]) -> list[bytes] | None:
+        """What `change` would make of each, encoded and within the limits. None where they must go one by one."""
+        if not self.rules or not (ways := inlining.count_reads(self.rules)):
             return None
-        decode = exactjson.list_decoder(inlining.struct_type(names))
-    except ValueError:  # No struct has a name that needs an escape.
-        return None
-
-    def change(record: Any) -> Any:
-        budget.renew()
+        if len(bodies) * self.written + ways * sum(map(len, bodies)) > ROOM:
+            return None
+        names = structs.names_of_first(bodies)
+        if DECIMAL_COMMAS in names or not (build := self._over(names)):
+            return None
+        if (records := structs.decode_all(bodies, names)) is None:
+            return None
+        budget.renew()  # What all of them can do on one record's allowance, each can do on its own.
         try:
-            return build(record)
-        except BadValue as bad:
-            raise FieldError(bad) from None
+            made = exactjson.encode_each(list(map(build, records)))
+        except Exception:
+            return None
+        return made if limits.are_plain(made) else None
 
-    return change, decode
+    @cached_property
+    def _over(self) -> Callable[[Names], Convert | None]:
+        assert self.rules
+        return lru_cache(16)(partial(inlining.over_structs, self.rules))

@@ -1,9 +1,9 @@
-"""Takes a batch through one of the two pure stages, record by record."""
+"""Takes a batch through one of the two pure stages."""
 
 import asyncio
 import time
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -33,7 +33,7 @@ async def pass_on(site: Site, step: Step, batch: Batch, way: Pass, to: Literal["
     """A record that the pass turns into None is filtered."""
     passed, filtered, leftover = 0, list[Result](), Leftover()
     with (await _references(site, step, batch, way.change)).lent():
-        for positions, records in _changed(batch, way, filtered, leftover):
+        for positions, records in _portions(batch, way, filtered, leftover):
             await site.broker.send(replace(batch, stage=to, positions=positions, records=records))
             passed += len(positions)
             await asyncio.sleep(0)
@@ -64,28 +64,47 @@ async def _references(site: Site, step: Step, batch: Batch, change: Change) -> I
     return ids
 
 
-def _changed(
+def _portions(
     batch: Batch, way: Pass, filtered: list[Result], leftover: Leftover
 ) -> Iterator[tuple[list[int], list[msgspec.Raw]]]:
-    """The records that go on, in portions. The others are added to `filtered` and `leftover`."""
-    positions, bodies, held, until = [], [], 0, time.monotonic() + HELD_SECONDS
+    """The records that go on. The others are added to `filtered` and `leftover`."""
+    positions, records, held, began = list[int](), list[msgspec.Raw](), 0, time.monotonic()
+    for places, bodies in _changed(batch, way, filtered, leftover):
+        positions += places
+        records += map(msgspec.Raw, bodies)
+        if (held := held + sum(map(len, bodies))) > HELD_BYTES or time.monotonic() - began > HELD_SECONDS:
+            yield positions, records
+            positions, records, held, began = [], [], 0, time.monotonic()
+    yield positions, records
+
+
+def _changed(
+    batch: Batch, way: Pass, filtered: list[Result], leftover: Leftover
+) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:
+    """A stretch at a time, or else what is left of each record."""
     for start in range(0, len(batch.records), limits.STRETCH):
         part = slice(start, start + limits.STRETCH)
-        change, values = way.ready(records := batch.records[part])
-        for position, size, value in zip(batch.positions[part], map(len, records), values, strict=True):
+        positions, records = batch.positions[part], batch.records[part]
+        if bodies := way.together(records):
+            yield positions, bodies
+            continue
+        for position, record, value in zip(positions, records, _decoded(records), strict=True):
             try:
-                if (changed := change(value)) is None:
-                    filtered.append(Result(position, Outcome.FILTERED))
-                else:
-                    bodies.append(body := limits.encoded(changed, size))
-                    positions.append(position)
-                    held += len(body)
+                if (changed := way.change(value or exactjson.decode(record))) is not None:
+                    yield (position,), (limits.encoded(changed, len(record)),)
+                    continue
+                filtered.append(Result(position, Outcome.FILTERED))
             except Exception as error:
                 leftover.failures.append(_failure(error, position, is_first=not leftover.failures))
-            if held > HELD_BYTES or time.monotonic() > until:
-                yield positions, list(map(msgspec.Raw, bodies))
-                positions, bodies, held, until = [], [], 0, time.monotonic() + HELD_SECONDS
-    yield positions, list(map(msgspec.Raw, bodies))
+            yield (), ()
+
+
+def _decoded(records: list[msgspec.Raw]) -> list[Any]:
+    """None for each where one is at fault. Decoding them singly then tells which."""
+    try:
+        return exactjson.decode_all(records)
+    except exactjson.UNREADABLE:
+        return [None] * len(records)
 
 
 def _failure(error: Exception, position: int, is_first: bool) -> Failure:

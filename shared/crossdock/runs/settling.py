@@ -27,7 +27,7 @@ _outcome = attrgetter("outcome")
 
 async def settle(db: Db, step: Step, page: Page, results: Iterable[Result], file: str | None = None) -> None:
     """For records that succeeded or were filtered."""
-    if not (fresh := [each for each in results if page.is_open(each.position)]):
+    if not (fresh := page.still_open(results)):
         return
     keys = await _write_ledger(db, step, page, fresh)
     if await letters.any_open(db, step.lane_id):

@@ -8,7 +8,7 @@ import msgspec
 import zstandard
 
 from crossdock.store.database import Db, array
-from crossdock.store.ledger import Outcome
+from crossdock.store.ledger import Outcome, Result
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -37,6 +37,10 @@ class Page:
     def open_among(self, positions: Iterable[int]) -> list[int]:
         outcomes, count = self.outcomes, len(self.outcomes)
         return [at for at in positions if at < count and not outcomes[at]]
+
+    def still_open(self, results: Iterable[Result]) -> list[Result]:
+        outcomes, count = self.outcomes, len(self.outcomes)
+        return [each for each in results if (at := each.position) < count and not outcomes[at]]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""However a stretch is decoded, each of its records comes out as it would alone."""
+"""Records that go through a mapping together come out as each would alone."""
 
 from decimal import Decimal
 
@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossdock import exactjson
+from crossdock import exactjson, limits
 from crossdock.mapping.conventions import DECIMAL_COMMAS
 from crossdock.mapping.plan import compile_plan
 from unit.mapping.plans import ITEM, item_plan
@@ -28,50 +28,68 @@ def bodies_of(*records):
 
 def told(change, value):
     try:
-        return exactjson.encode(change(value))
+        return limits.check_record(exactjson.encode(change(value)))
     except Exception as error:
         return type(error), str(error)
 
 
-def checked(way, bodies):
-    """Gives the type that the records were decoded as."""
-    change, values = way.ready(bodies)
+def go_together(way, bodies):
     alone = [told(lambda body: way.change(exactjson.decode(body)), each) for each in bodies]
-    assert [told(change, each) for each in values] == alone
-    return msgspec.Struct if isinstance(values[0], msgspec.Struct) else type(values[0])
+    together = way.together(bodies)
+    assert together in (None, alone)
+    return together is not None
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=400)
 @given(st.sampled_from(PATHS), st.sampled_from(NAMES[:2] + NAMES[4:]), st.lists(records, min_size=1, max_size=3))
-def test_any_path_in_any_records_gives_the_same_bytes_or_the_same_error(path, name, stretch):
-    plan = item_plan({"price": "b", "extra.a": path}, {name or "a": "extra.a", "z.y": "extra.a.b", "z.x": "price"})
-    checked(plan.normalizing, bodies_of(*stretch))
+def test_any_path_in_any_records_gives_the_same_bytes(path, name, stretch):
+    plan = item_plan({"extra.a": path}, {name or "a": "extra.a", "z.y": "extra.a.b"})
+    go_together(plan.normalizing, bodies_of(*stretch))
     canonical = [told(plan.to_canonical, each) for each in stretch]
     if sound := [each for each in canonical if isinstance(each, bytes)]:
-        checked(plan.transforming, bodies_of(*sound))
+        go_together(plan.transforming, bodies_of(*sound))
+
+
+def nested(levels):
+    return [nested(levels - 1)] if levels else 1
 
 
 @pytest.mark.parametrize(
-    ("second", "decoded_as"),
+    ("second", "is_quick"),
     [
-        ({"b": [1], "a": "2"}, msgspec.Struct),
-        ({"a": "no number"}, msgspec.Struct),
-        ({"a": 1, "b": {"c": Decimal("1E+999")}}, msgspec.Struct),
-        (b'{"a": 1, "\\u0061": 2}', msgspec.Struct),
-        ({"a": "1,234", DECIMAL_COMMAS: True}, dict),
-        ({"a": 1, "b": "x" * 70_000}, dict),
-        (b'{"a": 1, "unread": "\xff"}', msgspec.Raw),
-        (b'{"a": 1, "unread": 1e99999999999999999999}', msgspec.Raw),
+        ({"b": [1, "\n"], "a": "2"}, True),
+        ({"a": None}, True),
+        (b'{"a": 1, "\\u0061": 2}', True),
+        ({"a": "no number"}, False),
+        ({"a": 1, "b": {"c": Decimal("1E+999")}}, False),
+        ({"a": "1,234", DECIMAL_COMMAS: True}, False),
+        ({"a": 1, "b": nested(63)}, False),
+        (b'{"a": 1, "unread": "\xff"}', False),
+        (b'{"a": 1, "unread": 1e99999999999999999999}', False),
+        (b"null", False),
     ],
 )
-def test_records_with_the_fields_of_the_first_go_as_structs(second, decoded_as):
-    assert checked(item_plan(FLAT).normalizing, bodies_of({"a": 1, "b": 2, "unread": 3}, second)) is decoded_as
+def test_sound_records_with_the_fields_of_the_first_go_together(second, is_quick):
+    assert go_together(item_plan(FLAT).normalizing, bodies_of({"a": 1, "b": 2, "unread": 3}, second)) == is_quick
 
 
-def test_a_filter_a_requirement_and_an_expression_get_whole_records():
+def test_a_filter_a_requirement_and_an_expression_take_records_one_by_one():
     bodies = bodies_of({"a": 1, "b": 2}, {"a": 2, "b": None})
-    assert checked(item_plan(FLAT, filter="b").normalizing, bodies) is dict
-    assert checked(item_plan({"price": {"expr": "a + 1"}}).normalizing, bodies) is dict
-    required = {"fields": {"out": "price"}, "required": ["out"]}
-    plan = compile_plan("item", {"fields": ITEM | FLAT}, required)
-    assert checked(plan.transforming, bodies_of({"price": 1}, {"price": None})) is dict
+    assert not go_together(item_plan(FLAT, filter="b").normalizing, bodies)
+    assert not go_together(item_plan({"price": {"expr": "a + 1"}}).normalizing, bodies)
+    plan = compile_plan("item", {"fields": ITEM | FLAT}, {"fields": {"out": "price"}, "required": ["out"]})
+    assert not go_together(plan.transforming, bodies_of({"price": 1}, {"price": None}))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"description": {"value": "x" * 100_000}},
+        {f"extra.copy{n}": "a" for n in range(100)},
+        {"description": {"from": "a", "transform": "replace", "options": {"old": "x", "new": "y" * 200}}},
+    ],
+    ids=["a fixed value", "copies", "a transformer"],
+)
+def test_records_that_a_mapping_makes_large_are_not_held_together(fields):
+    way, body = item_plan(fields).normalizing, bodies_of({"a": "x" * 1000})
+    assert (go_together(way, body * 2), go_together(way, body * 200)) == (True, False)

@@ -5,6 +5,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from io import StringIO
 from operator import itemgetter
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from crossdock.connectors.flatfile.appending import Addition, Readable
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
 from crossdock.connectors.flatfile.shapes import Route, cells
 from crossdock.connectors.flatfile.texts import as_texts
+from crossdock.connectors.payloads import Payloads
 from crossdock.errors import PermanentError
 from crossdock.limits import STRETCH
 from crossdock.mapping.shape import Shape
@@ -73,12 +75,22 @@ class CsvFile:
         return Addition(existing.size, b"".join(parts), refused)
 
     def _rendered(self, payloads: Sequence[Payload], layout: Layout, encoder: codecs.IncrementalEncoder) -> bytes:
-        rows = [row for payload in payloads for row in _spread(payload, self._row_per)] if self._row_per else payloads
-        columns = [self._column(rows, route) if route else [""] * len(rows) for route in layout.routes]
+        count, field = self._fields(payloads)
+        columns = [self._column(field(route[0]), route[1:]) if route else [""] * count for route in layout.routes]
         if len(columns) == 1:  # An empty line would be no row.
             columns = [[cell or '""' for cell in columns[0]]]
         lines = [*map(self._profile.delimiter.join, zip(*columns, strict=True)), ""]
         return self._encoded(encoder, layout.newline.join(lines))
+
+    def _fields(self, payloads: Sequence[Payload]) -> tuple[int, Callable[[str | int], Sequence[Any]]]:
+        """How many rows there are, and what gives all their values of a field."""
+        if self._row_per:
+            rows = [row for payload in payloads for row in _spread(payload, self._row_per)]
+        elif isinstance(payloads, Payloads) and (columns := payloads.columns()):
+            return len(payloads), lambda name: columns.get(str(name)) or [None] * len(payloads)
+        else:
+            rows = list(payloads)
+        return len(rows), partial(_members, rows)
 
     def _column(self, values: Sequence[Any], route: Route) -> Sequence[str]:
         """Most columns need neither guards nor quotes, which one look at all their cells together tells."""

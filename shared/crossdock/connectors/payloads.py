@@ -1,0 +1,31 @@
+"""Payloads that are decoded as they are read, so that a stretch of them is still in the cache when it is used."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import astuple
+
+from crossdock import exactjson, structs
+from crossdock.limits import STRETCH
+
+
+class Payloads(Sequence[Any]):
+    def __init__(self, bodies: Sequence[Raw]) -> None:
+        self._bodies = bodies
+
+    def __len__(self) -> int:
+        return len(self._bodies)
+
+    def __getitem__(self, at: int | slice) -> Any:
+        return Payloads(self._bodies[at]) if isinstance(at, slice) else exactjson.decode(self._bodies[at])
+
+    def __iter__(self) -> Iterator[Any]:
+        for start in range(0, len(self), STRETCH):
+            yield from exactjson.decode_all(self._bodies[start : start + STRETCH])
+
+    def columns(self) -> dict[str, Sequence[Any]] | None:
+        """Each field's values, with None where it is absent. None if the first payload does not have every field."""
+        names = structs.names_of_first(self._bodies)
+        rows = structs.decode_all(self._bodies, names)
+        return dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True)) if rows else None
