@@ -6,10 +6,13 @@ from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
 
+from msgspec import Raw
+
 from crossdock import exactjson
 from crossdock.checking import parse
 from crossdock.connectors.context import LocalContext
 from crossdock.connectors.flatfile import connector
+from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Delivery
 from crossdock.errors import PermanentError
 from crossdock.mapping.admission import body_flaw
@@ -31,7 +34,7 @@ class Drop:
     def append(self, *payloads, write=True):
         async def work():
             async with self.target.open() as file:
-                draft = await file.draft(payloads)
+                draft = await file.draft(Payloads([Raw(exactjson.encode(each)) for each in payloads]))
                 if write and len(draft.refused) < len(payloads):
                     await file.append(draft)
                 return draft
