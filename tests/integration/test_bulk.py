@@ -69,12 +69,15 @@ def test_a_replay_reaches_each_of_many_letters_once_and_only_those_of_its_stage(
     assert (skus(tmp_path), states(cd, job)) == (mended, {"resolved": len(mended), "pending": MANY - len(mended)})
 
 
-def test_a_replay_that_is_cancelled_as_it_takes_more_letters_keeps_none(without, erp, drop):
+def test_letters_that_a_replay_has_not_reached_are_safe_from_a_discard_and_free_once_it_is_cancelled(
+    without, erp, drop
+):
     deployment = without("ingest")
     worker = deployment.start_rigged("ingest", "hold 1 crossdock.store.letterbox:take_more")
     job = parked(deployment, erp, drop)
     run = deployment.json("dlq", "replay", job, "--no-wait")["correlationId"]
     worker.wait_for("holding")
+    assert run in " ".join(deployment.call("dlq", "discard", job, status=None).err.split())
     deployment.call("runs", "cancel", run)
     worker.popen.send_signal(signal.SIGUSR1)
     assert deployment.finished(run)["status"] == "cancelled"

@@ -10,6 +10,8 @@ import pytest
 from support.systems import eventually, goods, skus, tally
 
 APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
+# The filter has its records mapped one by one, as a plug-in would.
+SINGLY = goods() | {"normalization": goods()["normalization"] | {"filter": "id > 0"}}
 
 
 def restarted_until_the_end(deployment, run, stage, sabotage):
@@ -36,7 +38,7 @@ def test_a_record_that_kills_its_worker_is_cornered_and_parked(without, erp, dro
     deployment = without(stage)
     erp.stock(8)
     erp.execute("update goods set name = 'poison' where id = 8")
-    job = deployment.job(erp.profile, drop, goods())
+    job = deployment.job(erp.profile, drop, SINGLY)
     run, lives = restarted_until_the_end(deployment, deployment.begin(job), stage, f"poison 0 {function}")
     [letter] = deployment.letters(job)
     assert (letter["key"], letter["stage"], letter["category"]) == ("8", stage, "unknown")
@@ -98,7 +100,7 @@ def test_a_batch_that_is_slow_to_map_goes_on_in_parts_and_is_not_taken_for_stuck
     deployment.start_rigged("normalize", "slow 0 crossdock.mapping.plan:Plan.to_canonical")
     passing = deployment.amqp.tap(("crossdock", "transform"))
     erp.stock(3)
-    assert tally(deployment.run(deployment.job(erp.profile, drop, goods()))) == {"read": 3, "created": 3}
+    assert tally(deployment.run(deployment.job(erp.profile, drop, SINGLY))) == {"read": 3, "created": 3}
     assert len(deployment.amqp.take(passing)) > 1
 
 

@@ -15,6 +15,7 @@ import signal
 import sys
 import time
 
+from crossdock.connectors.payloads import Payloads
 from crossdock_services.cli.main import main
 
 RIGGED = [sys.executable, __file__]
@@ -28,7 +29,7 @@ def rigged(function, how, nth):
     calls, released = itertools.count(1), asyncio.Event()
 
     def synchronous(*arguments):
-        if how == "poison" and "poison" in repr(arguments[1:]):
+        if how == "poison" and "poison" in repr([list(it) if isinstance(it, Payloads) else it for it in arguments[1:]]):
             die()
         if how == "slow":
             time.sleep(1)

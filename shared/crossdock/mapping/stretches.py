@@ -32,7 +32,8 @@ class Pass:
         """What `change` would make of each, encoded and within the limits. None where they must go one by one."""
         if not self.rules or not (ways := inlining.count_reads(self.rules)):
             return None
-        if len(bodies) * self.written + ways * sum(map(len, bodies)) > ROOM:
+        sizes = list(map(len, bodies))
+        if max(sizes) > limits.SMALL_BYTES or len(bodies) * self.written + ways * sum(sizes) > ROOM:
             return None
         names = structs.names_of_first(bodies)
         if DECIMAL_COMMAS in names or not (build := self._over(names)):

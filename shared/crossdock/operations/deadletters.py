@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from crossdock.errors import NotFoundError
+from crossdock.errors import ConflictError, NotFoundError
 from crossdock.operations import masking
 from crossdock.runs import reports
 from crossdock.runs.reports import LetterReport, Report, Stretch, Timestamp, WholeLetter
@@ -72,6 +72,11 @@ async def discard(site: Site, job: str | None, search: Search) -> int:
                 raise NotFoundError(
                     f"There is no dead letter {id}{f' of {job}' if job else ''}. See `crossdock dlq list`."
                 )
+        if not search.ids and (run := await letterbox.still_taking(db, search.job)):
+            raise ConflictError(
+                f"The replay {run} has not yet reached all its dead letters, so none was discarded. Wait for it, "
+                "or stop it with `crossdock runs cancel`."
+            )
         if count := await letterbox.discard(db, search):
             choice = {name: value for name, value in vars(search).items() if value and name not in ("job", "status")}
             await audit.note(db, "discard", job or "any job", audit.worded({"count": count, **choice}))

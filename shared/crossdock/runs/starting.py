@@ -71,7 +71,7 @@ async def _scopes(db: Db, run: runs.Run, trigger: Trigger, mapping: Stored) -> l
         _, failed_reads = await letterbox.take(db, dataclasses.replace(search, kind="read"), mapping.id, run.id, None)
         records = dataclasses.replace(search, kind="record")
         has_records, _ = await letterbox.take(db, records, mapping.id, run.id, BULK_BATCH)
-        own = Scope("replay", up_to=await letterbox.newest(db))
+        own = Scope("replay", up_to=await letterbox.newest(db, records, mapping.id))
     return [*([own] if has_records else []), *reads_again(failed_reads, trigger.limit)]
 
 

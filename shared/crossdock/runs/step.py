@@ -40,7 +40,7 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True):
     named: bool = False
     """They were picked by their ids, which a create in doubt needs."""
     up_to: int | None = None
-    """Where the replay takes its letters as it goes: the newest that there was when it began."""
+    """Where the replay left letters to take as it goes: the newest of them."""
 
     @property
     def is_scan(self) -> bool:

@@ -135,12 +135,28 @@ async def take(db: Db, search: Search, mapping: int, run: str, most: int | None)
     return None in scopes, [scope for scope in scopes if scope]
 
 
-async def newest(db: Db) -> int:
-    return int(await db.fetchval("select coalesce(max(id), 0) from dead_letters"))
+async def newest(db: Db, search: Search, mapping: int) -> int | None:
+    where, values = search.where(2)
+    sql = (
+        f"select max(id) from dead_letters d where {where} and lane_id in (select id from lanes where mapping_id = $1)"
+    )
+    id: int | None = await db.fetchval(sql, mapping, *values)
+    return id
+
+
+async def still_taking(db: Db, job: int | None) -> str | None:
+    """A replay that has yet to reach some pending letters. As text, since JSON's operators fail on a key with a NUL."""
+    run: str | None = await db.fetchval(
+        """select run_id from runs join steps on run_id = runs.id
+           where finished_at is null and job_id = coalesce($1, job_id) and not read_ended
+             and strpos(scopes::text, '"up_to":') > 0 limit 1""",
+        job,
+    )
+    return run
 
 
 async def take_more(db: Db, search: Search, mapping: int, run: str, ids: range, most: int) -> None:
-    """In a transaction. It passes over a letter that someone else is changing."""
+    """In a transaction."""
     # By statistics from before they were filed, it would seem quicker to sort all the letters each time.
     await db.execute("set local enable_sort = off")
     where, values = search.where(6)
@@ -148,7 +164,7 @@ async def take_more(db: Db, search: Search, mapping: int, run: str, ids: range, 
         update dead_letters set status = 'replaying', replay_id = $2 where id = any(array(
             select id from dead_letters d
             where {where} and lane_id in (select id from lanes where mapping_id = $1) and id >= $3 and id < $4
-            order by id limit $5 for no key update skip locked))"""
+            order by id limit $5 for no key update))"""
     await db.execute(sql, mapping, run, ids.start, ids.stop, most, *values)
 
 

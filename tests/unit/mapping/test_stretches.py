@@ -67,6 +67,7 @@ def nested(levels):
         (b'{"a": 1, "unread": "\xff"}', False),
         (b'{"a": 1, "unread": 1e99999999999999999999}', False),
         (b"null", False),
+        pytest.param(b'{"b": [%b1]}' % (b"1e399," * 50_000), False, id="too large once written out"),
     ],
 )
 def test_sound_records_with_the_fields_of_the_first_go_together(second, is_quick):

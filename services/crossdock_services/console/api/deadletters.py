@@ -117,7 +117,7 @@ async def replay_dead_letters(site: Site, body: ReplayRequest) -> RunReport:
     return await running.submit(site, trigger)
 
 
-@routes.post("/dead-letters/discard", "operator", refuses=[404])
+@routes.post("/dead-letters/discard", "operator", refuses=[404, 409])
 async def discard_dead_letters(site: Site, body: DiscardRequest) -> Discarded:
     """Give up the pending dead letters that meet all of the conditions."""
     return Discarded(await deadletters.discard(site, body.job, body.search(ids=body.ids)))
