@@ -106,4 +106,6 @@ def _scalar(value: object) -> str:
 
 def printable(text: str) -> str:
     """Messages are stored in PostgreSQL and printed to terminals, so NUL and its like are spelled out."""
+    if text.isprintable() and '"' not in text:
+        return text
     return "".join(each if each.isprintable() and each != '"' else json.dumps(each)[1:-1] for each in text)
