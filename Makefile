@@ -43,7 +43,7 @@ format: install ## Format the code
 docs: install ## Make the reference pages again from the models
 	$(BIN)/python tests/docs/reference.py
 
-bench: install ## Measure speed and memory beside dlt and others. ONLY="csv changed" ROWS=200000 ROUNDS=3
+bench: install ## Measure speed and memory beside dlt and others. ONLY="csv changed" ROWS=200000 ROUNDS=5
 	@for peer in dlt singer; do \
 		$(UV) venv --quiet --allow-existing --python $(BIN)/python .venv-bench/$$peer && \
 		$(UV) pip sync --quiet --compile-bytecode --python .venv-bench/$$peer/bin/python tests/bench/peers/$$peer.lock \

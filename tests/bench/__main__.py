@@ -37,7 +37,7 @@ def read_options():
     parser.add_argument("--peers", type=Path, required=True, help="the folder of the peers' environments")
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
     parser.add_argument("--rows", type=int, default=200_000, help="the other sizes follow from it")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if options.rows < 1000 or options.rounds < 1:
         parser.error("It takes at least 1,000 rows and one round.")

@@ -1,12 +1,14 @@
 """Runs that are large enough for the ways that only many records take."""
 
 import signal
+from itertools import cycle
 
 import pytest
 
 from crossdock.runs.step import BULK_BATCH
 from crossdock.store import ledger
 from crossdock.store.database import array
+from crossdock.store.ledger import Outcome
 from support.systems import goods, skus, tally, written
 from support.timing import at_site
 
@@ -44,6 +46,34 @@ def test_awkward_keys_are_known_again_among_many_new_ones(cd, erp, drop, tmp_pat
 
     together, singly = (sorted(map(tuple, rows)) for rows in at_site(cd, looked_up))
     assert (together, [row[0] for row in singly], len(written(tmp_path))) == (singly, sorted(keys), 150)
+
+
+@pytest.mark.parametrize(
+    ("known", "latest", "failed"), [(0, 0, False), (0, 0, True), (150, 5, False), (150, 6, False), (149, 5, True)]
+)
+def test_the_ledger_ends_the_same_whatever_was_guessed_of_its_keys(cd, known, latest, failed):
+    outcomes = [(Outcome.UPDATED, 1, "new id"), (Outcome.CREATED, 1, None), (Outcome.UNCHANGED, None, None)]
+    outcomes += [(Outcome.FAILED, None, None), (Outcome.FAILED, 1, None)] if failed else []
+    rows = [(str(n), outcome, n, *rest) for n, (outcome, *rest) in zip(range(150), cycle(outcomes))]
+    before = """
+        insert into ledger (
+            lane_id, key, version, source_hash, payload_hash, doubt_hash, echo, owed, target_id, outcome, run_id, at)
+        select -1, n, 1 + n % $2, -1, -2, -3, 'echo', 'owed', 'old id', 6, 'old', 'epoch'
+        from generate_series(0, $1 - 1) n"""
+
+    async def after(site):
+        async with site.store.transaction() as db:
+            found = []
+            for seem in (None, "new", "known"):
+                await db.execute(before, known, latest)
+                await ledger.write(db, -1, "run", 5, rows, seem)
+                found.append(
+                    sorted(map(tuple, await db.fetch("delete from ledger where lane_id = -1 returning key, *")))
+                )
+            return found
+
+    plain, *guessed = at_site(cd, after)
+    assert (len(plain), guessed) == (150, [plain, plain])
 
 
 def test_a_key_that_comes_again_among_many_new_ones_is_parked(cd, erp, drop, tmp_path):

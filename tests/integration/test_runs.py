@@ -257,7 +257,7 @@ def test_keys_that_turn_out_not_to_be_new_are_settled_all_the_same(cd, erp, drop
 
     async def settle(site):
         async with site.store.transaction() as db:
-            await ledger.write(db, lane, run, 2**62, rows, seem_new=True)
+            await ledger.write(db, lane, run, 2**62, rows, "new")
 
     at_site(cd, settle)
     held = "select outcome, count(*), count(payload_hash) from crossdock.ledger where lane_id = $1 group by 1"

@@ -59,15 +59,15 @@ async def sort_out(
         await amendments.accept_word(db, step.lane_id, step.run_id, list(wanted))
     entries = await ledger.look_up(db, step.lane_id, list(wanted))
     bodies = list(map(payloads.__getitem__, wanted.values()))
-    hashes, page.seems_new = ledger.content_hashes(bodies), not entries
+    hashes, page.seems = ledger.content_hashes(bodies), ledger.guess(len(wanted), len(entries))
     if not entries and not page.is_departed:
         return list(map(Due, wanted.values(), wanted, bodies, hashes, repeat(False), repeat(None)))
-    due, skipped = [], []
+    due, skipped, create, update = [], [], Need.CREATE, Need.UPDATE
     for (key, at), payload_hash in zip(wanted.items(), hashes, strict=True):
         entry = entries.get(key)
         need = policy.decide(entry, page.id, payload_hash)
-        if need is Need.CREATE or need is Need.UPDATE:
-            due.append(Due(at, key, payloads[at], payload_hash, need is Need.UPDATE, entry))
+        if need is create or need is update:
+            due.append(Due(at, key, payloads[at], payload_hash, need is update, entry))
         elif need is Need.NOTHING:
             is_removed = page.is_departed and entries[key]["version"] <= page.id
             skipped.append(Result(at, Outcome.REMOVED if is_removed else Outcome.UNCHANGED))

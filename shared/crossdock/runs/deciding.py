@@ -87,13 +87,15 @@ class Policy:
         if is_owed and self.execution.only == "create":  # No update will come to be owed in its place.
             return Need.WRITEBACK
         exists = entry["payload_hash"] is not None or entry["target_id"] is not None
+        if doubt is None:
+            return Need.UPDATE if exists else Need.CREATE
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
-        if doubt is not None and not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
+        if not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
             return Need.PERSON
         # Only a search can show that the newer version did not arrive.
         if is_outrun(entry, version, payload_hash) and (exists or not self.can_find):
             return Need.NEWS
-        if doubt is not None and entry["is_unsettled"]:
+        if entry["is_unsettled"]:
             return Need.TIME
         return Need.UPDATE if exists else Need.CREATE
 

@@ -70,9 +70,11 @@ def _portions(
     """The records that go on. The others are added to `filtered` and `leftover`."""
     positions, records, held, began = list[int](), list[msgspec.Raw](), 0, time.monotonic()
     for places, bodies in _changed(batch, way, filtered, leftover):
-        positions += places
-        records += map(msgspec.Raw, bodies)
-        if (held := held + sum(map(len, bodies))) > HELD_BYTES or time.monotonic() - began > HELD_SECONDS:
+        if places:
+            positions += places
+            records += map(msgspec.Raw, bodies)
+            held += sum(map(len, bodies))
+        if held > HELD_BYTES or time.monotonic() - began > HELD_SECONDS:
             yield positions, records
             positions, records, held, began = [], [], 0, time.monotonic()
     yield positions, records
@@ -81,13 +83,15 @@ def _portions(
 def _changed(
     batch: Batch, way: Pass, filtered: list[Result], leftover: Leftover
 ) -> Iterator[tuple[Sequence[int], Sequence[bytes]]]:
-    """A stretch at a time, or else what is left of each record."""
+    """A stretch at a time, or else record by record. After a stretch with a failure, the next is likely to have one."""
+    failed = 0
     for start in range(0, len(batch.records), limits.STRETCH):
         part = slice(start, start + limits.STRETCH)
         positions, records = batch.positions[part], batch.records[part]
-        if bodies := way.together(records):
+        if failed == len(leftover.failures) and (bodies := way.together(records)):
             yield positions, bodies
             continue
+        failed = len(leftover.failures)
         for position, record, value in zip(positions, records, _decoded(records), strict=True):
             try:
                 if (changed := way.change(value or exactjson.decode(record))) is not None:

@@ -42,6 +42,8 @@ async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords)
     own = [
         Result(position, Outcome.FAILED, failure.doubt) for position, failure in fresh.items() if not failure.duplicate
     ]
+    keys = [key for each in own if (key := page.keys[each.position])]
+    page.seems = ledger.guess(len(keys), len(await ledger.look_up(db, step.lane_id, keys)))
     entries = await ledger.look_up(db, step.lane_id, await _write_ledger(db, step, page, own))
     newer = {key for key, it in entries.items() if it["version"] > page.id and it["outcome"] != Outcome.FAILED}
     overtaken = {each.position for each in own if page.keys[each.position] in newer}
@@ -74,7 +76,7 @@ async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result
         for each in results
         if (key := keys[each.position]) is not None
     ]
-    await ledger.write(db, step.lane_id, step.run_id, page.id, rows, seem_new=page.seems_new)
+    await ledger.write(db, step.lane_id, step.run_id, page.id, rows, page.seems)
     return [row[0] for row in rows]
 
 

@@ -7,7 +7,8 @@ import msgspec
 
 from crossdock.store.database import Db
 
-WORTH_A_SAVEPOINT = 100
+MANY = 100
+"""Fewer rows are not worth the round trips of a quicker way."""
 
 Value = str | int | None
 
@@ -18,7 +19,7 @@ async def try_copy(
     db: Db, table: str, shared: Mapping[str, Value], columns: Sequence[str], rows: Sequence[Sequence[Value]]
 ) -> bool:
     """Adds all the rows, each with the `shared` values too, or else none. Then its caller must go the long way."""
-    if len(rows) < WORTH_A_SAVEPOINT:
+    if len(rows) < MANY:
         return False
     # Without its brackets, a JSON array that has no escapes is a line of CSV.
     start = _json.encode(list(shared.values()))[1:-1] + b","

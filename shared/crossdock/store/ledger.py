@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from operator import itemgetter
+from typing import Literal
 
 import asyncpg
 import msgspec
@@ -50,7 +51,6 @@ ENTRY = """
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
            case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version"""
 LOOK_UP = f"{ENTRY} from ledger where lane_id = $1 and key = any($2::text::text[])"
-# Before version 17, a plan for that may go through the whole lane, if it is made while the lane is small.
 LOOK_UP_SINGLY = f"""{ENTRY}
     from unnest($2::text::text[]) as wanted(name),
          lateral (select * from ledger where lane_id = $1 and key = wanted.name limit 1) as entry"""
@@ -78,6 +78,19 @@ WRITE = f"""
         target_id = coalesce(excluded.target_id, old.target_id),
         {unless_older("excluded.version", "version", "run_id", "at", "outcome", "source_hash")}"""
 
+# The same for successes whose keys are there with no later version, in two thirds of the time.
+RENEW = """
+    update ledger old set
+        payload_hash = coalesce(hash, old.payload_hash), target_id = coalesce(new.target_id, old.target_id),
+        doubt_hash = case when hash is null then old.doubt_hash end,
+        echo = case when hash is null then old.echo end, owed = case when hash is null then old.owed end,
+        version = $3, run_id = $2, at = now(), outcome = new.outcome, source_hash = new.source_hash
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
+         as new(key, outcome, source_hash, hash, target_id)
+    where lane_id = $1 and old.key = any($4::text::text[]) and old.key = new.key and version <= $3"""
+
+Guess = Literal["new", "known"] | None
+"""What all of some keys were to the ledger when they were last looked up. Only speed depends on this."""
 Row = tuple[str, int, int, int | None, str | None]
 COLUMNS = ("key", "outcome", "source_hash", "payload_hash", "target_id")
 
@@ -90,19 +103,37 @@ def content_hashes(contents: Iterable[bytes | msgspec.Raw]) -> list[int]:
     return [each - (1 << 63) for each in map(xxhash.xxh3_64_intdigest, contents)]
 
 
+def _seeks_arrays(db: Db) -> bool:
+    """Before version 17, a plan for `key = any(…)` may go through the whole lane, if it is made while that is small."""
+    return db.get_server_version().major >= 17
+
+
+def guess(sought: int, found: int) -> Guess:
+    return "new" if not found else "known" if found == sought else None
+
+
 async def look_up(db: Db, lane: int, keys: Sequence[str]) -> dict[str, asyncpg.Record]:
-    sql = LOOK_UP if db.get_server_version().major >= 17 else LOOK_UP_SINGLY
+    sql = LOOK_UP if _seeks_arrays(db) else LOOK_UP_SINGLY
     return {row[0]: row for row in await db.fetch(sql, lane, array(keys))} if keys else {}
 
 
-async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row], *, seem_new: bool = False) -> None:
-    """Each row has the COLUMNS. Where it has failed, its payload hash becomes a doubt."""
-    if seem_new and Outcome.FAILED not in map(itemgetter(1), rows):
+async def write(db: Db, lane: int, run: str, version: int, rows: Sequence[Row], seem: Guess = None) -> None:
+    """In a transaction. Each row has the COLUMNS. Where it has failed, its payload hash becomes a doubt."""
+    rows, has_failed = sorted(rows, key=itemgetter(0)), Outcome.FAILED in map(itemgetter(1), rows)
+    if seem == "new" and not (has_failed and any(row[3] is not None for row in rows)):
         shared: dict[str, bulk.Value] = {"lane_id": lane, "run_id": run, "version": version}
-        if await bulk.try_copy(db, "ledger", shared, COLUMNS, sorted(rows, key=itemgetter(0))):
+        if await bulk.try_copy(db, "ledger", shared, COLUMNS, rows):
+            return
+    arguments = lane, run, version, *map(array, zip(*rows, strict=True))
+    if seem == "known" and not has_failed and len(rows) >= bulk.MANY and _seeks_arrays(db):
+        # For a lane that seems small, the planner would compare each entry with each row.
+        await db.execute("set local enable_nestloop = off")
+        done = await db.execute(RENEW, *arguments)
+        await db.execute("set local enable_nestloop to default")
+        if done == f"UPDATE {len(rows)}":
             return
     if rows:
-        await db.execute(WRITE, lane, run, version, *map(array, zip(*rows, strict=True)))
+        await db.execute(WRITE, *arguments)
 
 
 async def entry(db: Db, lane: int, key: str) -> asyncpg.Record | None:

@@ -8,7 +8,7 @@ import msgspec
 import zstandard
 
 from crossdock.store.database import Db, array
-from crossdock.store.ledger import Outcome, Result
+from crossdock.store.ledger import Guess, Outcome, Result
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -28,8 +28,7 @@ class Page:
     source_hashes: list[int]
     outcomes: bytearray
     is_departed: bool
-    seems_new: bool = False
-    """The ledger had none of the keys that were last looked up. Only speed depends on this."""
+    seems: Guess = None
 
     def is_open(self, position: int) -> bool:
         return position < len(self.outcomes) and not self.outcomes[position]
