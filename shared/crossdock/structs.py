@@ -20,12 +20,12 @@ def attribute(at: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def struct_type(names: Names) -> type[msgspec.Struct] | None:
-    """None for too many names, or for one that needs an escape. A field that an object lacks is None in it."""
+def struct_type(names: Names, whole: bool = False) -> type[msgspec.Struct] | None:
+    """None for too many names, or for one that needs an escape. Unless `whole`, a field may be left out, as None."""
     if len(names) > MOST_FIELDS:
         return None
     renamed = {attribute(at): name for at, name in enumerate(names)}
-    fields = [(each, Any, None) for each in renamed]
+    fields = [(each, Any, msgspec.NODEFAULT if whole else None) for each in renamed]
     try:
         return msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
     except ValueError:
@@ -41,15 +41,15 @@ def names_of_first(bodies: Sequence[msgspec.Raw]) -> Names:
     return tuple(first) if type(first) is dict and sum(map(len, first)) <= 20 * MOST_FIELDS else ()
 
 
-def decode_all(bodies: Sequence[msgspec.Raw], names: Names) -> list[Any] | None:
-    """None unless each is an object with no other fields."""
+def decode_all(bodies: Sequence[msgspec.Raw], names: Names, whole: bool = False) -> list[Any] | None:
+    """None unless each is an object with no other fields and, if `whole`, with all of these."""
     try:
-        return decode(exactjson.listed(bodies)) if names and (decode := _decoder(names)) else None
+        return decode(exactjson.listed(bodies)) if names and (decode := _decoder(names, whole)) else None
     except exactjson.UNREADABLE:
         return None
 
 
 @lru_cache(maxsize=256)
-def _decoder(names: Names) -> Callable[[bytes], list[Any]] | None:
-    element: Any = struct_type(names)
+def _decoder(names: Names, whole: bool) -> Callable[[bytes], list[Any]] | None:
+    element: Any = struct_type(names, whole)
     return msgspec.json.Decoder(list[element], float_hook=Decimal).decode if element else None

@@ -55,7 +55,7 @@ async def _answers(
     method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]], asked: Sequence[Q], writes: bool
 ) -> list[A | CrossdockError]:
     try:
-        return [answer for _, answer in zip(asked, await method(asked), strict=True)]
+        return [answer for _, answer in zip(range(len(asked)), await method(asked), strict=True)]
     except CrossdockError as error:
         return [error] * len(asked)
     except Exception as error:

@@ -9,6 +9,7 @@ from functools import partial
 from msgspec import Raw
 
 from crossdock.broker.messages import Batch, Failure
+from crossdock.connectors.consignments import Columnar
 from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
@@ -103,9 +104,11 @@ class Deliveries:
         self.is_departed, admitted, later = page.is_departed, [], []
         payloads = {at: self.payloads[at] for at in positions}
         due = await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest)
-        sought = self.policy.execution.sought
-        for each, payload in zip(due, Payloads([each.payload for each in due]), strict=True):
-            errand = Errand.of(self.step, page.id, each, payload, sought)
+        errands = [Errand.of(each, page.id) for each in due]
+        self._unpack(errands)
+        if not self.searches and not self.behind:
+            return errands, []
+        for errand in errands:
             if errand.sought in busy:
                 later.append(errand.position)
                 continue
@@ -115,18 +118,27 @@ class Deliveries:
             admitted.append(errand)
         return admitted, later
 
+    def _unpack(self, errands: list[Errand]) -> None:
+        sought = self.policy.execution.sought
+        unknown = [each for each in errands if each.target_id is None] if sought else []
+        wanted = unknown if isinstance(self.sink, Columnar) else errands
+        for errand, payload in zip(wanted, Payloads([each.due.payload for each in wanted]), strict=True):
+            errand.payload = payload
+        for errand in unknown:
+            errand.seek(sought)
+
     def journal(self, errand: Errand) -> Result:
         return Result(errand.position, Outcome.OPEN, errand.payload_hash)
 
     async def do(self, errands: Sequence[Errand]) -> None:
-        await Reconciler(self.sink, self.policy, self.caller, self.is_departed, self.step.lane_id).reconcile(errands)
+        await Reconciler(self.sink, self.policy, self.caller, self.is_departed, self.step).reconcile(errands)
 
     async def conclude(self, db: Db, page: Page, errands: Sequence[Errand]) -> list[int]:
         step, unfinished = self.step, [each for each in errands if not each.result]
         results = [each.result for each in errands if each.result]
         self.done += len(results)
         self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in errands})
-        await amendments.start_over(db, step.lane_id, [each.outgoing.key for each in unfinished if each.is_gone])
+        await amendments.start_over(db, step.lane_id, [each.due.key for each in unfinished if each.is_gone])
         notes = [note for each in unfinished if (note := self._interim(page, each))]
         await amendments.note(db, step.lane_id, step.run_id, page.id, notes)
         again = {each.position for each in unfinished if not each.error or isinstance(each.error, UNTRIED)}
@@ -134,7 +146,7 @@ class Deliveries:
         return sorted(again)
 
     def _interim(self, page: Page, errand: Errand) -> Interim | None:
-        key, target_id = errand.outgoing.key, errand.outgoing.target_id
+        key, target_id = errand.due.key, errand.target_id
         if errand.is_behind:
             self.behind.add(errand.position)
             owed = debt(self.step, page, Outcome.CREATED, errand.response) if self.policy.writes_back else None

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from crossdock import exactjson, limits
+from crossdock.connectors.consignments import Columnar, Consignment
+from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Held, Outgoing, Sink
 from crossdock.errors import CrossdockError, DeclinedError, GoneError, PermanentError, TransientError
 from crossdock.keys import uuid5
@@ -33,15 +35,18 @@ TAKEN = (
 class Errand(msgspec.Struct):
     """One record on its way. In the end it has a result, an error, or neither: then it must go round again."""
 
+    due: Due
     position: int
-    outgoing: Outgoing
     payload_hash: int
     exists: bool
-    is_ours: bool
+    target_id: str | None = None
+    payload: Any = None
+    """Decoded, where a search or the sink needs that."""
+    doubt: int | None = None
+    is_ours: bool = False
     """If the target has it, that is by a create of ours that got no answer."""
-    doubt: int | None
-    sought: int | None
-    is_outrun: bool
+    is_outrun: bool = False
+    sought: int | None = None
     was_found: bool = False
     is_gone: bool = False
     is_behind: bool = False
@@ -51,27 +56,26 @@ class Errand(msgspec.Struct):
     error: CrossdockError | None = None
 
     @classmethod
-    def of(cls, step: Step, version: int, due: Due, payload: dict[str, Any], sought: Sequence[str]) -> "Errand":
-        entry: Any = due.entry or {}
-        doubt = entry.get("doubt_hash")
-        # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
-        attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
-        outgoing = Outgoing(due.key, payload, entry.get("target_id"), uuid5(step.lane_salt, attempt))
-        values = [key_part(payload, path) for path in sought] if sought and outgoing.target_id is None else ()
-        search = content_hash(exactjson.encode(values).lower()) if values and None not in values else None
-        is_ours = doubt is not None and not due.exists
-        made = ANY_PAYLOAD if doubt is not None and entry["doubts_differ"] else doubt
-        outrun = doubt is not None and is_outrun(entry, version, due.payload_hash)
-        return cls(due.position, outgoing, due.payload_hash, due.exists, is_ours, made, search, outrun)
+    def of(cls, due: Due, version: int) -> "Errand":
+        errand = cls(due, due.position, due.payload_hash, due.exists)
+        if (entry := due.entry) is not None:
+            errand.target_id = entry["target_id"]
+            if (doubt := entry["doubt_hash"]) is not None:
+                errand.doubt = ANY_PAYLOAD if entry["doubts_differ"] else doubt
+                errand.is_ours, errand.is_outrun = not due.exists, is_outrun(entry, version, due.payload_hash)
+        return errand
+
+    def seek(self, paths: Sequence[str]) -> None:
+        if None not in (values := [key_part(self.payload, path) for path in paths]):
+            self.sought = content_hash(exactjson.encode(values).lower())
 
     @property
     def is_done(self) -> bool:
         return bool(self.result or self.error or self.is_behind)
 
     def learn(self, held: Held) -> None:
-        if held.target_id is not None and held.target_id != (sent := self.outgoing).target_id:
-            target_id = limits.trim_reason(str(held.target_id))
-            self.outgoing = Outgoing(sent.key, sent.payload, target_id, sent.idempotency_key)
+        if held.target_id is not None and held.target_id != self.target_id:
+            self.target_id = limits.trim_reason(str(held.target_id))
         self.response = self.response if held.record is None else held.record
 
     def adopt(self) -> None:
@@ -82,7 +86,7 @@ class Errand(msgspec.Struct):
             self.is_behind = True
 
     def end(self, outcome: Outcome, payload_hash: int | None) -> None:
-        self.result = Result(self.position, outcome, payload_hash, self.outgoing.target_id)
+        self.result = Result(self.position, outcome, payload_hash, self.target_id)
 
 
 @dataclass(frozen=True)
@@ -91,11 +95,11 @@ class Reconciler:
     policy: Policy
     caller: Caller
     is_departed: bool
-    lane: int
+    step: Step
 
     async def reconcile(self, errands: Sequence[Errand]) -> None:
         if self.sink.can_find:
-            await self._find([each for each in errands if each.outgoing.target_id is None])
+            await self._find([each for each in errands if each.target_id is None])
         open = [each for each in errands if not each.is_done]
         if judged := [each for each in open if each.is_outrun or self.is_departed or self.policy.execution.only]:
             for each in judged:
@@ -116,14 +120,14 @@ class Reconciler:
             if hit:
                 errand.learn(hit)
         if self.policy.execution.is_exclusive:
-            await self._refuse_taken([(id, each) for each in errands if (id := each.outgoing.target_id)])
+            await self._refuse_taken([(id, each) for each in errands if (id := each.target_id)])
 
     async def _refuse_taken(self, found: Sequence[tuple[str, Errand]]) -> None:
         """Records of one call can find the same one too, where the target reads their values alike."""
         async with self.caller.gate.connection() as db:
-            holders = await ledger.holders(db, self.lane, [id for id, _ in found]) if found else {}
+            holders = await ledger.holders(db, self.step.lane_id, [id for id, _ in found]) if found else {}
         for id, errand in found:
-            if (key := holders.setdefault(id, errand.outgoing.key)) != errand.outgoing.key:
+            if (key := holders.setdefault(id, errand.due.key)) != errand.due.key:
                 errand.error = PermanentError(TAKEN.format(key=key))
 
     def _judge(self, errand: Errand) -> None:
@@ -155,10 +159,11 @@ class Reconciler:
                 errand.end(Outcome.FILTERED, None)
 
     async def _update(self, errands: Sequence[Errand]) -> None:
+        usual = Outcome.REMOVED if self.is_departed else Outcome.UPDATED
+        ours = usual if self.is_departed or self.policy.execution.only else Outcome.CREATED
         for errand, held in await self._answers(self.sink.update, errands):
             errand.learn(held)
-            outcome = Outcome.CREATED if errand.is_ours and self.policy.execution.only is None else Outcome.UPDATED
-            errand.end(Outcome.REMOVED if self.is_departed else outcome, errand.payload_hash)
+            errand.end(ours if errand.is_ours else usual, errand.payload_hash)
         for errand in errands:
             if isinstance(errand.error, GoneError) and self.is_departed:
                 errand.error = None
@@ -174,10 +179,27 @@ class Reconciler:
     ) -> list[tuple[Errand, T]]:
         """Of those that did not fail."""
         answered = []
-        answers = await self.caller.call(call, [each.outgoing for each in errands], writes)
+        answers = await self.caller.call(call, self._records(errands), writes)
         for errand, answer in zip(errands, answers, strict=True):
             if isinstance(answer, CrossdockError):
                 errand.error = answer
             else:
                 answered.append((errand, answer))
         return answered
+
+    def _records(self, errands: Sequence[Errand]) -> Sequence[Outgoing]:
+        salt = self.step.lane_salt
+        if not isinstance(self.sink, Columnar):
+            return [_outgoing(salt, each.due, each.payload, each.target_id) for each in errands]
+        # It must not refer to the errands: an error of theirs refers to it, and the batch would stay in memory.
+        dues, ids = [each.due for each in errands], [each.target_id for each in errands]
+        payloads = Payloads([each.payload for each in dues])
+        return Consignment(payloads, ids, lambda at: _outgoing(salt, dues[at], payloads[at], ids[at]))
+
+
+def _outgoing(salt: bytes, due: Due, payload: dict[str, Any], target_id: str | None) -> Outgoing:
+    entry: Any = due.entry or {}
+    doubt = entry.get("doubt_hash")
+    # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
+    attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
+    return Outgoing(due.key, payload, target_id, uuid5(salt, attempt))

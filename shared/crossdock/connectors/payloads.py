@@ -24,8 +24,11 @@ class Payloads(Sequence[Any]):
         for start in range(0, len(self), STRETCH):
             yield from exactjson.decode_all(self._bodies[start : start + STRETCH])
 
-    def columns(self) -> dict[str, Sequence[Any]] | None:
-        """Each field's values, with None where it is absent. None if the first payload does not have every field."""
+    def columns(self, whole: bool = False) -> dict[str, Sequence[Any]] | None:
+        """Each field's values, with None where it is absent.
+
+        None if the first payload lacks a field that another has. With `whole`, that goes for every payload.
+        """
         names = structs.names_of_first(self._bodies)
-        rows = structs.decode_all(self._bodies, names)
+        rows = structs.decode_all(self._bodies, names, whole)
         return dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True)) if rows else None

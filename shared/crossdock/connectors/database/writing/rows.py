@@ -1,25 +1,24 @@
 """Makes rows of records. Those that have the same fields are fitted together, a column at a time."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
+from crossdock.connectors.consignments import Alike, by_fields
 from crossdock.connectors.database.columns import Columns
 from crossdock.connectors.database.fitting import fit_all
 from crossdock.connectors.database.writing.changes import parts_of
 from crossdock.connectors.database.writing.destination import Row, Some
 from crossdock.connectors.writing import Outgoing
 from crossdock.errors import PermanentError
-from crossdock.limits import STRETCH
 
 UNKNOWN_ROW = (
     "The record was delivered before, but nothing tells which row it became. Give the table a primary key, or name "
     "columns that are never null in execution.id or execution.match."
 )
 
-Make = Callable[[Sequence[Outgoing]], list[Row]]
+Make = Callable[[Alike], list[Row]]
 
 
 class Unlike(PermanentError):
@@ -27,23 +26,19 @@ class Unlike(PermanentError):
 
 
 def rows_of(records: Sequence[Outgoing], make: Make) -> list[Row | PermanentError]:
-    alike, made = defaultdict[tuple[object, ...], list[int]](list), dict[int, Row | PermanentError]()
-    for index, each in enumerate(records):
-        alike[each.target_id is None, *each.payload].append(index)
-    for indexes in alike.values():
-        for start in range(0, len(indexes), STRETCH):
-            some = indexes[start : start + STRETCH]
-            made.update(zip(some, _together([records[index] for index in some], make), strict=True))
+    made = dict[int, Row | PermanentError]()
+    for alike in by_fields(records):
+        made.update(zip(alike.indexes, _together(alike, make), strict=True))
     return [made[index] for index in range(len(records))]
 
 
-def _together(records: Sequence[Outgoing], make: Make) -> Sequence[Row | PermanentError]:
+def _together(records: Alike, make: Make) -> Sequence[Row | PermanentError]:
     try:
         return make(records)
     except PermanentError as error:
-        if len(records) == 1:
-            return [error]
-    return [row for each in records for row in _together([each], make)]
+        if len(records.indexes) == 1:
+            return [PermanentError(str(error))]  # Through its traceback, the first would keep the batch in memory.
+    return [row for one in records.singly() for row in _together(one, make)]
 
 
 class Shaper:
@@ -53,15 +48,15 @@ class Shaper:
         self._primary_key, self._match, self._id = primary_key, match, id
         self._columns_of = lru_cache(256)(lambda names: columns.each_named(names, "the payload"))
 
-    def matched(self, records: Sequence[Outgoing]) -> list[Row]:
+    def matched(self, records: Alike) -> list[Row]:
         return list(map(Row, repeat(self._match), zip(*self._matching(records), strict=True)))
 
-    def new(self, records: Sequence[Outgoing]) -> list[Row]:
+    def new(self, records: Alike) -> list[Row]:
         if not (given := self._given(records)):
             raise PermanentError("The payload has no fields. Give the mapping a rule that holds for this record.")
-        return self._rows((), [()] * len(records), given)
+        return self._rows((), [()] * len(records.indexes), given)
 
-    def changed(self, records: Sequence[Outgoing]) -> list[Row]:
+    def changed(self, records: Alike) -> list[Row]:
         by, sought = self._picking(records)
         if not by or any(None in values for values in sought):
             raise PermanentError(UNKNOWN_ROW)
@@ -70,24 +65,25 @@ class Shaper:
             # An identity column refuses to be set, even to what it is.
             if column.name in given and fit_all(given[column.name], column) == values:
                 del given[column.name]
-            elif column.name in given and len(records) > 1:
+            elif column.name in given and len(values) > 1:
                 raise Unlike(column.name)
         return self._rows(by, list(zip(*sought, strict=True)), given)
 
-    def _matching(self, records: Sequence[Outgoing]) -> list[list[Any]]:
-        return [fit_all([each.payload.get(column.name) for each in records], column) for column in self._match]
+    def _matching(self, records: Alike) -> list[list[Any]]:
+        absent = [None] * len(records.indexes)
+        return [fit_all(records.fields.get(column.name, absent), column) for column in self._match]
 
-    def _picking(self, records: Sequence[Outgoing]) -> tuple[Some, list[list[Any]]]:
-        if not (ids := [each.target_id for each in records if each.target_id is not None]):
+    def _picking(self, records: Alike) -> tuple[Some, list[list[Any]]]:
+        if not (ids := records.target_ids):
             return self._match, self._matching(records)
-        return self._id, list(map(fit_all, zip(*(parts_of(id, self._id) for id in ids), strict=True), self._id))
+        parts = [ids] if len(self._id) == 1 else zip(*(parts_of(id, self._id) for id in ids), strict=True)
+        return self._id, list(map(fit_all, parts, self._id))
 
-    def _given(self, records: Sequence[Outgoing]) -> dict[str, Sequence[Any]]:
+    def _given(self, records: Alike) -> dict[str, Sequence[Any]]:
         """A null in the primary key leaves that column to the database."""
-        values = zip(*(each.payload.values() for each in records), strict=True)
-        given: dict[str, Sequence[Any]] = dict(zip(records[0].payload, values, strict=True))
+        given = dict(records.fields)
         for column in self._primary_key:
-            if (nulls := given.get(column.name, ()).count(None)) == len(records):
+            if (nulls := given.get(column.name, ()).count(None)) == len(records.indexes):
                 del given[column.name]
             elif nulls:
                 raise Unlike(column.name)

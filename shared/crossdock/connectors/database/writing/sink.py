@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from crossdock.connectors.consignments import Columnar
 from crossdock.connectors.context import Context
 from crossdock.connectors.database.failures import COMMIT_SECONDS
 from crossdock.connectors.database.settings import SqlExecution, column_at
@@ -13,7 +14,7 @@ from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import CrossdockError
 
 
-class SqlSink:
+class SqlSink(Columnar):
     batch_size = BATCH_SIZE
     timeout = COMMIT_SECONDS
     is_idempotent = False

@@ -1,0 +1,51 @@
+import asyncio
+import gc
+import weakref
+from types import SimpleNamespace
+
+import pytest
+from msgspec import Raw
+
+from crossdock.connectors.database.columns import Column, Columns
+from crossdock.connectors.database.settings import SqlExecution
+from crossdock.connectors.database.writing.sink import SqlSink
+from crossdock.errors import OutageError, PermanentError
+from crossdock.runs.deciding import Policy
+from crossdock_services.execute.calls import Caller
+from crossdock_services.execute.reconciling import Errand, Reconciler
+from crossdock_services.execute.triage import Due
+
+
+class Message(bytearray):
+    """Unlike its base, it can be referred to weakly."""
+
+
+class Unreachable:
+    columns, primary_key = Columns("The table", [Column("price", "numeric(9,2)", "decimal", 2)]), ()
+
+    async def begin(self, to_write):
+        raise OutageError("No answer.")
+
+    async def disconnect(self):
+        pass
+
+
+async def error_of(message):
+    execution = SqlExecution(table="wares")
+    sink, policy = SqlSink(Unreachable(), execution, ["price"], None), Policy(execution, True, False, False, False)
+    errand = Errand.of(Due(0, "key", Raw(message), 1, False, None), version=1)
+    await Reconciler(sink, policy, Caller(None), False, SimpleNamespace(lane_salt=b"")).reconcile([errand])
+    return type(errand.error)
+
+
+@pytest.mark.parametrize(("price", "error"), [(b"1.00", OutageError), (b"1.001", PermanentError)])
+def test_a_batch_whose_row_fails_is_freed_without_the_garbage_collector(price, error):
+    message = Message(b'{"price":%b}' % price)
+    held = weakref.ref(message)
+    gc.disable()
+    try:
+        assert asyncio.run(error_of(message)) is error
+        del message
+        assert held() is None
+    finally:
+        gc.enable()
