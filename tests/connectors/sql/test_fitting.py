@@ -11,6 +11,7 @@ from crossdock.errors import PermanentError
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 VALUES = [None, True, 0, 7, "007", "7.0", "²", "", "x", "2026-03-15", Decimal("1.50"), Decimal("0.001"), [1], {"a": 1}]
+NUMBERS = [-3, 10**1000, *map(Decimal, ("1.500", "1.505", "0E-1000", "1E+999", "NaN"))]
 
 
 def told(work):
@@ -21,9 +22,9 @@ def told(work):
 
 
 @seeded
-@given(st.lists(st.sampled_from(VALUES), max_size=3))
+@given(st.lists(st.sampled_from(VALUES), max_size=3) | st.lists(st.sampled_from(NUMBERS), max_size=3))
 def test_a_column_of_values_is_fitted_as_each_would_be(values):
-    for column in (Column("c", kind, kind, 2) for kind in get_args(Kind)):
+    for column in (Column("c", kind, kind, decimals) for kind in get_args(Kind) for decimals in (None, -1, 2)):
         assert told(lambda it=column: fit_all(values, it)) == told(lambda it=column: [fit(v, it) for v in values])
 
 

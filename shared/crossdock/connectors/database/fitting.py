@@ -42,8 +42,15 @@ def fit(value: Any, column: Column) -> Any:
 
 def fit_all(values: Sequence[Any], column: Column) -> list[Any]:
     """The same as `fit` of each."""
-    if (fitter := FITTERS.get(column.kind)) is None or set(map(type, values)) <= {AS_IT_IS.get(column.kind), NoneType}:
+    types = set(map(type, values))
+    if (fitter := FITTERS.get(column.kind)) is None or types <= {AS_IT_IS.get(column.kind), NoneType}:
         return list(values)
+    if (
+        column.kind == "decimal"
+        and types <= {int, Decimal}
+        and _are_kept(numbers := list(map(Decimal, values)), column)
+    ):
+        return numbers
     try:
         return [None if value is None else fitter(value, column) for value in values]
     except Misfit:
@@ -88,6 +95,16 @@ def _decimal(value: Any, column: Column) -> Decimal:
     if column.decimals is not None and pow(10, max(column.decimals, 0)) % number.as_integer_ratio()[1]:
         raise Misfit(f"has more than the {column.decimals} decimals that the column keeps. {ROUND}")
     return number
+
+
+def _are_kept(numbers: list[Decimal], column: Column) -> bool:
+    """Whether `_decimal` would pass each as it is."""
+    if not all(map(Decimal.is_finite, numbers)) or max(map(abs, map(Decimal.adjusted, numbers))) >= 1000:
+        return False
+    if column.decimals is None:
+        return True
+    unit = pow(10, max(column.decimals, 0))
+    return not any(unit % denominator for _, denominator in map(Decimal.as_integer_ratio, numbers))
 
 
 def _float(value: Any, column: Column) -> Decimal:

@@ -96,8 +96,10 @@ class CsvFile:
         """Most columns need neither guards nor quotes, which one look at all their cells together tells."""
         for step in route:
             values = _members(values, step)
-        cells = as_texts(values)
-        together = "\0" + "\0".join(cells)
+        try:
+            cells, together = values, "\0".join(("", *values))
+        except TypeError:  # Not all of them are text.
+            together = "\0".join(("", *(cells := as_texts(values))))
         if ODD_START.search(together):
             pairs = zip(values, cells, strict=True)
             cells = [self._guard(it) if type(value) is str and not it[:1].isalnum() else it for value, it in pairs]

@@ -26,8 +26,6 @@ def as_text(value: object) -> str:
 def as_texts(values: Sequence[Any]) -> Sequence[str]:
     """The same as `as_text` of each, and quicker where all are of one type."""
     kinds = set(map(type, values))
-    if kinds == {str}:
-        return values
     if kinds <= {bool, NoneType}:
         return list(map(WORDS.__getitem__, values))
     if kinds <= {str, NoneType}:

@@ -97,7 +97,7 @@ class PostgresTable:
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         rows = [Row(row.by, row.sought) for row in rows] if rows[0].columns else rows
         sql = f"""
-            select * from (select p.n, {_held(id, WHOLE_ROW)}, row_number() over (partition by p.n) as hit
+            select * from (select {_held(id, WHOLE_ROW)}, p.n, row_number() over (partition by p.n) as hit
                            from {_given(rows[0])} join {self._sql} as t on {_picks(rows[0])}) as hits
             where hit <= 2"""
         return await self._hits(sql, rows)
@@ -117,13 +117,13 @@ class PostgresTable:
         changes = (f"{quote(each.name)} = p.c{at}" for at, each in enumerate(rows[0].columns, len(rows[0].by)))
         sql = f"""
             update {self._sql} as t set {", ".join(changes)} from {_given(rows[0])} where {_picks(rows[0])}
-            returning p.n, {_held(id, self._written)}"""
+            returning {_held(id, self._written)}, p.n"""
         return await self._hits(sql, rows)
 
     async def _hits(self, sql: str, rows: Sequence[Row]) -> list[list[Held]]:
         hits: list[list[Held]] = [[] for _ in rows]
         for stored in await self._fetch(sql, rows):
-            hits[stored["n"]].append(_as_held(stored))
+            hits[stored[2]].append(_as_held(stored))
         return hits
 
     async def _fetch(self, sql: str, rows: Sequence[Row]) -> list[asyncpg.Record]:
@@ -156,7 +156,7 @@ def _held(id: Some, body: str) -> str:
 
 
 def _as_held(stored: asyncpg.Record) -> Held:
-    id, body = stored["id"], stored["body"]
+    id, body = stored[0], stored[1]
     if type(id) is list:
         id = join_key(id) if id and None not in id else None
     return Held(id, decoded(body) if body else {})

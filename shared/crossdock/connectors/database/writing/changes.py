@@ -22,6 +22,8 @@ def parts_of(key: str, by: Some) -> list[str]:
 
 async def change(table: Destination, rows: Sequence[Row], id: Some) -> list[Held | CrossdockError]:
     updated = await table.update(rows, id) if rows[0].columns else [[] for _ in rows]
+    if set(map(len, updated)) == {1}:
+        return [hits[0] for hits in updated]
     for row, hits in zip(rows, updated, strict=True):
         if len(hits) > 1:
             raise RefusalError(str(missed(table, row, hits)))

@@ -15,6 +15,7 @@ Answer = TypeVar("Answer")
 BATCH_SIZE = 2000
 # Halving would take two statements for each row of a batch that is all bad. This takes about 1.3.
 PARTS = 8
+NESTED = ("json", "other")
 
 
 class Call(Generic[Answer]):
@@ -56,6 +57,8 @@ class Call(Generic[Answer]):
 
     def _groups(self, writes: bool) -> Iterable[list[int]]:
         """The rows that can share a statement. One statement changes a row only once, so repeats come later."""
+        if _are_one_group(list(self._rows.values())):
+            return [list(self._rows)]
         groups: dict[tuple[int, Some, Some], list[int]] = {}
         seen: dict[str, int] = {}
         for index, row in self._rows.items():
@@ -107,3 +110,11 @@ class Call(Generic[Answer]):
         except (LostError, TimeoutError) as error:
             reason = f"The database did not answer a COMMIT, so the rows may have been written. {error}"
             raise InDoubtError(reason.strip(), COMMIT_SECONDS) from error
+
+
+def _are_one_group(rows: list[Row]) -> bool:
+    """A quick look that settles the usual case. A JSON column's value may be one that no set can hold."""
+    by, columns = rows[0].by, rows[0].columns
+    if not all(row.by is by and row.columns is columns for row in rows) or any(it.kind in NESTED for it in by):
+        return False
+    return not by or len({row.sought for row in rows}) == len(rows)
