@@ -1,7 +1,7 @@
 """The table dead_letters: searching, replaying and discarding."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import asyncpg
 
@@ -24,6 +24,7 @@ class Search:
     """Whether it stands for a read of changes, which the job's next run does again."""
     in_doubt: bool | None = None
     kind: str | None = None
+    mapping_id: int | None = None
 
     def where(self, first: int = 1) -> tuple[str, list[object]]:
         """Over dead_letters as d, with its parameters numbered from `first`."""
@@ -44,6 +45,7 @@ TESTS = (
     f"{OF_SCAN} = $",
     "d.is_doubt = $",
     "d.kind = $",
+    "d.lane_id in (select id from lanes where mapping_id = $)",
 )
 
 FIELDS = """
@@ -116,18 +118,13 @@ async def discard_for(db: Db, ids: Sequence[int], reason: str) -> None:
 
 async def take(db: Db, search: Search, mapping: int, run: str, most: int | None) -> tuple[bool, list[str]]:
     """Reserves letters for a replay. Tells whether any is a record's, and gives each failed read's scope."""
-    where, values = search.where(3)
-    chosen = f"{where} and lane_id in (select id from lanes where mapping_id = $1)"
-    if most is not None:
-        values.append(most)
-        oldest = f"select id from dead_letters d where {chosen} order by id limit ${len(values) + 2}"
-        chosen = f"id in ({oldest} for no key update)"
+    where, values = replace(search, mapping_id=mapping).where(2)
+    chosen = where if most is None else f"id in ({_oldest(where, most)})"
     rows = await db.fetch(
         f"""with taken as (
-                update dead_letters d set status = 'replaying', replay_id = $2 where {chosen}
+                update dead_letters d set status = 'replaying', replay_id = $1 where {chosen}
                 returning case when kind = 'read' then raw end as scope)
             select distinct scope from taken""",
-        mapping,
         run,
         *values,
     )
@@ -135,12 +132,13 @@ async def take(db: Db, search: Search, mapping: int, run: str, most: int | None)
     return None in scopes, [scope for scope in scopes if scope]
 
 
+def _oldest(where: str, most: int) -> str:
+    return f"select id from dead_letters d where {where} order by id limit {most:d} for no key update"
+
+
 async def newest(db: Db, search: Search, mapping: int) -> int | None:
-    where, values = search.where(2)
-    sql = (
-        f"select max(id) from dead_letters d where {where} and lane_id in (select id from lanes where mapping_id = $1)"
-    )
-    id: int | None = await db.fetchval(sql, mapping, *values)
+    where, values = replace(search, mapping_id=mapping).where()
+    id: int | None = await db.fetchval(f"select max(id) from dead_letters d where {where}", *values)
     return id
 
 
@@ -159,24 +157,17 @@ async def take_more(db: Db, search: Search, mapping: int, run: str, ids: range, 
     """In a transaction."""
     # By statistics from before they were filed, it would seem quicker to sort all the letters each time.
     await db.execute("set local enable_sort = off")
-    where, values = search.where(6)
-    sql = f"""
-        update dead_letters set status = 'replaying', replay_id = $2 where id = any(array(
-            select id from dead_letters d
-            where {where} and lane_id in (select id from lanes where mapping_id = $1) and id >= $3 and id < $4
-            order by id limit $5 for no key update))"""
-    await db.execute(sql, mapping, run, ids.start, ids.stop, most, *values)
+    where, values = replace(search, mapping_id=mapping).where(4)
+    oldest = _oldest(f"{where} and id >= $2 and id < $3", most)
+    sql = f"update dead_letters set status = 'replaying', replay_id = $1 where id = any(array({oldest}))"
+    await db.execute(sql, run, ids.start, ids.stop, *values)
 
 
 async def peek(db: Db, search: Search, mapping: int) -> tuple[list[str], list[str]]:
     """The keys, and the scopes of failed reads, that a replay would take."""
-    where, values = search.where(2)
-    rows = await db.fetch(
-        f"""select key, case when kind = 'read' then raw end from dead_letters d
-            where {where} and lane_id in (select id from lanes where mapping_id = $1)""",
-        mapping,
-        *values,
-    )
+    where, values = replace(search, mapping_id=mapping).where()
+    sql = f"select key, case when kind = 'read' then raw end from dead_letters d where {where}"
+    rows = await db.fetch(sql, *values)
     return [key for key, _ in rows if key], [scope for _, scope in rows if scope]
 
 
