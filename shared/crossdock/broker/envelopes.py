@@ -34,7 +34,6 @@ from crossdock.stages import STAGES, Stage
 
 KEPT_BYTES = 64 * 1024
 EXAMPLE = 'A trigger looks like {"job": "items-to-drop"}.'
-UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
 SUSPECT_AFTER = 2
 """The deliveries after which a message is thought to kill its workers."""
@@ -81,7 +80,7 @@ class Envelope:
             return self._open_dead()
         try:
             message: Internal = _decode(self.body)
-        except UNREADABLE as error:
+        except exactjson.UNREADABLE as error:
             self._refuse_newer()
             if self.stage == "ingest":
                 return Triggered(self._trigger(), self.reply)
@@ -119,7 +118,7 @@ class Envelope:
     def _open_dead(self) -> Failed:
         """Besides what workers park, the broker sends here what it has given up on."""
         message = None
-        with suppress(*UNREADABLE):
+        with suppress(*exactjson.UNREADABLE):
             message = _decode(self.body)
         if isinstance(message, Failed) and self.deliveries < MOST_FILINGS:
             return _deadly(message) if self.deliveries >= SUSPECT_AFTER else message
@@ -130,7 +129,7 @@ class Envelope:
         return _deadly(self.failed(message, Failure("unknown", reason)))
 
     def _refuse_newer(self) -> None:
-        with suppress(*UNREADABLE):
+        with suppress(*exactjson.UNREADABLE):
             if (found := msgspec.json.decode(self.body, type=_Stamp).format) > FORMAT:
                 raise PermanentError(
                     f"This message is from a newer Crossdock (its format is {found}, and this release knows {FORMAT}). "
@@ -144,7 +143,7 @@ class Envelope:
             document = exactjson.decode(self.body.removeprefix(codecs.BOM_UTF8))
         except RecursionError:
             raise PermanentError(f"The trigger is {limits.TOO_DEEP}. {EXAMPLE}") from None
-        except UNREADABLE as error:
+        except exactjson.UNREADABLE as error:
             raise PermanentError(f"The trigger is not JSON ({error}). {EXAMPLE}") from None
         if not isinstance(document, dict):
             raise PermanentError(f"The trigger is not a JSON object. {EXAMPLE}")

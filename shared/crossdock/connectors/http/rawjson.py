@@ -13,7 +13,6 @@ from crossdock.mapping.paths import is_position
 Members: TypeAlias = dict[str, bytes] | list[bytes] | None
 
 NULL = b"null"
-UNREADABLE = (ValueError, ArithmeticError, RecursionError)
 
 # Each member takes memory, however short it is. No reply has room for this many records with keys of their own.
 MOST_MEMBERS = 5_000_000
@@ -37,7 +36,7 @@ def members(text: bytes) -> Members:
         return _outline(text)
     try:
         found = _split(text)
-    except UNREADABLE:
+    except exactjson.UNREADABLE:
         return _outline(text)
     return {name: bytes(each) for name, each in found.items()} if isinstance(found, dict) else list(map(bytes, found))
 
@@ -60,7 +59,7 @@ def value_at(text: bytes, steps: Sequence[str] = ()) -> Any:
     """Null for whatever is not there or cannot be read."""
     try:
         return exactjson.decode(at(text, steps) or NULL)
-    except UNREADABLE:
+    except exactjson.UNREADABLE:
         return None
 
 

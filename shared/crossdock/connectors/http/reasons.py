@@ -14,7 +14,7 @@ def reason_in(reply: Reply) -> str:
     text = reply.text().removeprefix("\ufeff").strip()
     if text.startswith("<"):
         return _from_markup(text)
-    with suppress(ValueError, ArithmeticError, RecursionError):
+    with suppress(*exactjson.UNREADABLE):
         return _from_json(exactjson.decode(text))
     return text
 

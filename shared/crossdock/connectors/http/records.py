@@ -25,7 +25,7 @@ def source_record(text: bytes, extraction: Extraction) -> SourceRecord:
             limits.check_growth(raw)
     except PermanentError as error:
         return _unfit(text, extraction, str(error))
-    except rawjson.UNREADABLE as error:
+    except exactjson.UNREADABLE as error:
         return _unfit(text, extraction, not_json(error))
     if not isinstance(raw, dict):
         return _unfit(text, extraction, NO_OBJECT)

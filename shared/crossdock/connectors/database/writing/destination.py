@@ -70,7 +70,7 @@ def decoded(body: bytes | str) -> Any:
     """A row that JSON cannot carry has been written all the same."""
     try:
         return exactjson.decode(body)
-    except (ValueError, ArithmeticError, RecursionError):
+    except exactjson.UNREADABLE:
         return None
 
 
