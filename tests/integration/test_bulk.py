@@ -1,6 +1,7 @@
 """Runs that are large enough for the ways that only many records take."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 import pytest
@@ -9,7 +10,9 @@ from crossdock.runs.step import BULK_BATCH
 from crossdock.store import ledger
 from crossdock.store.database import array
 from crossdock.store.ledger import Outcome
-from support.systems import goods, skus, tally, written
+from support.scripted import Answer
+from support.systems import eventually, goods, skus, tally, written
+from support.things import things, wares
 from support.timing import at_site
 
 MANY = BULK_BATCH + 300
@@ -127,3 +130,50 @@ def test_what_is_unchanged_is_not_parked_with_a_large_batch_that_the_target_refu
     shop.execute("drop table wares")
     worker.popen.send_signal(signal.SIGUSR1)
     assert tally(deployment.finished(run)) == {"read": 2500, "unchanged": 2450, "failed": 50}
+
+
+def test_what_is_unchanged_is_not_parked_when_a_login_is_refused_in_the_midst_of_a_large_batch(cd, erp, api):
+    erp.stock(2050)
+    mapping = things() | {"extraction": goods(cursor=None)["extraction"]}
+    cd.run(job := cd.job(erp.profile, api.profile(), mapping, batchSize=2050, retry={"maxPermanent": 0}))
+    erp.execute("update goods set name = 'New' where id % 50 = 1")
+    api.script = lambda call, usual: Answer(401, {"message": "who are you"})
+    assert tally(cd.run(job, status=3)) == {"read": 2050, "unchanged": 2009, "failed": 41}
+
+
+def test_among_many_rows_a_field_that_is_left_out_keeps_its_column_and_a_null_clears_it(cd, erp, shop):
+    erp.stock(450)
+    mapping = wares()
+    mapping["transformation"]["fields"]["title"] = [{"when": "name != 'Secret'", "from": "name"}]
+    cd.run(job := cd.job(erp.profile, shop.profile, mapping))
+    erp.execute("""
+        update goods set price = nullif(id, 7) + 1, name = case when id = 250 then 'Secret' else 'New' end""")
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 450, "updated": 450}
+    odd = shop.rows("select sku, title, price from wares where title is distinct from 'New' or price is null")
+    assert sorted(odd) == [("250", "Good 250", 251), ("7", "New", None)]
+
+
+def test_a_deadlock_while_rows_are_settled_neither_loses_nor_doubles_one(without, erp, shop):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 2 crossdock.store.ledger:write")
+    erp.stock(150)
+    mapping = goods() | {"execution": {"table": "wares"}}
+    deployment.run(job := deployment.job(erp.profile, shop.profile, mapping))
+    erp.execute("update goods set name = 'New'; insert into goods values (151, 'New', 1, now())")
+    run = deployment.begin(job, "--mode", "reconcile")
+    worker.wait_for("holding")
+    # The worker has its page, and will want the ledger. With the longer timeout here, it is the one that gives way.
+    crosswise = f"""
+        set deadlock_timeout = '1 min';
+        select from crossdock.ledger l join crossdock.steps s using (lane_id) where s.run_id = '{run}' for update of l;
+        select from crossdock.pages p join crossdock.steps s on s.id = step_id where run_id = '{run}' for update of p"""
+    waiting = "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as threads:
+        other = threads.submit(deployment.store.execute, crosswise)
+        eventually(lambda: deployment.store.value(waiting))
+        worker.popen.send_signal(signal.SIGUSR1)
+        other.result()
+    assert tally(deployment.finished(run)) == {"read": 151, "updated": 150, "created": 1}
+    assert shop.rows("select count(*), count(distinct sku), max(title), min(title) from wares") == [
+        (151, 151, "New", "New")
+    ]
