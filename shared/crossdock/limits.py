@@ -58,18 +58,27 @@ def encoded(record: object, made_from: int) -> bytes:
     return check_record(exactjson.encode(record))
 
 
-def are_plain(bodies: Sequence[bytes]) -> bool:
-    """Whether their sizes and their numbers of brackets alone show that `check_record` would let each pass."""
-    if max(map(len, bodies), default=0) > RECORD_BYTES:
+def are_plain(bodies: Sequence[bytes], objects: int = 0) -> bool:
+    """Whether their sizes and their numbers of brackets alone show that `check_record` would let each pass.
+
+    Each is known to have at least that many objects.
+    """
+    joined = b"\0".join(bodies)
+    if len(joined) > RECORD_BYTES and max(map(len, bodies)) > RECORD_BYTES:
         return False
-    return b"{" * (NESTING + 1) not in b"\0".join(bodies).translate(_AS_BRACES, _ALL_BUT_OPENINGS)
+    if objects and _brackets(joined) - objects * (len(bodies) - 1) <= NESTING:
+        return True
+    return b"{" * (NESTING + 1) not in joined.translate(_AS_BRACES, _ALL_BUT_OPENINGS)
+
+
+def _brackets(json: bytes) -> int:
+    return len(json) - len(json.replace(b"{", b"").replace(b"[", b""))  # Several times as quick as `count`.
 
 
 def check_record(body: bytes) -> bytes:
     if len(body) > RECORD_BYTES:
         raise PermanentError(too_large(len(body)))
-    brackets = len(body) - len(body.replace(b"{", b"").replace(b"[", b""))  # Several times as quick as `count`.
-    if brackets > NESTING and _too_deep(body):
+    if _brackets(body) > NESTING and _too_deep(body):
         raise PermanentError(f"The record is {TOO_DEEP}. Flatten it, or leave the deep field out.")
     return body
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from crossdock import exactjson
 
@@ -14,17 +15,12 @@ MOST_FIELDS = 500
 Names = tuple[str, ...]
 
 
-def attribute(at: int) -> str:
-    """They are numbered, since a field's name may be any text."""
-    return f"f{at}"
-
-
 @lru_cache(maxsize=256)
 def struct_type(names: Names, whole: bool = False) -> type[msgspec.Struct] | None:
     """None for too many names, or for one that needs an escape. Unless `whole`, a field may be left out, as None."""
     if len(names) > MOST_FIELDS:
         return None
-    renamed = {attribute(at): name for at, name in enumerate(names)}
+    renamed = {f"f{at}": name for at, name in enumerate(names)}  # A field's name may be any text.
     fields = [(each, Any, msgspec.NODEFAULT if whole else None) for each in renamed]
     try:
         return msgspec.defstruct("Record", fields, rename=renamed, forbid_unknown_fields=True, gc=False)
@@ -32,21 +28,24 @@ def struct_type(names: Names, whole: bool = False) -> type[msgspec.Struct] | Non
         return None
 
 
-def names_of_first(bodies: Sequence[msgspec.Raw]) -> Names:
-    """Empty where it cannot be told, or where the names are too long to keep."""
-    try:
-        first = exactjson.decode(bodies[0])
-    except exactjson.UNREADABLE:
-        return ()
-    return tuple(first) if type(first) is dict and sum(map(len, first)) <= 20 * MOST_FIELDS else ()
+def columns(bodies: Sequence[msgspec.Raw], whole: bool = False) -> dict[str, Sequence[Any]] | None:
+    """Each field's values, with None where it is absent.
 
-
-def decode_all(bodies: Sequence[msgspec.Raw], names: Names, whole: bool = False) -> list[Any] | None:
-    """None unless each is an object with no other fields and, if `whole`, with all of these."""
+    None unless all are objects, and the first has every field that another has. With `whole`, each must have them all.
+    """
     try:
-        return decode(exactjson.listed(bodies)) if names and (decode := _decoder(names, whole)) else None
+        if not (names := _names(bodies[0])) or not (decode := _decoder(names, whole)):
+            return None
+        rows = decode(exactjson.listed(bodies))
     except exactjson.UNREADABLE:
         return None
+    return dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True))
+
+
+def _names(body: msgspec.Raw) -> Names:
+    """Empty where they are too long to keep."""
+    first = exactjson.decode(body)
+    return tuple(first) if type(first) is dict and sum(map(len, first)) <= 20 * MOST_FIELDS else ()
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Raw
-from msgspec.structs import astuple
 
 from crossdock import exactjson, structs
 from crossdock.limits import STRETCH
@@ -25,10 +24,4 @@ class Payloads(Sequence[Any]):
             yield from exactjson.decode_all(self._bodies[start : start + STRETCH])
 
     def columns(self, whole: bool = False) -> dict[str, Sequence[Any]] | None:
-        """Each field's values, with None where it is absent.
-
-        None if the first payload lacks a field that another has. With `whole`, that goes for every payload.
-        """
-        names = structs.names_of_first(self._bodies)
-        rows = structs.decode_all(self._bodies, names, whole)
-        return dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True)) if rows else None
+        return structs.columns(self._bodies, whole)

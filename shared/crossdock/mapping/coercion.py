@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from crossdock.mapping import budget, inlining
+from crossdock.mapping import budget, inlining, values
 from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.columns import Column, as_they_are, with_ways
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.dates import to_date, to_time
+from crossdock.mapping.dates import to_date, to_time, to_times
 from crossdock.mapping.decimals import to_decimal, to_int
 from crossdock.mapping.inlining import Convert as Convert
 from crossdock.mapping.kinds import Kind, Many, Struct
@@ -38,9 +40,13 @@ def coercer(kind: Kind, conventions: Conventions) -> Convert:
         return _list_coercer(coercer(kind.element, conventions))
     if kind is Decimal:
         code = f"v if {IS_ORDINARY_DECIMAL} and v else {{Decimal}}(v) if {IS_ORDINARY_INT} else {{f}}(v, {{rules}})"
-        return inlining.converter(code, Decimal=Decimal, f=to_decimal, rules=conventions)
+        coerce = inlining.converter(code, Decimal=Decimal, f=to_decimal, rules=conventions)
+        return with_ways(coerce, {Decimal: values.checked_decimals, int: _as_decimals})
     if convert := _BY_CONVENTION.get(kind):
-        return inlining.converter("{convert}(v, {conventions})", convert=convert, conventions=conventions)
+        coerce = inlining.converter("{convert}(v, {conventions})", convert=convert, conventions=conventions)
+        if kind is datetime:
+            return with_ways(coerce, {str: partial(to_times, conventions=conventions)})
+        return with_ways(coerce, {int: values.checked_ints}) if kind is int else coerce
     return {str: TEXT, bool: BOOL, dict: _to_free_object}[kind]
 
 
@@ -78,6 +84,17 @@ CHECKED = inlining.converter(
     f"v if type(v) is str and v.isascii() or v is None or type(v) is bool or {IS_ORDINARY_INT} else {{f}}(v)", f=checked
 )
 REQUIRED = inlining.converter("v if type(v) is str and v and not v.isspace() else {f}(v)", f=required)
+
+with_ways(TEXT, {str: values.checked_texts})
+with_ways(BOOL, {bool: as_they_are})
+with_ways(
+    CHECKED, {str: values.checked_texts, Decimal: values.checked_decimals, int: values.checked_ints, bool: as_they_are}
+)
+with_ways(REQUIRED, {str: lambda texts: texts if all(map(str.strip, texts)) else None})
+
+
+def _as_decimals(numbers: Column) -> Column:
+    return list(map(Decimal, values.checked_ints(numbers)))
 
 
 def _to_object(value: Any) -> dict[str, Any] | None:

@@ -1,6 +1,8 @@
 """Dates and times between their Python form and the ISO text in which they travel."""
 
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, tzinfo
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from msgspec import to_builtins
@@ -10,6 +12,8 @@ from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.datespellings import read_spelling
 
 MIDNIGHT = time()
+
+zone_of = attrgetter("tzinfo")
 
 
 def read_moment(value: Any, conventions: Conventions) -> date | None:
@@ -24,6 +28,25 @@ def read_moment(value: Any, conventions: Conventions) -> date | None:
     except ValueError:
         pass
     return read_spelling(value, conventions.date_order) if value.strip() else None
+
+
+def read_times(texts: Sequence[str]) -> list[datetime] | None:
+    """As `read_moment` reads each. None unless all are times in ISO 8601."""
+    if min(map(len, texts)) <= 15 or not set(map(itemgetter(slice(7, 14, 3)), texts)) <= {"-T:", "- :"}:
+        return None
+    try:
+        return list(map(datetime.fromisoformat, texts))
+    except ValueError:
+        return None
+
+
+def to_times(texts: Sequence[str], conventions: Conventions) -> list[str] | None:
+    if not (times := read_times(texts)):
+        return None
+    if set(map(zone_of, times)) != {UTC}:
+        times = [in_zone(each, UTC, conventions.timezone) for each in times]
+    spelled: list[str] = to_builtins(times)
+    return spelled
 
 
 def to_time(value: Any, conventions: Conventions) -> str | None:

@@ -4,14 +4,12 @@ The code is made of the fragments in this package alone. What a user has written
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crossdock import structs
-from crossdock.mapping import paths
 from crossdock.mapping.badvalue import ABSENT, BadValue
 
 Convert = Callable[[Any], Any]
@@ -19,6 +17,17 @@ Convert = Callable[[Any], Any]
 Read = Callable[[Any, Any], Any]
 
 GETTER = "get = record.get if type(record) is dict else NOTHING"
+
+
+@dataclass(frozen=True)
+class Strand:
+    """A rule taken apart. A constant has no path, and its first step gives the value."""
+
+    path: Sequence[str]
+    steps: Sequence[Convert]
+
+
+Outline = Mapping[str, "Strand | Outline"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class _Chain:
     source: str = ""
     path: Sequence[str] | None = None
     """All that it reads of the record: no steps for a constant. None where it may read all, or give ABSENT."""
+    steps: Sequence[Convert] = ()
 
 
 _chains: WeakKeyDictionary[Callable[..., Any], _Chain] = WeakKeyDictionary()
@@ -80,6 +90,10 @@ def reader(code: str, path: Sequence[str] | None, **constants: object) -> Read:
     return _read(_Chain([_Fragment(code, constants)], path=path))
 
 
+def constant(value: object) -> Read:
+    return _read(_Chain([_Fragment("{value}", {"value": value})], path=(), steps=[lambda _: value]))
+
+
 def through(source: Read, steps: Sequence[Convert], source_name: str) -> Read:
     first = _reading(source)
     if first.source:  # It names its own source in an error, so it stays a call.
@@ -87,7 +101,7 @@ def through(source: Read, steps: Sequence[Convert], source_name: str) -> Read:
     later = (
         _chains[step].fragments[0] if step in _chains else _Fragment("{step}(v)", {"step": step}) for step in steps
     )
-    return _read(_Chain([*first.fragments, *later], source_name, first.path))
+    return _read(_Chain([*first.fragments, *later], source_name, first.path, [*first.steps, *steps]))
 
 
 def _reading(read: Read) -> _Chain:
@@ -107,7 +121,7 @@ def _read(chain: _Chain) -> Read:
 
 
 def builder(members: Mapping[str, Read]) -> Read:
-    writer = _ObjectWriter(lambda chain: chain)
+    writer = _ObjectWriter()
     values = writer.values(members)
     lines = [GETTER, *writer.guarded(), f"built = {writer.display(values)}"]
     calls = [name for name, read in members.items() if read not in _members and _reading(read).path is None]
@@ -125,40 +139,17 @@ def unless_empty(build: Read) -> Read:
     return lambda record, frame: build(record, frame) or ABSENT
 
 
-def count_reads(build: Read) -> int:
-    """Of a builder that `over_structs` can take. For any other it is 0."""
-    return sum(count_reads(read) or 1 for read in _members.get(build, {}).values())
-
-
-def over_structs(build: Read, names: Sequence[str]) -> Convert | None:
-    """The same builder, from a struct with these fields to another. None where a path could read them otherwise."""
-    if any("." in name for name in names) or not (made := structs.struct_type(tuple(_members[build]))):
-        return None
-    attributes = {name: f"record.{structs.attribute(at)}" for at, name in enumerate(names)}
-
-    def from_attribute(chain: _Chain) -> _Chain:
-        if not chain.path:
-            return chain
-        first, *rest = chain.path
-        return replace(chain, fragments=[_following(attributes.get(first, "None"), rest), *chain.fragments[1:]])
-
-    writer = _ObjectWriter(from_attribute)
-    values = writer.values(_members[build])
-    result = f"return {writer.constant(made)}({', '.join(values.values())})"
-    convert: Convert = writer.function("record", [*writer.guarded(), result])
-    return convert
-
-
-def _following(start: str, steps: Sequence[str]) -> _Fragment:
-    if len(steps) == 1 and not paths.is_position(steps[0]):
-        return _Fragment(f"v.get({{name}}) if type(v := {start}) is dict else None", {"name": steps[0]})
-    return _Fragment(f"{{follow}}({start})", {"follow": paths.follower(steps)}) if steps else _Fragment(start, {})
+def outline(build: Read) -> Outline:
+    """Empty unless the builder's members each read one path, or are such builders themselves."""
+    return {
+        name: outline(read) or Strand(_chains[read].path or (), _chains[read].steps)
+        for name, read in _members.get(build, {}).items()
+    }
 
 
 class _ObjectWriter(_Writer):
-    def __init__(self, adapted: Callable[[_Chain], _Chain]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._adapted = adapted
         self._lines: list[str] = []
         self._sources: list[str] = []
         self._places: list[tuple[str, ...]] = []
@@ -170,7 +161,7 @@ class _ObjectWriter(_Writer):
     def _value(self, read: Read, *place: str) -> str:
         if read in _members:
             return self.display(self.values(_members[read], *place))
-        chain, at = self._adapted(_reading(read)), len(self._places)
+        chain, at = _reading(read), len(self._places)
         self._lines += f"at = {at}", *self.statements(chain), f"v{at} = v"
         self._sources.append(chain.source)
         self._places.append(place)

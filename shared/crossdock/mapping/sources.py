@@ -19,7 +19,7 @@ def from_path(path: str, scope: Scope, site: Site) -> Compiled:
 
 def from_value(value: object) -> Compiled:
     known = Known(shape=shape_of(value), vacant=value is None or value == [])
-    return Compiled(inlining.reader("{value}", (), value=value), known)
+    return Compiled(inlining.constant(value), known)
 
 
 def from_expression(text: str, scope: Scope, site: Site) -> Compiled:

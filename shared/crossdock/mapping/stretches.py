@@ -1,21 +1,31 @@
-"""Takes a stretch of records through rules that each read one path, all at once and as structs."""
+"""Takes a stretch of records through rules that each read one path, a column at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, reduce
 from typing import Any
 
 import msgspec
 
 from crossdock import exactjson, limits, structs
-from crossdock.mapping import budget, inlining
+from crossdock.mapping import budget, inlining, paths
+from crossdock.mapping.columns import Column, converted
 from crossdock.mapping.conventions import DECIMAL_COMMAS
-from crossdock.mapping.inlining import Convert, Read
-from crossdock.structs import Names
+from crossdock.mapping.inlining import Outline, Read, Strand
 
 Change = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 ROOM = 16 * limits.MIB
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Of what the rules make: a field, or an object."""
+
+    make: Callable[[Mapping[str, Column], int], Column]
+    """Takes the records' columns and their number."""
+    rules: int = 1
+    objects: int = 0
 
 
 @dataclass(frozen=True)
@@ -30,24 +40,50 @@ class Pass:
 
     def together(self, bodies: Sequence[msgspec.Raw]) -> list[bytes] | None:
         """What `change` would make of each, encoded and within the limits. None where they must go one by one."""
-        if not self.rules or not (ways := inlining.count_reads(self.rules)):
+        if not (whole := self._whole):
             return None
         sizes = list(map(len, bodies))
-        if max(sizes) > limits.SMALL_BYTES or len(bodies) * self.written + ways * sum(sizes) > ROOM:
+        if max(sizes) > limits.SMALL_BYTES or len(bodies) * self.written + whole.rules * sum(sizes) > ROOM:
             return None
-        names = structs.names_of_first(bodies)
-        if DECIMAL_COMMAS in names or not (build := self._over(names)):
-            return None
-        if (records := structs.decode_all(bodies, names)) is None:
+        columns = structs.columns(bodies)
+        # A path could read a name with a dot.
+        if not columns or DECIMAL_COMMAS in columns or any("." in name for name in columns):
             return None
         budget.renew()  # What all of them can do on one record's allowance, each can do on its own.
         try:
-            made = exactjson.encode_each(list(map(build, records)))
+            made = exactjson.encode_each(whole.make(columns, len(bodies)))
         except Exception:
             return None
-        return made if limits.are_plain(made) else None
+        return made if limits.are_plain(made, whole.objects) else None
 
     @cached_property
-    def _over(self) -> Callable[[Names], Convert | None]:
-        assert self.rules
-        return lru_cache(16)(partial(inlining.over_structs, self.rules))
+    def _whole(self) -> _Part | None:
+        return _object(inlining.outline(self.rules)) if self.rules else None
+
+
+def _object(outline: Outline) -> _Part | None:
+    members = list(filter(None, (_field(it) if isinstance(it, Strand) else _object(it) for it in outline.values())))
+    if not outline or len(members) < len(outline) or not (struct := structs.struct_type(tuple(outline))):
+        return None
+    return _Part(
+        lambda columns, count: list(map(struct, *(each.make(columns, count) for each in members))),
+        sum(each.rules for each in members),
+        sum(each.objects for each in members) + 1,
+    )
+
+
+def _field(strand: Strand) -> _Part:
+    within = _within(strand.path[1:])
+
+    def make(columns: Mapping[str, Column], count: int) -> Column:
+        read = columns.get(strand.path[0]) if strand.path else None
+        return reduce(converted, strand.steps, within(read) if read else [None] * count)
+
+    return _Part(make)
+
+
+def _within(steps: Sequence[str]) -> Callable[[Column], Column]:
+    if len(steps) == 1 and not paths.is_position(name := steps[0]):
+        return lambda column: [value.get(name) if type(value) is dict else None for value in column]
+    follow = paths.follower(steps)
+    return lambda column: list(map(follow, column)) if steps else column

@@ -1,6 +1,7 @@
 """The values that may cross the broker: JSON, with numbers of a sane size and text that UTF-8 can hold."""
 
-from decimal import Decimal
+from collections.abc import Sequence
+from decimal import Clamped, Context, Decimal, Rounded, Subnormal
 from typing import Any
 
 from crossdock.mapping import budget
@@ -11,6 +12,7 @@ MAX_DIGITS = 400
 LONGEST_NUMBER = 3 * MAX_DIGITS
 MAX_DEPTH = 64
 _TOO_LARGE = 10**MAX_DIGITS
+_WITHIN = Context(MAX_DIGITS, Emin=-MAX_DIGITS, Emax=MAX_DIGITS - 1, traps=[Clamped, Rounded, Subnormal])
 
 
 def checked(value: Any, depth: int = 0) -> Any:
@@ -47,6 +49,24 @@ def checked_int(number: int) -> int:
     if abs(number) < _TOO_LARGE:
         return number
     raise out_of_range(number)
+
+
+def checked_texts(texts: Sequence[str]) -> Sequence[str]:
+    checked_text("".join(texts))
+    return texts
+
+
+def checked_decimals(numbers: Sequence[Decimal]) -> list[Decimal] | None:
+    """Within its context, a plus sign changes nothing but the sign of a zero."""
+    if not all(map(Decimal.is_finite, numbers)):
+        return None
+    same = list(map(_WITHIN.plus, numbers))
+    return same if all(same) or min(map(Decimal.adjusted, same)) >= -MAX_DIGITS else None
+
+
+def checked_ints(numbers: Sequence[int]) -> Sequence[int]:
+    checked_int(max(map(abs, numbers)))
+    return numbers
 
 
 def out_of_range(number: object) -> BadValue:

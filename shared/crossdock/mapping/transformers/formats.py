@@ -1,6 +1,6 @@
 """Transformers that write numbers and dates in a set form, or read dates from one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from functools import cached_property
@@ -12,7 +12,7 @@ from crossdock.mapping import dateparsing, datepatterns
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import to_text
 from crossdock.mapping.conventions import Conventions, ZoneName, zone
-from crossdock.mapping.dates import MIDNIGHT, in_zone, read_moment, utc_text
+from crossdock.mapping.dates import MIDNIGHT, in_zone, read_moment, read_times, utc_text, zone_of
 from crossdock.mapping.decimals import quantum, rounded, to_decimal
 from crossdock.mapping.transformers.base import Transformer
 
@@ -56,14 +56,21 @@ class DateFormat(Transformer):
 
     def apply(self, value: Any, conventions: Conventions) -> str | None:
         moment = read_moment(value, conventions)
-        if moment is None:
+        return None if moment is None else self._write(self._shown(moment, conventions))
+
+    def apply_to_all(self, texts: Sequence[str], conventions: Conventions) -> list[str] | None:
+        if not (times := read_times(texts)):
             return None
+        if self.timezone is not None or not all(map(zone_of, times)):
+            times = [self._shown(each, conventions) for each in times]
+        return list(map(self._write, times))
+
+    def _shown(self, moment: date, conventions: Conventions) -> datetime:
         if not isinstance(moment, datetime):
-            return self._write(datetime.combine(moment, MIDNIGHT, self._zone or conventions.timezone))
+            return datetime.combine(moment, MIDNIGHT, self._zone or conventions.timezone)
         if moment.tzinfo and self.timezone is None:
-            return self._write(moment)
-        shown_in = self._zone or conventions.timezone or UTC
-        return self._write(in_zone(moment, shown_in, conventions.timezone))
+            return moment
+        return in_zone(moment, self._zone or conventions.timezone or UTC, conventions.timezone)
 
 
 class ParseDate(Transformer):

@@ -1,41 +1,74 @@
-"""How the commonest transformers treat their commonest values, as code to inline. The results are those of `apply`."""
+"""How the commonest transformers treat their commonest values, alone and in columns. It is what `apply` does."""
 
-from decimal import ROUND_HALF_UP, Decimal
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from functools import partial
+from itertools import repeat
 
 from crossdock.mapping import inlining
 from crossdock.mapping.coercion import IS_ORDINARY_DECIMAL
+from crossdock.mapping.columns import Column, Ways, with_ways
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.decimals import ROUNDING, quantum
 from crossdock.mapping.inlining import Convert
 from crossdock.mapping.transformers.base import Transformer
 from crossdock.mapping.transformers.codes import Lookup, SapYesNo
-from crossdock.mapping.transformers.formats import FormatDecimal
+from crossdock.mapping.transformers.formats import DateFormat, FormatDecimal
 from crossdock.mapping.transformers.text import Lower, Trim, Upper
+from crossdock.mapping.values import checked_decimals
 
 APPLIED = "None if v is None else {apply}(v, {rules})"
-IF_ASCII = "if type(v) is str and v.isascii() else "
-FROM_TABLE = "{table}[v] if type(v) is str and v in {table} else "
+
+Shortcut = tuple[str, dict[str, object], Ways]
+"""Code to inline before APPLIED, its constants, and the ways for columns."""
 
 
 def converter(transformer: Transformer, conventions: Conventions) -> Convert:
-    code, constants = _shortcut(transformer, conventions)
-    return inlining.converter(code + APPLIED, apply=transformer.apply, rules=conventions, **constants)
+    code, constants, ways = _shortcut(transformer, conventions)
+    convert = inlining.converter(code + APPLIED, apply=transformer.apply, rules=conventions, **constants)
+    return with_ways(convert, ways)
 
 
-def _shortcut(transformer: Transformer, conventions: Conventions) -> tuple[str, dict[str, object]]:
+def _shortcut(transformer: Transformer, conventions: Conventions) -> Shortcut:
     match transformer:
         case Trim():
-            return f"v.strip() {IF_ASCII}", {}
+            return _of_ascii(str.strip)
         case Upper():
-            return f"v.upper() {IF_ASCII}", {}
+            return _of_ascii(str.upper)
         case Lower():
-            return f"v.lower() {IF_ASCII}", {}
+            return _of_ascii(str.lower)
         case Lookup():
-            return FROM_TABLE, {"table": transformer.map}
+            return _from_table(transformer.map)
         case SapYesNo():
-            return FROM_TABLE, {"table": {it: transformer.apply(it, conventions) for it in ("Y", "N", "tYES", "tNO")}}
-        case FormatDecimal():  # A zero goes the long way, which takes its sign off.
-            code = f"{IS_ORDINARY_DECIMAL} and (r := v.quantize({{step}}, {{mode}}, {{context}}))"
-            constants = {"step": quantum(transformer.decimals), "mode": ROUND_HALF_UP, "context": ROUNDING}
-            return f"r if {code} else ", {"Decimal": Decimal, **constants}
-    return "", {}
+            return _from_table({it: transformer.apply(it, conventions) for it in ("Y", "N", "tYES", "tNO")})
+        case FormatDecimal():
+            return _rounding(quantum(transformer.decimals))
+        case DateFormat():
+            return "", {}, {str: partial(transformer.apply_to_all, conventions=conventions)}
+    return "", {}, {}
+
+
+def _of_ascii(method: Callable[[str], str]) -> Shortcut:
+    def way(texts: Column) -> Column | None:
+        return list(map(method, texts)) if "".join(texts).isascii() else None
+
+    return f"v.{method.__name__}() if type(v) is str and v.isascii() else ", {}, {str: way}
+
+
+def _from_table(table: Mapping[str, object]) -> Shortcut:
+    def way(keys: Column) -> Column | None:
+        return list(map(table.__getitem__, keys)) if table.keys() >= set(keys) else None
+
+    return "{table}[v] if type(v) is str and v in {table} else ", {"table": table}, {str: way}
+
+
+def _rounding(step: Decimal) -> Shortcut:
+    """A zero must lose its sign."""
+
+    def way(numbers: Column) -> Column | None:
+        if not checked_decimals(numbers):
+            return None
+        return [each or each.copy_abs() for each in map(ROUNDING.quantize, numbers, repeat(step))]
+
+    code = f"r if {IS_ORDINARY_DECIMAL} and (r := {{quantize}}(v, {{step}})) else "
+    return code, {"Decimal": Decimal, "quantize": ROUNDING.quantize, "step": step}, {Decimal: way}
