@@ -26,6 +26,7 @@ from crossdock.broker.messages import (
     Reply,
     Reveal,
     Triggered,
+    decode,
 )
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
@@ -39,8 +40,6 @@ SUSPECT_AFTER = 2
 """The deliveries after which a message is thought to kill its workers."""
 MOST_FILINGS = 3 * topology.DELIVERY_LIMIT
 """The dead-letter queue has no limit of its own. After so many deliveries, a message is filed unopened."""
-
-_decode = msgspec.json.Decoder(Internal).decode
 
 
 class _Stamp(msgspec.Struct):
@@ -79,7 +78,7 @@ class Envelope:
         if self.is_dead:
             return self._open_dead()
         try:
-            message: Internal = _decode(self.body)
+            message = decode(self.body)
         except exactjson.UNREADABLE as error:
             self._refuse_newer()
             if self.stage == "ingest":
@@ -119,7 +118,7 @@ class Envelope:
         """Besides what workers park, the broker sends here what it has given up on."""
         message = None
         with suppress(*exactjson.UNREADABLE):
-            message = _decode(self.body)
+            message = decode(self.body)
         if isinstance(message, Failed) and self.deliveries < MOST_FILINGS:
             return _deadly(message) if self.deliveries >= SUSPECT_AFTER else message
         reason = (

@@ -8,13 +8,14 @@ import msgspec
 from msgspec import Meta, Raw
 from msgspec.structs import replace
 
-from crossdock import limits
+from crossdock import limits, packing
 from crossdock.broker.triggers import Trigger
 from crossdock.config.models import LONGEST_DELAY, Retry
 from crossdock.errors import Category, CrossdockError
 from crossdock.stages import Stage
 
-FORMAT: Final = 1
+FORMAT: Final = 2
+"""The newest. A message has the number of the format that brought its type."""
 
 Id = Annotated[int, Meta(ge=1, le=(1 << 63) - 1)]
 Count = Annotated[int, Meta(ge=0, le=(1 << 31) - 1)]
@@ -59,7 +60,7 @@ class Reply(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, rename="camel", tag=True):
-    format: Literal[1] = FORMAT
+    format: Annotated[int, Meta(ge=1, le=FORMAT)] = 1
 
 
 class RunMessage(Message, frozen=True, kw_only=True):
@@ -112,9 +113,13 @@ class Batch(StepMessage, frozen=True, kw_only=True):
         kept = [index for index, position in enumerate(self.positions) if position in positions]
         return replace(self, positions=[self.positions[i] for i in kept], records=[self.records[i] for i in kept])
 
-    def split(self) -> Iterator[Self]:
-        for part in limits.batches(list(map(len, self.records)), limits.MESSAGE_BYTES):
-            yield replace(self, positions=self.positions[part], records=self.records[part])
+    def split(self) -> Iterator["Self | Packed"]:
+        sizes = list(map(len, self.records))
+        for part in limits.batches(sizes, limits.MESSAGE_BYTES):
+            if sum(sizes[part]) > limits.PLAIN_BYTES:
+                yield Packed.of(self, self.positions[part], packing.pack(self.records[part]))
+            else:
+                yield replace(self, positions=self.positions[part], records=self.records[part])
 
     def failed(self, failures: Sequence[Failure], retries: int, stage: Stage | None = None) -> "FailedRecords":
         return FailedRecords(
@@ -126,6 +131,30 @@ class Batch(StepMessage, frozen=True, kw_only=True):
             retries=retries,
             failures=list(failures),
         )
+
+
+class Packed(StepMessage, frozen=True, kw_only=True):
+    """A large batch on its way. No handler sees it."""
+
+    batch: Batch
+    """Without its positions and records."""
+    positions: list[Count]
+    records: bytes
+
+    @classmethod
+    def of(cls, batch: Batch, positions: list[int], records: bytes) -> Self:
+        return cls(
+            format=2,
+            correlation_id=batch.correlation_id,
+            job=batch.job,
+            step=batch.step,
+            batch=replace(batch, positions=[], records=[]),
+            positions=positions,
+            records=records,
+        )
+
+    def opened(self) -> Batch:
+        return replace(self.batch, positions=self.positions, records=packing.unpack(self.records))
 
 
 class FailedRecords(StepMessage, frozen=True, kw_only=True):
@@ -186,3 +215,10 @@ class Leftover:
 
 Failed = FailedRecords | FailedStep | FailedMessage
 Internal = Advance | Read | Repair | Reveal | Batch | Failed
+
+_decode = msgspec.json.Decoder(Internal | Packed).decode
+
+
+def decode(body: bytes) -> Internal:
+    message: Internal | Packed = _decode(body)
+    return message.opened() if isinstance(message, Packed) else message

@@ -12,7 +12,18 @@ from aiormq.exceptions import ChannelNotFoundEntity, DeliveryError
 
 from crossdock.broker import topology
 from crossdock.broker.connection import close, connect, translated
-from crossdock.broker.messages import Advance, Batch, Failed, FailedRecords, Internal, Read, Repair, Reply, Reveal
+from crossdock.broker.messages import (
+    Advance,
+    Batch,
+    Failed,
+    FailedRecords,
+    Internal,
+    Packed,
+    Read,
+    Repair,
+    Reply,
+    Reveal,
+)
 from crossdock.broker.triggers import Trigger
 from crossdock.stages import Stage
 
@@ -26,10 +37,12 @@ class Depth:
     consumers: int
 
 
-def stage_of(message: Internal) -> Stage:
+def stage_of(message: Internal | Packed) -> Stage:
     match message:
         case Batch():
             return message.stage
+        case Packed():
+            return message.batch.stage
         case Read():
             return "ingest"
         case Repair() | Reveal():
@@ -45,7 +58,7 @@ class Broker:
         self._delays: set[float] = set()
         self._declaring = asyncio.Lock()
 
-    async def send(self, message: Internal, *, retries: int = 0, delay: float = 0) -> None:
+    async def send(self, message: Internal | Packed, *, retries: int = 0, delay: float = 0) -> None:
         if isinstance(message, Failed) and not delay:
             exchange, key, retries = topology.DEAD_LETTERS, topology.DEAD, message.retries
         else:

@@ -34,7 +34,7 @@ async def park_append(site: Site, db: Db, claim: Claim, file: str) -> None:
     """Filed here, with the claim's removal: while they waited in the queue, a retry could write them again."""
     step, reason = await site.step(db, claim.step), FILE_IN_DOUBT.format(file=file)
     failures = [Failure("unknown", reason, each.position, doubt=each.payload_hash) for each in claim.deliveries]
-    failed = step.batch(claim.page, [], []).failed(failures, retries=0, stage="execute")
+    failed = step.empty_batch(claim.page).failed(failures, retries=0, stage="execute")
     async with db.transaction():
         if page := await pages.lock(db, step.id, claim.page):
             await settle_failures(db, step, page, failed)

@@ -2,11 +2,13 @@
 
 from msgspec.structs import replace
 
-from crossdock.broker.messages import Failure
+from crossdock import limits, packing
+from crossdock.broker.messages import Batch, Failure, Packed
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.store import locks, pages, steps
 from crossdock.store.database import Db
+from crossdock.store.pages import Waiting
 
 WINDOW = 12
 
@@ -38,11 +40,18 @@ async def _send_next(site: Site, db: Db, step: Step) -> bool:
         await locks.until_commit(db, locks.Lock.SENDING, step.id)
         if not (page := await pages.next_to_send(db, step.id, WINDOW)):
             return False
-        records, rejected = pages.unpack(page.packed), {each.position for each in page.rejections}
-        positions = [at for at, outcome in enumerate(page.outcomes) if not outcome and at not in rejected]
-        batch = step.batch(page.id, positions, [records[at] for at in positions])
+        about = replace(step.empty_batch(page.id), stage="execute" if page.is_departed else "normalize")
         failures = [Failure("permanent", each.error, each.position, each.duplicate) for each in page.rejections]
-        await site.broker.send(batch.failed(failures, retries=0, stage="ingest"))
-        await site.broker.send(replace(batch, stage="execute") if page.is_departed else batch)
+        await site.broker.send(about.failed(failures, retries=0, stage="ingest"))
+        await site.broker.send(_open_records(about, page))
         await pages.mark_sent(db, page.id, site.overdue)
     return True
+
+
+def _open_records(about: Batch, page: Waiting) -> Batch | Packed:
+    """A large page that is all open goes as it is stored."""
+    if packing.size(page.packed) > limits.PLAIN_BYTES and not page.rejections and not any(page.outcomes):
+        return Packed.of(about, list(range(len(page.outcomes))), page.packed)
+    records, rejected = packing.unpack(page.packed), {each.position for each in page.rejections}
+    positions = [at for at, outcome in enumerate(page.outcomes) if not outcome and at not in rejected]
+    return replace(about, positions=positions, records=[records[at] for at in positions])

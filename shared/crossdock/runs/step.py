@@ -150,7 +150,7 @@ class Step:
     def read_message(self) -> Read:
         return Read(correlation_id=self.run_id, job=self.job_name, step=self.id, retry=Retries.of(self.job.retry))
 
-    def batch(self, page: int, positions: list[int], records: list[msgspec.Raw]) -> Batch:
+    def empty_batch(self, page: int) -> Batch:
         return Batch(
             correlation_id=self.run_id,
             job=self.job_name,
@@ -158,6 +158,6 @@ class Step:
             stage="normalize",
             retry=Retries.of(self.job.retry),
             page=page,
-            positions=positions,
-            records=records,
+            positions=[],
+            records=[],
         )

@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import msgspec
-import zstandard
 
+from crossdock import packing
 from crossdock.store.database import Db, array
 from crossdock.store.ledger import Guess, Outcome, Result
-
-_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Rejection(msgspec.Struct, frozen=True):
@@ -51,10 +49,6 @@ class Waiting:
     is_departed: bool
 
 
-def unpack(packed: bytes) -> list[msgspec.Raw]:
-    return _split(zstandard.decompress(packed))
-
-
 async def add(
     db: Db,
     step: int,
@@ -70,7 +64,7 @@ async def add(
         step,
         array(keys),
         array(source_hashes),
-        zstandard.compress(b"[" + b",".join(bodies) + b"]", level=1),
+        packing.pack(bodies),
         rejections,
         bytes(len(keys)),
         is_departed,
@@ -95,7 +89,7 @@ async def lock_again(db: Db, page: Page) -> Page | None:
 
 
 async def records(db: Db, page: int) -> list[msgspec.Raw]:
-    return unpack(await db.fetchval("select records from pages where id = $1", page))
+    return packing.unpack(await db.fetchval("select records from pages where id = $1", page))
 
 
 async def save_outcomes(db: Db, page: Page) -> None:
