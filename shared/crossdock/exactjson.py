@@ -13,14 +13,10 @@ encode = _encoder.encode
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
-def decode_all(bodies: Sequence[bytes | msgspec.Raw]) -> list[Any]:
+def decode_all(bodies: Sequence[msgspec.Raw]) -> list[Any]:
     """Of bodies that each hold one value. Together they take half the time."""
-    values: list[Any] = decode(listed(bodies))
+    values: list[Any] = decode(encode(bodies))
     return values
-
-
-def listed(bodies: Sequence[bytes | msgspec.Raw]) -> bytes:
-    return b"[%b]" % b",".join(bodies)
 
 
 def encode_each(values: Sequence[Any]) -> list[bytes]:

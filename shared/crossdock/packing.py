@@ -13,8 +13,8 @@ MOST_BYTES = 4 * limits.RECORD_BYTES
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def pack(records: Sequence[bytes | msgspec.Raw]) -> bytes:
-    return zstandard.compress(exactjson.listed(records), level=1)
+def pack(records: Sequence[msgspec.Raw]) -> bytes:
+    return zstandard.compress(exactjson.encode(records), level=1)
 
 
 def size(packed: bytes) -> int:

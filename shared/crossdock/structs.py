@@ -36,7 +36,7 @@ def columns(bodies: Sequence[msgspec.Raw], whole: bool = False) -> dict[str, Seq
     try:
         if not (names := _names(bodies[0])) or not (decode := _decoder(names, whole)):
             return None
-        rows = decode(exactjson.listed(bodies))
+        rows = decode(exactjson.encode(bodies))
     except exactjson.UNREADABLE:
         return None
     return dict(zip(names, zip(*map(astuple, rows), strict=True), strict=True))

@@ -58,11 +58,11 @@ def test_the_records_of_one_that_the_broker_gave_up_on_are_parked():
     ("records", "cause"),
     [
         (b"plain", "cannot be unpacked"),
-        (packing.pack([ODD] * 4000)[:-3], "cannot be unpacked"),
+        (packing.pack([msgspec.Raw(ODD)] * 4000)[:-3], "cannot be unpacked"),
         (zstandard.compress(bytes(packing.MOST_BYTES + 1)), "at most 16 MiB"),
         (zstandard.ZstdCompressor(write_content_size=False).compress(b"[]"), "at most 16 MiB"),
         (zstandard.compress(b"[{]"), "JSON is malformed"),
-        (packing.pack([ODD] * 3999), "one position for each record"),
+        (packing.pack([msgspec.Raw(ODD)] * 3999), "one position for each record"),
     ],
     ids=["not packed", "cut short", "too large", "of no stated size", "not JSON", "one too few"],
 )

@@ -64,7 +64,7 @@ async def add(
         step,
         array(keys),
         array(source_hashes),
-        packing.pack(bodies),
+        packing.pack(list(map(msgspec.Raw, bodies))),
         rejections,
         bytes(len(keys)),
         is_departed,
