@@ -15,7 +15,7 @@ BATCH_BYTES = 2 * MIB
 MESSAGE_BYTES = 3 * MIB
 """A full batch that a mapping has made a little larger is still one message."""
 PLAIN_BYTES = 128 * 1024
-"""Past this, a batch's records travel packed. The broker writes and checksums every byte twice."""
+"""Past this, a batch's records travel packed. The broker writes and checksums every byte."""
 STRETCH = 200
 """The records that are worked on together within a batch. More would not stay in the processor's cache."""
 KEY_BYTES = 1024

@@ -1,5 +1,6 @@
 """Runs that are large enough for the ways that only many records take."""
 
+import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
@@ -177,3 +178,21 @@ def test_a_deadlock_while_rows_are_settled_neither_loses_nor_doubles_one(without
     assert shop.rows("select count(*), count(distinct sku), max(title), min(title) from wares") == [
         (151, 151, "New", "New")
     ]
+
+
+@pytest.mark.parametrize("keyless", [0, 1])
+def test_a_large_page_travels_packed_and_a_repeat_of_it_doubles_nothing(without, erp, drop, tmp_path, keyless):
+    deployment = without("normalize")
+    erp.stock(3000)
+    mapping = goods(table=None, query=f"select *, nullif(id, {keyless}) as number from goods", key="number")
+    run = deployment.begin(deployment.job(erp.profile, drop, mapping))
+    [message] = eventually(lambda: deployment.amqp.take("crossdock.normalize"))
+    sent = json.loads(message.body)
+    assert (sent["type"], sent["correlationId"], len(sent["positions"])) == ("Packed", run, 3000 - keyless)
+    for _ in range(2):
+        deployment.amqp.publish(message.body, "normalize")
+    deployment.start("normalize")
+    counts = deployment.finished(run)["counts"]
+    assert (counts["created"], counts["failed"]) == (3000 - keyless, keyless)
+    eventually(lambda: not any(map(deployment.waiting, ("normalize", "transform", "execute"))))
+    assert skus(tmp_path) == list(range(1 + keyless, 3001))
