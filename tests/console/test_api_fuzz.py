@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.api import V1, exact, flawed_job, operations
 from support.console import Console
 from support.deployment import OUTSIDE
@@ -82,6 +84,7 @@ def fuzz(console, key, names, values, folder):
     assert f"Tested: {len(names)}\n" in done.stdout
 
 
+@pytest.mark.long
 def test_no_request_gets_a_server_error_or_a_reply_that_the_description_lacks(own, erp, drop, tmp_path_factory):
     own.start_all()
     own.amqp.publish(b"\xff is no trigger")

@@ -77,7 +77,10 @@ def test_a_source_that_cannot_be_read_is_explained_without_its_password(erp, tmp
     assert "wrong-" not in complaint(erp.url.replace("@", "wrong-@"), 1)
 
 
-@pytest.mark.parametrize(("template", "count"), [("items", 3), ("customers", 2), ("orders", 2)])
+@pytest.mark.parametrize(
+    ("template", "count"),
+    [("items", 3), *(pytest.param(each, 2, marks=pytest.mark.long) for each in ("customers", "orders"))],
+)
 def test_a_starter_runs_by_the_commands_that_init_prints(cd, tmp_path, template, count):
     folder = tmp_path / "my folder"
     result = cd.json("init", template, folder)

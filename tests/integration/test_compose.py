@@ -153,6 +153,7 @@ def test_a_worker_that_has_stopped_touching_its_file_is_unhealthy(services, tmp_
     assert not is_healthy(services["execute"], "/tmp/consuming", file)
 
 
+@pytest.mark.long
 def test_the_services_move_records_and_stop_cleanly(services, own, erp, drop, tmp_path):
     names = [*STAGES, "execute", "console", "cli"]
     *workers, cli = (Container(services[name], own.servers, tmp_path / str(n)) for n, name in enumerate(names))
