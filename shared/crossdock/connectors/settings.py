@@ -108,7 +108,9 @@ class Extraction(Model):
     lookback: float = Field(default=60, ge=0, le=366 * 86400)
     """Seconds before the saved cursor that a run looks at again, for ties and late commits."""
     since: CursorValue | None = None
-    """The cursor value at which a first run starts."""
+    """The lowest cursor value that is read, in every mode."""
+    optional: Names | None = None
+    """Fields that the source may leave out of all its records."""
     fail_on_empty: bool = False
     """Fails a run that finds nothing."""
     inherit: bool = True
@@ -136,6 +138,10 @@ class Execution(Model):
     """Only creates records, or only updates them. It is judged after matching."""
     otherwise: Literal["skip", "fail"] = "skip"
     """What becomes of a record that `only` rules out. A skipped one counts as filtered."""
+    recreate: bool = False
+    """Creates a record again when the target says that it is gone, without a search that shows it."""
+    merge: bool = False
+    """Lets several source keys be delivered to one record of the target."""
     inherit: bool = True
     """Whether the target connector's defaults for this block apply."""
 
