@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from crossdock import exactjson
 from crossdock.connectors.scale import spelled_cursor
 from crossdock.errors import Problem, suggest
 from crossdock.mapping import paths
@@ -121,6 +122,11 @@ class Extraction(Model):
         """What a saved cursor is a value of. One saved on another basis is not applied."""
         return self.cursor or ""
 
+    @property
+    def collection(self) -> dict[str, str]:
+        """The settings that say which of the source's tables or lists is read. Empty where none can tell."""
+        return {}
+
     def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
         """With the defaults that follow from the rest of the mapping. With `missing`, a skipped record is removed."""
         return self
@@ -149,6 +155,16 @@ class Execution(Model):
     def is_exclusive(self) -> bool:
         """True where a second record that finds the same one at the target would undo the first, and so must fail."""
         return False
+
+    @property
+    def collection(self) -> dict[str, str]:
+        """The settings that say where in the target the records lie. Changing one is a question about the ledger.
+
+        Unless a connector names them, they are all the keys that it adds to this block.
+        """
+        own = type(self).model_fields.keys() - MatchingExecution.model_fields.keys()
+        given = self.model_dump(mode="json", by_alias=True, include=own, exclude_defaults=True)
+        return {"settings": exactjson.encode(dict(sorted(given.items()))).decode()}
 
     @property
     def sought(self) -> list[str]:
