@@ -77,12 +77,15 @@ def apply(
 
 
 @commands.command(rich_help_panel=PANEL)
-def export(json: Json = False) -> None:
+def export(
+    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="Only this job, with what it needs.")] = None,
+    json: Json = False,
+) -> None:
     """Print the stored configuration as a file that `apply` takes, with a variable for each credential."""
-    from crossdock.operations import upkeep
+    from crossdock.operations import exports
     from crossdock_services.cli.session import connected
 
-    print_json(connected(upkeep.export))
+    print_json(connected(lambda site: exports.export(site, job)))
 
 
 @commands.command(rich_help_panel=PANEL)

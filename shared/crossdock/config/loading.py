@@ -10,9 +10,8 @@ from crossdock import limits
 from crossdock.checking import parse
 from crossdock.config.files import json_files, read_json
 from crossdock.config.models import KINDS, NAME_RULE, Configuration, Entry, File, is_name
+from crossdock.config.variables import VARIABLE, Placeholder
 from crossdock.errors import ConfigurationError, Problem
-
-VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
 SENT = "(request)"
 NOT_FILLED = (
@@ -37,7 +36,7 @@ def load(paths: Sequence[Path], environment: Mapping[str, str]) -> Loaded:
     for path in json_files(paths):
         problems: list[Problem] = []
         try:
-            _add(loaded.entries, Filling(environment, problems).filled(read_json(path)), str(path), problems)
+            _add(loaded.entries, read_json(path), Filling(environment, problems), str(path))
         except ConfigurationError as error:
             problems += error.problems
         loaded.problems += (replace(problem, file=str(path)) for problem in problems)
@@ -49,22 +48,14 @@ def received(document: Any) -> Loaded:
     entries: Configuration = {}
     problems: list[Problem] = []
     try:
-        _add(entries, Filling(None, problems).filled(document), SENT, problems)
+        _add(entries, document, Filling(None, problems), SENT)
     except ConfigurationError as error:
         problems += error.problems
     return Loaded(entries, [replace(problem, file=SENT) for problem in problems], is_remote=True)
 
 
-def escaped(value: Any) -> Any:
-    """As it must be written to be read as it is."""
-    if isinstance(value, dict):
-        return {escaped(key): escaped(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(escaped, value))
-    return value.replace("${", "$${") if isinstance(value, str) else value
-
-
-def _add(entries: Configuration, document: Any, file: str, problems: list[Problem]) -> None:
+def _add(entries: Configuration, written: Any, filling: "Filling", file: str) -> None:
+    document, problems = filling.filled(written), filling.problems
     for kind in KINDS:
         section = document.get(f"{kind}s") if isinstance(document, dict) else None
         for name, value in section.items() if isinstance(section, dict) else ():
@@ -73,7 +64,7 @@ def _add(entries: Configuration, document: Any, file: str, problems: list[Proble
             elif earlier := entries.get((kind, name)):
                 problems.append(Problem((f"{kind}s", name), f"{earlier.file} has this name too. Rename one."))
             else:
-                entries[kind, name] = Entry(kind, name, value, file)
+                entries[kind, name] = Entry(kind, name, value, file, filling.placeholders.get((f"{kind}s", name), []))
     parse(File, document)
 
 
@@ -84,18 +75,31 @@ class Filling:
     environment: Mapping[str, str] | None
     problems: list[Problem]
     room: int = limits.CONFIGURATION_BYTES
+    placeholders: dict[Route, list[Placeholder]] = field(default_factory=dict)
+    """By the section and the name of the entry that has them."""
 
-    def filled(self, value: Any, route: Route = ()) -> Any:
+    def filled(self, value: Any, route: Route = (), path: Route = ()) -> Any:
+        """`route` leads to the value in the file, and `path` in the filled document."""
         if isinstance(value, str):
+            self._note(value, path, is_key=False)
             return self._text(value, route)
         if isinstance(value, list):
-            return [self.filled(each, (*route, index)) for index, each in enumerate(value)]
-        return self._object(value, route) if isinstance(value, dict) else value
+            return [self.filled(each, (*route, index), (*path, index)) for index, each in enumerate(value)]
+        return self._object(value, route, path) if isinstance(value, dict) else value
 
-    def _object(self, given: dict[str, Any], route: Route) -> dict[str, Any]:
+    def _note(self, text: str, path: Route, *, is_key: bool) -> None:
+        if self.environment and path[2:] and "${" in text:
+            names = [name for name in VARIABLE.findall(text) if name in self.environment]
+            if values := {name: self.environment[name].encode(errors="replace").decode() for name in names}:
+                found = Placeholder(path=list(path[2:]), is_key=is_key, written=text, values=values)
+                self.placeholders.setdefault(path[:2], []).append(found)
+
+    def _object(self, given: dict[str, Any], route: Route, path: Route) -> dict[str, Any]:
         filled: dict[str, Any] = {}
         for key, value in given.items():
-            name, member = self._text(key, route), self.filled(value, (*route, key))
+            name = self._text(key, route)
+            self._note(key, (*path, name), is_key=True)
+            member = self.filled(value, (*route, key), (*path, name))
             if filled.get(name, member) != member:
                 self.problems.append(
                     Problem((*route, key), "with variables filled, this key stands twice. Rename one.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from crossdock.config.cron import check_in_zone, checked_schedule
+from crossdock.config.variables import Placeholder
 from crossdock.mapping.conventions import ZoneName
 from crossdock.mapping.spec import Fields
 from crossdock.models import Model
@@ -143,6 +144,7 @@ class Entry:
     name: str
     document: Any = field(repr=False)
     file: str = ""
+    placeholders: list[Placeholder] = field(default_factory=list, repr=False)
 
 
 Configuration = dict[tuple[Kind, str], Entry]

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Literal
 
-from crossdock.config.credentials import split_credentials
+from crossdock.config import variables
+from crossdock.config.credentials import split_credentials, with_credentials
 from crossdock.config.loading import Loaded
 from crossdock.config.models import Entry, Kind
 from crossdock.errors import ConfigurationError, Problem
@@ -56,6 +57,8 @@ async def apply_within(
         changes.append(change := await _change(db, draft, findings.warnings))
         if change.change != "unchanged" and not dry_run:
             await _store(site, db, draft.entry, change, is_revert)
+        if not dry_run:
+            await _store_placeholders(db, draft, is_edit=loaded.is_remote or is_revert)
     if findings.problems:
         raise ConfigurationError(findings.problems)
     return changes, findings.warnings
@@ -77,6 +80,20 @@ async def _store(site: Site, db: Db, entry: Entry, change: Change, is_revert: bo
         await configuration.save_address(db, entry.name, addresses.of(entry.document))
     action: versioning.Action = "revert" if is_revert else "create" if change.change == "created" else "change"
     await versioning.record(db, entry.kind, entry.name, action, document, change.differences)
+
+
+async def _store_placeholders(db: Db, draft: Draft, *, is_edit: bool) -> None:
+    """A file says where its variables stand. An edit of what is stored leaves them where they were."""
+    entry, stored = draft.entry, draft.stored
+    found = variables.without_credentials(
+        entry.placeholders, entry.document, split_credentials(entry.document, entry.kind)[0]
+    )
+    if stored and is_edit:
+        before = with_credentials(stored.document, draft.credentials)
+        given = [(each["path"], each["is_key"]) for each in found]
+        carried = variables.carried_over(stored.placeholders, before, entry.document)
+        found += (each for each in carried if (each["path"], each["is_key"]) not in given)
+    await configuration.save_placeholders(db, entry.kind, entry.name, found)
 
 
 async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:

@@ -1,8 +1,8 @@
 """The stored profiles, mappings and jobs, as anyone may see them."""
 
 from crossdock.config.checks import references
-from crossdock.config.loading import escaped
 from crossdock.config.models import Document, Kind
+from crossdock.config.variables import escaped
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.store import configuration, versions

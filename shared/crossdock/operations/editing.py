@@ -51,11 +51,14 @@ async def revert(
     """Stores an earlier version as a new one, with today's credentials."""
     async with site.store.transaction() as db:
         await locks.until_commit(db, locks.Lock.CONFIGURATION)
-        if (document := (await versioning.find(db, kind, name, number))["document"]) is None:
+        version = await versioning.find(db, kind, name, number)
+        if (document := version["document"]) is None:
             raise UsageError(f"Version {number} is the {kind}'s deletion. Choose another, or delete it again.")
         await versioning.check_current(db, kind, name, based_on)
         if kind == "job" and (today := (await configuration.everything(db)).get((kind, name))):
             document = versioning.with_urls_of(today.document, document)
-        loaded = Loaded({(kind, name): Entry(kind, name, document, f"(version {number})")}, is_remote=is_remote)
+        of_settings = [each for each in version["placeholders"] if each["values"]]
+        entry = Entry(kind, name, document, f"(version {number})", of_settings)
+        loaded = Loaded({(kind, name): entry}, is_remote=is_remote)
         [change], _ = await configuring.apply_within(site, db, loaded, choice, dry_run=dry_run, is_revert=True)
     return change

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import asyncpg
 
-from crossdock.config.loading import escaped
 from crossdock.config.models import Document, Kind, is_name
+from crossdock.config.variables import escaped
 from crossdock.errors import ConflictError, NotFoundError
 from crossdock.operations import differences
 from crossdock.operations.differences import Difference

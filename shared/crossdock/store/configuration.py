@@ -1,8 +1,9 @@
 """The tables profiles, mappings, jobs and lanes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from crossdock.config.models import KINDS, Configuration, Document, Entry, Kind, is_name
+from crossdock.config.variables import Placeholder
 from crossdock.errors import NotFoundError, UsageError, suggest
 from crossdock.store import schedules
 from crossdock.store.database import Db
@@ -11,9 +12,9 @@ LANE_BY_NAMES = """
     select s.id, t.id, m.id from profiles s, profiles t, mappings m
     where s.name = $1 and t.name = $2 and m.name = $3"""
 COLUMNS = {
-    "profile": "id, name, document, credentials",
-    "mapping": "id, name, document",
-    "job": "id, name, document, credentials",
+    "profile": "id, name, document, placeholders, credentials",
+    "mapping": "id, name, document, placeholders",
+    "job": "id, name, document, placeholders, credentials",
 }
 
 
@@ -23,6 +24,7 @@ class Stored:
     name: str
     document: Document
     credentials: bytes | None = None
+    placeholders: list[Placeholder] = field(default_factory=list, repr=False)
 
 
 async def find(db: Db, kind: Kind, name: str) -> Stored:
@@ -63,6 +65,18 @@ async def save(db: Db, kind: Kind, name: str, document: Document, credentials: b
         await db.execute(f"update {kind}s set credentials = $2 where name = $1", name, credentials)
     if kind == "job":
         await schedules.plan_if_changed(db, name, document)
+
+
+async def save_placeholders(db: Db, kind: Kind, name: str, placeholders: list[Placeholder]) -> None:
+    """They are also noted with the latest version."""
+    await db.execute(f"update {kind}s set placeholders = $2 where name = $1", name, placeholders)
+    await db.execute(
+        """update versions set placeholders = $3 where kind = $1 and name = $2
+           and number = (select max(number) from versions where kind = $1 and name = $2)""",
+        kind,
+        name,
+        placeholders,
+    )
 
 
 async def address(db: Db, profile: str) -> tuple[int, Document] | None:

@@ -2,6 +2,7 @@
 
 import asyncpg
 
+from crossdock import exactjson
 from crossdock.config.models import Document, Kind
 from crossdock.store.database import Db
 
@@ -38,6 +39,14 @@ async def before(db: Db, kind: Kind, name: str, number: int | None, most: int) -
 async def one(db: Db, kind: Kind, name: str, number: int) -> asyncpg.Record | None:
     sql = "select * from versions where kind = $1 and name = $2 and number = $3::numeric"
     return await db.fetchrow(sql, kind, name, number)
+
+
+async def variable_values(db: Db, kind: Kind | None = None, name: str | None = None) -> dict[str, str]:
+    """Each value that a ${NAME} has had in any version, and that name. Credentials are not among them."""
+    sql = """select distinct placeholders::text from versions
+             where ($1::text is null or kind = $1) and ($2::text is null or name = $2)"""
+    found = (each for row in await db.fetch(sql, kind, name) for each in exactjson.decode(row[0]))
+    return {value: variable for each in found for variable, value in each["values"].items() if value}
 
 
 async def rename(db: Db, kind: Kind, old: str, new: str) -> None:

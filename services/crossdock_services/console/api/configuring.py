@@ -8,7 +8,7 @@ from crossdock.config.loading import received
 from crossdock.config.models import KINDS, Document, File, Kind
 from crossdock.errors import AwayError, ConfigurationError, CrossdockError, NotFoundError, Problem
 from crossdock.models import Model
-from crossdock.operations import configuring, editing, probing, upkeep, versioning, vetting
+from crossdock.operations import configuring, editing, exports, probing, upkeep, versioning, vetting
 from crossdock.operations.configuring import Change
 from crossdock.operations.versioning import Version, WholeVersion
 from crossdock.runs.reports import Report, Stretch
@@ -54,6 +54,8 @@ class Unsaved(Choice):
 class ExportQuery(Choice):
     credentials: Literal["variables", "hidden"] = "variables"
     """Whether each credential becomes a `${VARIABLE}`, or `***`, with which the file can be applied over HTTP."""
+    job: str | None = None
+    """Only this job, with what it needs."""
 
 
 class Renamed(Report, frozen=True):
@@ -87,7 +89,7 @@ async def apply_file(site: Site, query: Terms, body: File) -> list[Change]:
 @routes.get("/export", "admin")
 async def export_file(site: Site, query: ExportQuery) -> Document:
     """Give the stored configuration as one file, without credentials."""
-    return await upkeep.export(site, with_variables=query.credentials == "variables")
+    return await exports.export(site, query.job, with_variables=query.credentials == "variables")
 
 
 @routes.post("/profiles/{name}/test", "admin")

@@ -1,0 +1,95 @@
+"""Where a file had ${NAME}, so that an export can give it back and viewers need not see its value."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, TypedDict
+
+from crossdock import urls
+
+VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
+NAMED = re.compile(r"\$\{\w+\}")
+TOKEN = re.compile(r"((Bearer|Basic|Token) )?\$\{\w+\}")
+DATABASE_URL = re.compile(r"(postgres(ql)?|mysql|mariadb|mssql|sqlite)://")
+
+Route = tuple[str | int, ...]
+
+
+class Placeholder(TypedDict):
+    """A text of a document that had variables in it. It is stored as JSON."""
+
+    path: list[str | int]
+    """In the filled document."""
+    is_key: bool
+    """The text is the last key of the path, and not the value there."""
+    written: str
+    values: dict[str, str]
+    """By name. Empty for a credential."""
+
+
+def escaped(value: Any) -> Any:
+    """As it must be written to be read as it is."""
+    if isinstance(value, dict):
+        return {escaped(key): escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(escaped, value))
+    return value.replace("${", "$${") if isinstance(value, str) else value
+
+
+def as_written(document: Any, placeholders: Sequence[Placeholder]) -> Any:
+    """The escaped document, with each ${NAME} back in its place."""
+    texts = {(tuple(each["path"]), each["is_key"]): each["written"] for each in placeholders}
+
+    def written(value: Any, route: Route) -> Any:
+        if isinstance(value, dict):
+            return {texts.get(((*route, k), True), escaped(k)): written(v, (*route, k)) for k, v in value.items()}
+        if isinstance(value, list):
+            return [written(inner, (*route, index)) for index, inner in enumerate(value)]
+        return texts.get((route, False), escaped(value))
+
+    return written(document, ())
+
+
+def without_credentials(placeholders: Sequence[Placeholder], whole: Any, shown: Any) -> list[Placeholder]:
+    """What may be stored in the clear. `shown` is the document `whole` with its credentials hidden."""
+    kept = []
+    for each in placeholders:
+        if _text(shown, each) == _text(whole, each):
+            kept.append(each)
+        elif _tells_no_secret(each["written"]):
+            kept.append(each | {"values": {}})
+    return kept
+
+
+def carried_over(placeholders: Sequence[Placeholder], before: Any, after: Any) -> list[Placeholder]:
+    """Those that outlast an edit which came without variables, as one over HTTP does."""
+    return list(_carried(placeholders, before, after))
+
+
+def _carried(placeholders: Sequence[Placeholder], before: Any, after: Any) -> Iterator[Placeholder]:
+    for each in placeholders:
+        if not isinstance(text := _text(after, each), str):
+            continue
+        if text == _text(before, each):
+            yield each
+        elif names := {value: name for name, value in each["values"].items() if value and value in text}:
+            pieces = re.split(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})", text)
+            written = "".join(f"${{{names[it]}}}" if index % 2 else escaped(it) for index, it in enumerate(pieces))
+            yield each | {"written": written, "values": {name: value for value, name in names.items()}}
+
+
+def _text(document: Any, placeholder: Placeholder) -> Any:
+    """What the document has in that place, or None."""
+    try:
+        for step in placeholder["path"]:
+            document = document[step]
+    except (LookupError, TypeError):
+        return None
+    return placeholder["path"][-1] if placeholder["is_key"] else document
+
+
+def _tells_no_secret(written: str) -> bool:
+    """Whether all that is secret in a credential stood in its variables."""
+    if DATABASE_URL.match(written):
+        plain = NAMED.sub("***", written)
+        return urls.masked(plain) == plain
+    return bool(TOKEN.fullmatch(written))
