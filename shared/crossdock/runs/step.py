@@ -66,6 +66,14 @@ class Outset(msgspec.Struct, frozen=True):
     at: datetime
 
 
+class FieldTally(msgspec.Struct):
+    """Which mapped fields the records of a read have had so far, and which some have lacked."""
+
+    records: int = 0
+    seen: set[str] = set()
+    lacked: set[str] = set()
+
+
 class Progress(msgspec.Struct):
     """How far a step has read. It is committed together with each page."""
 
@@ -80,6 +88,7 @@ class Progress(msgspec.Struct):
     keyless: int = 0
     departed: str | None = None
     """Once the scan has ended: the last key that has been sent on as missing, or empty."""
+    fields: FieldTally = msgspec.field(default_factory=FieldTally)
 
     @classmethod
     def of(cls, state: StepState) -> Self:

@@ -91,6 +91,11 @@ class SqlExtraction(Extraction, Rows):
     def cursor_basis(self) -> str:
         return ".".join(filter(None, (self.table or self.procedure, self.cursor)))
 
+    @property
+    def collection(self) -> dict[str, str]:
+        name = self.table or self.procedure
+        return {"table": name} if name else {}
+
     def arguments_from(self, floor: str | None) -> list[Any]:
         return [floor if each == CURSOR else each for each in self.arguments]
 
@@ -116,6 +121,10 @@ class SqlExecution(MatchingExecution):
     """The table to write, as name or schema.name. Each field of the payload is one of its columns."""
     id: Names | None = None
     """The column that is the target id, or a list of them. By default the primary key, or else `match`."""
+
+    @property
+    def collection(self) -> dict[str, str]:
+        return {"table": self.table, "id": ", ".join(self.id or ())}
 
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
         nested = (path for path in self.match or () if path not in shape and paths.split(path)[1:])
