@@ -38,7 +38,7 @@ class FlatFileProfile(Profile):
 
     input_directory: Text | None = None
     """An absolute path, which makes the profile a source. Its files are only read, never moved or changed."""
-    settle_seconds: float = Field(default=10, ge=0)
+    settle_seconds: float = Field(default=10, ge=0, le=600)
     """A file is read once it has stood unchanged for so long. A run waits for that."""
     output_directory: Text | None = None
     """An absolute path, which makes the profile a target. It must exist and be writable when a run starts."""

@@ -110,7 +110,8 @@ class LocalDisk:
 
 
 def _entry(path: str, status: os.stat_result) -> Entry:
-    return Entry(path, KINDS.get(stat.S_IFMT(status.st_mode), "other"), status.st_size, status.st_mtime_ns)
+    kind = KINDS.get(stat.S_IFMT(status.st_mode), "other")
+    return Entry(path, kind, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _renamed(path: bytes, to: bytes) -> bool:

@@ -1,7 +1,7 @@
 """What this machine and an SFTP server both offer. Failures are OSError, and a lost server is ConnectionError."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Kind = Literal["file", "folder", "link", "other"]
@@ -17,6 +17,8 @@ class Entry:
     size: int
     modified: int
     """In nanoseconds, though most servers tell only seconds."""
+    touched: int | None = field(default=None, compare=False)
+    """When the file last changed in any way, which no program can set back. SFTP does not tell."""
 
 
 class Handle(Protocol):
