@@ -13,7 +13,7 @@ from crossdock.errors import Problem
 
 
 class SapProfile(WebProfile):
-    address_keys = ("baseUrl", "companyDb")
+    address_keys = ("baseUrl", "companyDb", "url")
     harmless_keys = ("password",)
 
     base_url: BaseAddress | None = None

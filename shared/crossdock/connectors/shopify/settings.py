@@ -22,6 +22,10 @@ class ShopifyExtraction(Extraction):
     """How many to ask for at once. A page that Shopify finds too costly is made smaller."""
 
     @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
+
+    @property
     def cursor_basis(self) -> str:
         return f"{self.resource} {super().cursor_basis}"
 
@@ -47,6 +51,10 @@ class ShopifyExecution(Execution):
     """For inventory, the name or id of the location, unless the payload has one. If not set, the only active one."""
     untracked: Literal["fail", "skip", "track"] = "fail"
     """For inventory, what becomes of a variant whose quantity Shopify does not track."""
+
+    @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource, "location": str(self.location or "")}
 
     @property
     def is_exclusive(self) -> bool:

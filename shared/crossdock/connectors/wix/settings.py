@@ -82,6 +82,10 @@ class WixExtraction(Extraction):
     """For orders: those to ask for. If not set, Wix gives the APPROVED and the CANCELED ones."""
 
     @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
+
+    @property
     def cursor_basis(self) -> str:
         """What a wider read adds lies before the saved cursor too."""
         breadth = ["stock"] if self.stock else sorted(self.statuses or ())

@@ -27,6 +27,10 @@ class WooCommerceExtraction(Extraction):
     """How many records to ask for at once. Lower it for a host that runs out of time or memory."""
 
     @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
+
+    @property
     def cursor_basis(self) -> str:
         return f"{self.resource}.{self.cursor}" if self.cursor else ""
 
@@ -49,6 +53,10 @@ class WooCommerceExecution(Execution):
     """How a product or a variation is recognized. Only `sku` can be searched."""
     per_request: int = Field(default=25, ge=1, le=LARGEST_PAGE)
     """How many products go in one batch call. With 1, each has a request of its own and several are under way."""
+
+    @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
 
     @property
     def is_exclusive(self) -> bool:

@@ -38,6 +38,10 @@ class SapExtraction(Extraction):
     _zone: tzinfo | None = None
 
     @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
+
+    @property
     def cursor_basis(self) -> str:
         return f"{self.resource}.{self.cursor}" if self.cursor else ""
 

@@ -34,6 +34,10 @@ class SapExecution(Execution):
     """The TaxCode for each tax rate, for a company that has sales tax codes."""
 
     @property
+    def collection(self) -> dict[str, str]:
+        return {"resource": self.resource}
+
+    @property
     def is_for_partners(self) -> bool:
         return self.resource == "BusinessPartners"
 
