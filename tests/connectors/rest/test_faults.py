@@ -13,7 +13,7 @@ import pytest
 
 from connectors.rest.calls import always, deliver, ids, outgoing, probe, scan, sink
 from crossdock.connectors.context import LocalContext
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.refusals import WEB_PAGE, RejectedError
 from crossdock.errors import InDoubtError, LoginError, OutageError, PermanentError, ThrottledError, TransientError
 from support.certificates import self_signed
 from support.scripted import Answer, Scripted
@@ -63,7 +63,7 @@ def dripping(start):
         (403, RejectedError, RejectedError),
         (408, TransientError, TransientError),
         (429, ThrottledError, ThrottledError),
-        (500, TransientError, TransientError),
+        (500, InDoubtError, TransientError),
         (503, TransientError, TransientError),
         (504, InDoubtError, TransientError),
         (None, InDoubtError, TransientError),
@@ -75,14 +75,12 @@ def test_a_failure_is_classed_by_what_to_do_about_it(api, status, on_write, on_r
     assert (classes, len(api.calls)) == ([on_write, on_write, on_read], 3)
 
 
-def test_a_write_may_yet_take_effect_after_a_504_or_a_time_out_but_not_after_a_hang_up(api):
-    api.script = always(Answer(504))
-    assert failure("create", api.profile(timeout=7)).seconds == 7
-    api.script = always(None)
-    assert failure("create", api.profile()).seconds == 0
-    with raw_server(dripping(b"HTTP/1.1 201 Created\r\nSlow:")) as profile:
-        error = failure("create", profile)
-    assert (type(error), error.seconds) == (InDoubtError, 0.4)
+def test_a_write_may_take_effect_until_twice_the_time_out_unless_the_api_has_ended_it(api):
+    for answer, seconds in [(None, 14), (Answer(502), 14), (Answer(504), 14), (Answer(524), 14), (Answer(500), 0)]:
+        api.script = always(answer)
+        assert failure("create", api.profile(timeout=7)).seconds == seconds
+    api.script = lambda call, usual: time.sleep(0.5)
+    assert failure("create", api.profile(timeout=0.2)).seconds == 0.2
 
 
 def test_a_dripping_body_ends_at_the_time_out_and_its_status_still_counts():
@@ -125,7 +123,10 @@ def test_a_handshake_that_stalls_is_an_outage():
     [
         ({"errors": [{"field": "sku", "message": "taken"}], "message": "Invalid"}, "Invalid; taken; field: sku."),
         ({"title": ["is blank"], "price": ["is negative"]}, "is blank; price: is negative."),
-        (b"<html><style>p {}</style><h1>No</h1><p>Bad &amp; late</p><script>x()</script>", "No Bad & late."),
+        (
+            b"<html><style>p {}</style><h1>No</h1><p>Bad &amp; late</p><script>x()</script>",
+            f"No Bad & late. {WEB_PAGE}",
+        ),
         (b"plain\x00\xff words", "plain?\ufffd words."),
     ],
 )

@@ -47,7 +47,7 @@ def test_a_created_id_is_taken_from_a_location_in_the_collection_only(api):
 @pytest.mark.parametrize("action", ["create", "update"])
 def test_a_login_page_is_not_taken_for_a_delivery(api, action):
     api.script = always(LOGIN_PAGE)
-    with pytest.raises(InDoubtError, match=r"web page.*Please sign in"):
+    with pytest.raises(InDoubtError, match=r"Please sign in.*web page"):
         deliver(action, api.profile(), update="PUT /things/{sku}")
 
 
@@ -129,10 +129,10 @@ def test_a_find_gives_every_hit(api, found_id, body, expected):
     assert found(api, body, foundId=found_id) == expected
 
 
-@pytest.mark.parametrize(("action", "error"), [("create", InDoubtError), ("update", PermanentError)])
-def test_an_error_with_status_200_is_no_delivery_unless_it_comes_with_an_id(api, action, error):
+@pytest.mark.parametrize("action", ["create", "update"])
+def test_an_error_with_status_200_is_no_delivery_unless_it_comes_with_an_id(api, action):
     api.script = always(Answer(200, {"error": "sku is taken"}))
-    with pytest.raises(error, match="sku is taken"):
+    with pytest.raises(PermanentError, match="sku is taken"):
         deliver(action, api.profile(), update="PUT /things/{sku}")
     api.script = always(Answer(200, {"id": 7, "errors": ["no picture"]}))
     assert deliver(action, api.profile(), update="PUT /things/{sku}").target_id == "7"

@@ -1,16 +1,43 @@
-"""Classes a reply that is no success by what to do about it."""
+"""Classifies an API's reply, for every HTTP connector. A reply proves only what it says.
+
+| The request was | Error |
+|---|---|
+| Done | None |
+| Refused by the API | RejectedError, LoginError |
+| Not begun | ThrottledError, WebPageError, TransientError |
+| In doubt, which only a write can be | InDoubtError |
+"""
 
 import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 
-from crossdock.connectors.http.messages import Reply
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.matching import is_same
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, PermanentError, ThrottledError, TransientError
+from crossdock.mapping import paths
 
 USUAL_PAUSE = 2
 SHORTEST_PAUSE = 0.1
 LONGEST_PAUSE = 86400
+NOT_FOUND = (404, 410)
+
+WEB_PAGE = 'That is a web page, and no answer of the API. If it persists, check the request, "baseUrl" and any gateway.'
+
+# The names under which APIs report a failure with status 200, in lower case and without underscores.
+FLAGS = ("success", "successful", "succeeded", "issuccess", "issuccessful", "ok")
+STATES = ("status", "result", "outcome", "ack")
+ERRORS = ("error", "errors", "haserror", "haserrors", "iserror", "errormessage", "errorcode")
+ENVELOPES = ("result", "response", "meta")
+FAILED = ("false", "error", "fail", "failed", "failure", "nok", "ko")
+NO_ERROR = ("", "0", "false", "none", "null", "ok", "success")
+
+Success = Mapping[str, Any]
+"""Paths in a reply, each with the value, or a list of the values, that it has after a success."""
 
 
 class RejectedError(PermanentError):
@@ -22,21 +49,112 @@ class RejectedError(PermanentError):
 
     @property
     def is_not_found(self) -> bool:
-        return self.status in (404, 410)
+        """Either the record or the route is unknown. The status does not say which."""
+        return self.status in NOT_FOUND
+
+
+class WebPageError(TransientError):
+    """A gateway or a firewall has turned the request away with a page of its own. That says nothing of the record."""
+
+    def __init__(self, reason: str, status: int) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 def refusal(reply: Reply, told: str, writes: bool, timeout: float) -> CrossdockError:
-    """`told` says what was asked and answered."""
+    """Classifies a status of 300 or more. `told` says what was asked and answered."""
     status = reply.status
     if status == 429 or (status == 503 and "retry-after" in reply.headers):
         return ThrottledError(told, pause_asked(reply))
-    if status == 504 and writes:
-        return InDoubtError(told, timeout)
+    if writes and status >= 500 and status != 503:
+        # The API's own 500 ends the request. A gateway may have given up on a server that is still at work.
+        return InDoubtError(told, 0 if status == 500 and not reply.is_web_page else landing_seconds(timeout))
     if status == 408 or status >= 500:
         return TransientError(told)
     if status == 401:
         return LoginError(f"{told} Correct the profile's credentials.")
-    return RejectedError(told, status)
+    return WebPageError(f"{told} {WEB_PAGE}", status) if reply.is_web_page else RejectedError(told, status)
+
+
+def landing_seconds(timeout: float, waited: float = 0) -> float:
+    """For how much longer a write that got no answer may take effect: until twice the time-out after it was sent."""
+    return 2 * timeout - waited
+
+
+def hidden_refusal(
+    request: Request, reply: Reply, text: bytes, told: Callable[[], str], success: Success | None, has_id: bool
+) -> CrossdockError | None:
+    """Classifies a write's reply of status 2xx, whose JSON is `text`. `has_id` says whether that names a record."""
+    if reply.is_web_page:
+        return InDoubtError(f"{told()} {WEB_PAGE} It may be a page to log in on.")
+    if success and reply.status != 204:
+        if absent := [path for path in success if _at(text, path) is None]:
+            return InDoubtError(f'{told()} That reply has no "{absent[0]}", which "success" asks for.')
+        return RejectedError(told(), reply.status) if contradicts(text, success) else None
+    if not tells_of_failure(text, has_id, request.body or b""):
+        return None
+    advice = 'If such a reply is no failure, say in "success" what a good one has.'
+    if reply.status == 201 or (has_id and request.method == "POST") or _has_data(text):
+        return InDoubtError(f"{told()} That reply tells both of a failure and of a record. {advice}")
+    return RejectedError(f"{told()} {advice}", reply.status)
+
+
+def contradicts(text: bytes, success: Success) -> bool:
+    """Whether the JSON has another value at one of the paths than a success has."""
+    return any(
+        not any(is_same(each, rawjson.value_at(found)) for each in (good if isinstance(good, list) else [good]))
+        for path, good in success.items()
+        if (found := _at(text, path)) is not None
+    )
+
+
+def tells_of_failure(text: bytes, has_id: bool = False, sent: bytes = b"") -> bool:
+    """Whether JSON that came with status 2xx reports a failure, as `{"success": false}` does.
+
+    A field that repeats what was `sent` belongs to the record. So do the status and the errors of one that has an id.
+    """
+    reports = ((name, word, rawjson.value_at(member)) for name, word, member in _reports(text))
+    said = [(word, value) for name, word, value in reports if value is None or value != rawjson.value_at(sent, [name])]
+    if flags := [str(value).lower() for word, value in said if word in FLAGS and isinstance(value, int | str)]:
+        return any(each in (*FAILED, "0", "no", "n") for each in flags)
+    return not has_id and any(
+        str(value).lower() in FAILED if word in STATES else word in ERRORS and _is_error(value) for word, value in said
+    )
+
+
+def _reports(text: bytes, depth: int = 0) -> Iterator[tuple[str, str, bytes]]:
+    """The members that may say how a request went: each one's name, that name's plain form, and its JSON."""
+    try:
+        members = rawjson.members(text)
+    except ValueError:
+        return
+    if isinstance(members, list) and len(members) == 1 and not depth:
+        yield from (each for each in _reports(members[0], 1) if each[1] in FLAGS)
+    for name, member in members.items() if isinstance(members, dict) else ():
+        word = name.lower().replace("_", "")
+        if word in ENVELOPES and not depth and member.startswith(b"{"):
+            yield from (each for each in _reports(member, 1) if each[1] not in STATES)
+        elif word in ERRORS or (word in FLAGS + STATES and not member.startswith((b"{", b"["))):
+            yield name, word, member
+
+
+def _is_error(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_is_error, [value["code"]] if value.get("code") in (0, "0") else value.values()))
+    return bool(value) and str(value).lower() not in NO_ERROR
+
+
+def _has_data(text: bytes) -> bool:
+    """GraphQL gives errors beside the data of a write that it has made in part."""
+    data = rawjson.value_at(text, ["data"])
+    return bool(rawjson.value_at(text, ["errors"])) and isinstance(data, dict) and any(data.values())
+
+
+def _at(text: bytes, path: str) -> bytes | None:
+    try:
+        return rawjson.at(text, paths.split(path))
+    except ValueError:
+        return None
 
 
 def pause_asked(reply: Reply) -> float:

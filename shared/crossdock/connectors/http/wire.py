@@ -19,6 +19,7 @@ from crossdock import limits
 from crossdock.connectors.http import routes
 from crossdock.connectors.http.masking import Mask
 from crossdock.connectors.http.messages import Reply, Request, place
+from crossdock.connectors.http.refusals import landing_seconds
 from crossdock.connectors.http.unpacking import Body, too_large
 from crossdock.errors import CrossdockError, InDoubtError, OutageError, PermanentError, TransientError
 
@@ -111,7 +112,8 @@ class Wire:
             reason = f'{request.method} {where} got no answer within {self._timeout:g} s, the profile\'s "timeout".'
         else:
             reason = f"{request.method} {where} lost its connection before an answer came ({self._cause(error)})."
-        return InDoubtError(reason, self._timeout if is_late else 0) if request.writes else TransientError(reason)
+        seconds = landing_seconds(self._timeout, waited=self._timeout if is_late else 0)
+        return InDoubtError(reason, seconds) if request.writes else TransientError(reason)
 
     def _unreached(self, error: Exception, where: str) -> CrossdockError:
         for each in _chain(error):

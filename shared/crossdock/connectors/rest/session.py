@@ -11,7 +11,7 @@ from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.oauth import OAuth2Auth
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.refusals import RejectedError, WebPageError
 from crossdock.connectors.http.settings import HttpProfile, OneLine, by_type, header_name
 from crossdock.connectors.http.templates import template
 from crossdock.connectors.rest.settings import Reading
@@ -80,7 +80,7 @@ async def _probe_base(client: Client) -> str:
     advice = 'Set "testRequest" to a request that the credentials must be good for'
     try:
         status = (await client.send(Request("GET", ""))).status
-    except RejectedError as error:
+    except (RejectedError, WebPageError) as error:
         if error.status == 403:
             raise PermanentError(f"{error} The credentials may be wrong. {advice}.") from None
         status = error.status

@@ -1,5 +1,6 @@
 """The keys that the rest connector adds to a mapping."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Self
 
@@ -28,11 +29,19 @@ def _request_by(*methods: str) -> AfterValidator:
 
 Reading = Annotated[str, _request_by("GET", "POST")]
 Writing = Annotated[str, _request_by("POST", "PUT", "PATCH")]
+Value = bool | int | str | None
+Success = Annotated[dict[Text, Value | list[Value]], Field(min_length=1)]
 Paging = PagePaging | OffsetPaging | TokenPaging | NextUrlPaging | LinkPaging
 
 
 def names(request: str | None) -> list[str]:
     return template(request).names if request else []
+
+
+def collection_path(request: str) -> str:
+    """The path of a request, without its query and without the braces at its end."""
+    path = "".join(piece if isinstance(piece, str) else "{}" for piece in template(request).path)
+    return re.sub(r"(/|\{\}|\('?\{\}'?\))+$", "", path) or "/"
 
 
 def _unknown(setting: str, request: str | None, known: list[str]) -> Iterator[Problem]:
@@ -67,6 +76,10 @@ class RestExtraction(Extraction):
     @property
     def cursor_basis(self) -> str:
         return f"{self.listing.split(None, 1)[1].partition('?')[0].strip()} {self.cursor}" if self.cursor else ""
+
+    @property
+    def collection(self) -> dict[str, str]:
+        return {"list": collection_path(self.listing)}
 
     def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
         if seeks_missing and isinstance(self.paging, Counted) and self.paging.recheck is None:
@@ -108,8 +121,17 @@ class RestExecution(MatchingExecution):
     """The request that looks for a record before it is created, such as `GET /items?sku={sku}`."""
     found_id: Text | None = None
     """The path to the id in the reply to `find`, such as `data.0.id`. If not set, `0.id` or `id`."""
+    success: Success | None = None
+    """What the reply to a good write has, such as `{"result.code": 0}`. A list allows any of its values."""
     idempotent: bool = False
     """True where a create that is sent twice with one Idempotency-Key makes one record."""
+
+    @property
+    def collection(self) -> dict[str, str]:
+        """An update that is corrected to the path of the create is no change."""
+        create, update = (request and collection_path(request) for request in (self.create, self.update))
+        paths = {"create": create or update or "", "createdId": self.created_id}
+        return paths | ({"update": update} if create and update and update != create else {})
 
     @property
     def sought(self) -> list[str]:
@@ -157,6 +179,8 @@ def _not_fillable(name: str, shape: dict[str, Shape]) -> str | None:
 class RestWriteback(Writeback):
     request: Writing
     """The request that takes the fields as its body, such as `PATCH /orders/{key}`."""
+    success: Success | None = None
+    """What the reply to a good writeback has, as for `execution.success`."""
 
     def problems(self, extraction: Extraction) -> list[Problem]:
         known = [KEY, TARGET_ID, *extraction.key, *self.fields]

@@ -7,9 +7,10 @@ from typing import Any
 from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
-from crossdock.connectors.http.documents import Document, json_in, send_write, tells_of_errors
+from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.filling import carrying, filled, without
 from crossdock.connectors.rest.session import RestProfile, connect
@@ -63,10 +64,10 @@ class RestSink:
             raise PermanentError(NO_CREATE)
         headers = {"idempotency-key": record.idempotency_key}
         request = carrying(filled(self._execution.create, _values(record)), record.payload, headers)
-        reply = await send_write(self._client, request)
+        reply = await send_write(self._client, request, self._execution.success, self._id_path)
         text = json_in(reply)
         target_id = hits.id_at(text, self._id_path) or hits.id_in_location(reply)
-        if target_id is None and (self._execution.needs_id or tells_of_errors(text)):
+        if target_id is None and self._execution.needs_id:
             raise InDoubtError(
                 f"The record may have been created, but its id is not known. {self._why_no_id(request, reply)}"
             )
@@ -87,11 +88,10 @@ class RestSink:
         changes = without(record.payload, self._execution.create_only or ())
         request = carrying(filled(self._execution.update, _values(record)), changes)
         try:
-            text = json_in(reply := await send_write(self._client, request))
+            text = json_in(await send_write(self._client, request, self._execution.success, self._id_path))
         except RejectedError as error:
             raise (GoneError(str(error)) if error.is_not_found else error) from None
-        if not (told := hits.id_at(text, self._id_path)):
-            Document(self._client, request, reply, text).check_for_errors()
+        told = hits.id_at(text, self._id_path)
         return [Held(record.target_id or told, rawjson.value_at(text))]
 
 

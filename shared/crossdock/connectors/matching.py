@@ -1,0 +1,52 @@
+"""Compares what was sought with what a target shows. Every search uses these, so that a loose hit is no hit."""
+
+import re
+import unicodedata
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+_NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})", re.ASCII)
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?", re.ASCII)
+
+
+def is_same(sought: Any, shown: Any) -> bool:
+    """Whether two JSON values are equal but for letter case, outer spaces and the format of a number or a time.
+
+    Two texts that differ in their leading zeros, such as "007" and "7", are different codes.
+    """
+    ours, theirs = folded(sought), folded(shown)
+    if ours == theirs or ours is None or theirs is None:
+        return ours == theirs
+    if _NUMBER.fullmatch(ours) and _NUMBER.fullmatch(theirs):
+        are_codes = isinstance(sought, str) and isinstance(shown, str) and _is_padded(ours) | _is_padded(theirs)
+        return not are_codes and Decimal(ours) == Decimal(theirs)
+    if isinstance(sought, bool) or isinstance(shown, bool):
+        return {ours, theirs} in ({"true", "1"}, {"false", "0"})
+    return (moment := _moment(ours)) is not None and moment == _moment(theirs)
+
+
+def resembles(sent: Any, shown: Any) -> bool:
+    """Whether a target may have made the one value of the other, as by taking the dashes out of a phone number."""
+    ours, theirs = ("".join(filter(str.isalnum, folded(each) or "")) for each in (sent, shown))
+    return ours == theirs or is_same(sent, shown)
+
+
+def folded(value: Any) -> str | None:
+    """The value as text without case or outer spaces."""
+    if value is None:
+        return None
+    text = format(value, "f") if isinstance(value, Decimal) and abs(value.adjusted()) < 100 else str(value)
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip().casefold()
+
+
+def _is_padded(number: str) -> bool:
+    return number[0] == "0" and number[1:2].isdigit()
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text.upper()) if _MOMENT.fullmatch(text) else None
+    except ValueError:
+        return None
+    return moment and (moment if moment.tzinfo else moment.replace(tzinfo=UTC))
