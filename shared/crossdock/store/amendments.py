@@ -73,7 +73,7 @@ async def count_remembered(db: Db, lane: int, keys: Sequence[str] | None) -> int
 async def take_back(db: Db, lane: int, step: int) -> None:
     """For a step's deliveries that never reached the receiver. Any payload differs from the hash that is left."""
     await db.execute(
-        f"""update ledger set source_hash = {NO_SOURCE}, echo = null, outcome = {Outcome.OPEN},
+        f"""update ledger set source_hash = {NO_SOURCE}, echo = null, owed = null, outcome = {Outcome.OPEN},
                 payload_hash = case when get_byte(outcomes, place::int - 1) <> {Outcome.CREATED} then 0 end
             from pages, unnest(keys) with ordinality as sent(key, place)
             where step_id = $2 and lane_id = $1 and ledger.key = sent.key

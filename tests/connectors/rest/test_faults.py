@@ -79,8 +79,9 @@ def test_a_write_may_take_effect_until_twice_the_time_out_unless_the_api_has_end
     for answer, seconds in [(None, 14), (Answer(502), 14), (Answer(504), 14), (Answer(524), 14), (Answer(500), 0)]:
         api.script = always(answer)
         assert failure("create", api.profile(timeout=7)).seconds == seconds
-    api.script = lambda call, usual: time.sleep(0.5)
-    assert failure("create", api.profile(timeout=0.2)).seconds == 0.2
+    with raw_server(dripping(b"HTTP/1.1 201 Created\r\nSlow:")) as profile:
+        error = failure("create", profile)
+    assert (type(error), error.seconds) == (InDoubtError, 0.4)
 
 
 def test_a_dripping_body_ends_at_the_time_out_and_its_status_still_counts():

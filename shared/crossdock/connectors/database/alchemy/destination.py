@@ -49,6 +49,9 @@ class AlchemyTable:
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         return await self._session.run(self._select, rows, id)
 
+    async def lock(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        return await self._session.run(self._select, rows, id, True)
+
     async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
         return await self._session.run(self._insert, rows, id)
 

@@ -102,6 +102,13 @@ class PostgresTable:
             where hit <= 2"""
         return await self._hits(sql, rows)
 
+    async def lock(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        rows = [Row(row.by, row.sought) for row in rows]
+        sql = f"""
+            select {_held(id, WHOLE_ROW)}, p.n from {_given(rows[0])} join {self._sql} as t on {_picks(rows[0])}
+            for no key update of t"""
+        return await self._hits(sql, rows)
+
     async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
         columns = rows[0].columns
         sql = f"""

@@ -59,6 +59,9 @@ class Destination(Protocol):
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         """At most two hits for each."""
 
+    async def lock(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
+        """Like `select`, and keeps others from changing those rows until the transaction ends."""
+
     async def insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
         """A Held is empty where the database cannot tell which row it has made."""
 
