@@ -150,6 +150,11 @@ class FlatFileExecution(Execution):
     xml: XmlLayout = XmlLayout()
     """The names in an XML file."""
 
+    @property
+    def collection(self) -> dict[str, str]:
+        """A file has no records that an update could hit, so no setting binds the ledger."""
+        return {}
+
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
         return [*super().problems(shape), *self._csv_problems(shape), *self._xml_problems(shape)]
 
