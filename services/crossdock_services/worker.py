@@ -18,7 +18,8 @@ from crossdock.broker.messages import Leftover, Read
 from crossdock.errors import CrossdockError
 from crossdock.logs import configure_logging, log
 from crossdock.runs.site import Site
-from crossdock.runs.sweeping import expect_later
+from crossdock.runs.starting import forget_trigger
+from crossdock.runs.sweeping import expect_later, replace_leaderless_queues
 from crossdock.settings import read_settings
 from crossdock.stages import Stage
 from crossdock.store.workers import connection_name
@@ -57,7 +58,7 @@ class Worker:
                 return await self.handlers[type(message)](site, message)
 
         handlers = dict.fromkeys(self.handlers, vitals.watching(handle))
-        handling = Handling(site.broker, handlers, partial(expect_later, site))
+        handling = Handling(site.broker, handlers, partial(expect_later, site), partial(forget_trigger, site))
         queues = [topology.stage_queue(self.stage), *self.other_queues]
         consumer = Consumer(self.stage, queues, self.at_once, handling, site.stopping)
         # A batch is thousands of short-lived objects in no cycle. The default would scan them again and again.
@@ -65,7 +66,8 @@ class Worker:
         gc.set_threshold(50_000)
         # Once it has freed a block of this size, glibc reuses smaller ones, and maps no new memory for each message.
         bytes(2 * limits.MESSAGE_BYTES)
-        chores = [repeat(site, chore, site.settings.overdue_seconds / 6) for chore in self.chores]
+        every = site.settings.overdue_seconds / 6
+        chores = [repeat(site, chore, every) for chore in (*self.chores, replace_leaderless_queues)]
         with watchdog.running():
             await asyncio.gather(consumer.run(), vitals.beat(site, consumer), *chores)
         log.info("stopped")

@@ -4,16 +4,13 @@ from crossdock.broker.messages import Read, Triggered
 from crossdock.logs import log
 from crossdock.runs import advancing, starting
 from crossdock.runs.site import Site
-from crossdock.store import runs
 from crossdock_services.ingest.slices import read_slice
 from crossdock_services.worker import Worker
 
 
 async def admit(site: Site, message: Triggered) -> None:
-    run = message.trigger.correlation_id
     async with site.store.connection() as db:
-        if not await runs.get(db, run):  # A stored run's job may have been renamed since its trigger was sent.
-            await starting.queue(db, message.trigger)
+        run = await starting.run_for(db, message)
         log.info("triggered", mode=message.trigger.mode)
         if message.reply:
             await advancing.reply_when_finished(site, db, run, message.reply)

@@ -16,6 +16,7 @@ from crossdock.broker import topology
 from crossdock.broker.connection import close, connect, translated
 from crossdock.broker.envelopes import Envelope
 from crossdock.broker.handling import Handling
+from crossdock.broker.messages import Triggered
 from crossdock.broker.properties import tolerate_bad_properties
 from crossdock.errors import AwayError, UnreachableError
 from crossdock.logs import log
@@ -107,7 +108,7 @@ class Consumer:
         task.add_done_callback(self._tasks.pop)
 
     async def _work(self, channel: AbstractChannel, queue: str, incoming: AbstractIncomingMessage) -> None:
-        envelope = Envelope.of(incoming, self.stage, queue)
+        envelope, message = Envelope.of(incoming, self.stage, queue), None
         with suppress(AwayError):  # The broker has the message back, and delivers it again.
             try:
                 if message := await self._patiently(channel, partial(self.handling.open, envelope)):
@@ -120,6 +121,10 @@ class Consumer:
                 answer = incoming.reject
             with translated(self.handling.broker.url):
                 await answer()
+            if isinstance(message, Triggered) and message.fingerprint is not None:
+                with translated(self.handling.broker.url):
+                    await channel.get_queue(queue)  # An ack gets no reply, but what follows it on its channel does.
+                await self._patiently(channel, partial(self.handling.after_ack, message))
 
     async def _patiently(self, channel: AbstractChannel, work: Callable[[], Awaitable[T]]) -> T:
         while True:

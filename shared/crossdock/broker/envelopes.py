@@ -8,6 +8,7 @@ from typing import Self
 from uuid import uuid4
 
 import msgspec
+import xxhash
 from aio_pika.abc import AbstractIncomingMessage
 from msgspec.structs import replace
 
@@ -59,6 +60,7 @@ class Envelope:
     """How many workers have had it and not finished."""
     reply: Reply | None
     is_dead: bool
+    message_id: str | None = None
 
     @classmethod
     def of(cls, incoming: AbstractIncomingMessage, stage: Stage, queue: str) -> Self:
@@ -71,6 +73,7 @@ class Envelope:
             _count(headers, "x-delivery-count"),
             Reply(incoming.reply_to, incoming.correlation_id) if incoming.reply_to else None,
             is_dead,
+            incoming.message_id,
         )
 
     def open(self) -> Internal | Triggered:
@@ -82,7 +85,7 @@ class Envelope:
         except exactjson.UNREADABLE as error:
             self._refuse_newer()
             if self.stage == "ingest":
-                return Triggered(self._trigger(), self.reply)
+                return self._triggered()
             raise PermanentError(
                 f"This is not a message between Crossdock's stages: {error}. "
                 "To start a run, publish with the routing key ingest."
@@ -134,6 +137,12 @@ class Envelope:
                     f"This message is from a newer Crossdock (its format is {found}, and this release knows {FORMAT}). "
                     f"Upgrade the {self.stage} workers. Its work is sent again by itself, so discard this letter."
                 )
+
+    def _triggered(self) -> Triggered:
+        trigger, fingerprint = self._trigger(), None
+        if "correlation_id" not in trigger.model_fields_set:
+            fingerprint = xxhash.xxh3_64_intdigest(repr((self.body, self.reply, self.message_id)).encode()) >> 1
+        return Triggered(trigger, self.reply, fingerprint, self.deliveries)
 
     def _trigger(self) -> Trigger:
         if len(self.body) > limits.TRIGGER_BYTES:

@@ -32,6 +32,8 @@ class Handling:
     handlers: Mapping[type, Handler]
     before_waiting: Callable[[Internal, float], Awaitable[None]]
     """Told of a message that is about to sit out a delay, so that nobody takes it for lost."""
+    after_ack: Callable[[Triggered], Awaitable[None]]
+    """Told of a trigger without an id once the broker has its ack."""
 
     async def open(self, envelope: Envelope) -> Internal | Triggered | None:
         """None for nonsense, which is parked."""

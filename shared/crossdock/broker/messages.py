@@ -194,6 +194,10 @@ class FailedMessage(Message, frozen=True, kw_only=True):
 class Triggered:
     trigger: Trigger
     reply: Reply | None
+    fingerprint: int | None = None
+    """For a trigger without a correlationId: a hash of the message, which is the same each time it is delivered."""
+    deliveries: int = 0
+    """How often the broker has delivered it before."""
 
 
 @dataclass

@@ -57,6 +57,8 @@ class Broker:
         self._channel: AbstractChannel | None = None
         self._delays: set[float] = set()
         self._declaring = asyncio.Lock()
+        self.silent_queues: set[str] = set()
+        """The queues that have lately left a message unconfirmed, or might have."""
 
     async def send(self, message: Internal | Packed, *, retries: int = 0, delay: float = 0) -> None:
         if isinstance(message, Failed) and not delay:
@@ -107,6 +109,9 @@ class Broker:
                 await (await channel.get_exchange(exchange, ensure=False)).publish(message, key, mandatory=True)
             except DeliveryError:  # A queue has been deleted. The next attempt declares it again.
                 self._delays.clear()
+                raise
+            except asyncio.CancelledError:  # Its time is up.
+                self.silent_queues |= {*topology.QUEUES, *map(topology.retry_queue, self._delays - {0})}
                 raise
 
     async def _offer(self, exchange: str, key: str, message: aio_pika.Message) -> None:

@@ -28,6 +28,10 @@ def stage_queue(stage: Stage) -> str:
     return f"crossdock.{stage}"
 
 
+QUEUES = (*map(stage_queue, STAGES), DEAD_QUEUE)
+"""All but the delay queues."""
+
+
 def retry_queue(seconds: float) -> str:
     return f"crossdock.retry.{seconds:.3f}".rstrip("0").rstrip(".")
 

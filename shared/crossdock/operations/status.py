@@ -8,7 +8,6 @@ from crossdock.checking import parse
 from crossdock.config.models import Job
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
-from crossdock.stages import STAGES
 from crossdock.store import configuration, letterbox, runs, schedules, tallies, workers
 from crossdock.store.workers import Worker
 
@@ -65,5 +64,5 @@ async def queues(site: Site) -> list[Depth]:
     async with site.store.connection() as db:
         retries = [parse(Job, job.document).retry for job in await configuration.each(db, "job")]
     delays = sorted({*topology.USUAL_DELAYS, *(delay for retry in retries for delay in retry.delays)})
-    names = [*map(topology.stage_queue, STAGES), topology.DEAD_QUEUE, *map(topology.retry_queue, delays)]
+    names = [*topology.QUEUES, *map(topology.retry_queue, delays)]
     return await site.broker.depths(dict.fromkeys(names))

@@ -5,14 +5,16 @@ import dataclasses
 import msgspec
 from msgspec.structs import replace
 
+from crossdock.broker.messages import Triggered
 from crossdock.broker.triggers import Trigger
 from crossdock.checking import parse
 from crossdock.config.models import Document
 from crossdock.errors import UsageError, suggest
 from crossdock.keys import key_fields, respell_key
 from crossdock.runs.mappings import mapping_in
+from crossdock.runs.site import Site
 from crossdock.runs.step import BULK_BATCH, Scope
-from crossdock.store import configuration, letterbox, locks, runs, steps
+from crossdock.store import configuration, letterbox, locks, runs, steps, triggers
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 from crossdock.store.letterbox import Search
@@ -26,6 +28,28 @@ async def queue(db: Db, trigger: Trigger, by: str | None = None) -> bool:
     job = await configuration.find(db, "job", trigger.job)
     chosen_mappings(job, trigger.mappings)
     return await runs.add(db, trigger.correlation_id, job.id, trigger.document(), trigger.moves_cursors, by)
+
+
+async def run_for(db: Db, message: Triggered) -> str:
+    """Returns the id of a trigger's run, which it queues unless an earlier delivery of the trigger has."""
+    run = message.trigger.correlation_id
+    if await runs.get(db, run):  # A stored run's job may have been renamed since its trigger was sent.
+        return run
+    if message.fingerprint is None:
+        await queue(db, message.trigger)
+        return run
+    async with db.transaction():
+        if earlier := await triggers.take(db, message.fingerprint, message.deliveries, run):
+            return earlier
+        await queue(db, message.trigger)
+        await triggers.add(db, run, message.fingerprint, message.deliveries)
+    return run
+
+
+async def forget_trigger(site: Site, message: Triggered) -> None:
+    """Notes that a trigger cannot come again, so that the next one like it starts a run of its own."""
+    async with site.store.connection() as db:
+        await triggers.remove(db, message.trigger.correlation_id)
 
 
 def chosen_mappings(job: Stored, wanted: list[str] | None) -> list[str]:

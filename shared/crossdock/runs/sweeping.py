@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from crossdock.broker import topology
+from crossdock.broker.leaderless import delete_leaderless
 from crossdock.broker.messages import Batch, FailedStep, Failure, Internal, Read, Repair, Reveal
 from crossdock.errors import AwayError
 from crossdock.logs import log
@@ -12,8 +13,7 @@ from crossdock.runs.breaking import break_off
 from crossdock.runs.pruning import prune
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
-from crossdock.stages import STAGES
-from crossdock.store import claims, locks, pages, runs, steps
+from crossdock.store import claims, locks, pages, runs, steps, triggers
 from crossdock.store.database import Db
 
 # Work that is late because a queue is long, or has no worker, is seldom lost. It may be this many times as overdue.
@@ -40,6 +40,16 @@ async def expect_later(site: Site, message: Internal, seconds: float) -> None:
             await steps.expect_reveal(db, message.step, due)
 
 
+async def replace_leaderless_queues(site: Site) -> None:
+    """Looks for queues without a leader after a message has gone unconfirmed. One process does so at a time."""
+    if not (names := site.broker.silent_queues):
+        return
+    site.broker.silent_queues = set()
+    async with site.store.connection() as db:
+        if await locks.acquire(db, locks.Lock.QUEUES) and (deleted := await delete_leaderless(site.broker.url, names)):
+            log.warning("replacing queues that had no leader", queues=deleted)
+
+
 async def sweep(site: Site) -> None:
     async with site.store.connection() as db:
         if not await locks.acquire(db, locks.Lock.SWEEP):
@@ -54,11 +64,20 @@ async def sweep(site: Site) -> None:
                 if isinstance(error, AwayError) or db.is_closed():
                     raise
                 log.exception("unexpected error", correlationId=run)
+        await _forget_acked_triggers(site, db)
         await prune(db, site.settings)
 
 
+async def _forget_acked_triggers(site: Site, db: Db) -> None:
+    """Removes what a worker left that died after its ack. Such a trigger would have come again by now."""
+    if await triggers.any_older(db, 2 * site.stuck):
+        queues = await site.broker.depths([topology.stage_queue("ingest")])
+        if all(each.consumers and not each.messages for each in queues):
+            await triggers.remove_older(db, 2 * site.stuck)
+
+
 async def _recover(site: Site, db: Db) -> None:
-    queues = await site.broker.depths([*map(topology.stage_queue, STAGES), topology.DEAD_QUEUE])
+    queues = await site.broker.depths(topology.QUEUES)
     factors = (BEHIND_A_BACKLOG if each.consumers else WITHOUT_A_WORKER for each in queues if each.messages)
     resumed = await _resume(site, db, site.overdue * max(factors, default=0))
     # A run that only waits for workers, or for its turn, is not given up.

@@ -26,6 +26,7 @@ class Lock(IntEnum):
     LOGIN = 0x4344000C
     ACCOUNTS = 0x4344000D
     ALARMS = 0x4344000E
+    QUEUES = 0x43440010
 
 
 def _number(subject: object) -> int:
