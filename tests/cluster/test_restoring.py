@@ -46,6 +46,10 @@ def repeat(deployment, copies, stage):
         deployment.amqp.publish(message.body, stage)
 
 
+def accept(deployment, job):
+    assert deployment.json("restore", "accept", job) == {"accepted": [job]}
+
+
 def delivered_as(deployment, api):
     ledger = deployment.store.rows("select key, target_id from crossdock.ledger")
     return {key: api.things[id]["sku"] for key, id in ledger}
@@ -74,8 +78,52 @@ def test_a_backup_made_in_the_middle_of_a_run_is_restored_and_carries_on(own, se
     finished = tally(own.finished(run))
     assert finished["read"] == finished["created"] + finished["updated"] == 30
     assert titles(api)[0] == (1, "For a while")
-    assert tally(own.run(job, "--mode", "full")) == {"read": 30, "updated": 30}
+    assert tally(own.run(job, "--mode", "reconcile")) == {"read": 30, "updated": 30}
     assert titles(api) == [(n, f"Good {n}") for n in range(1, 31)]
+
+
+@pytest.mark.parametrize("target", ["api", "file"])
+def test_a_restored_store_asks_before_it_sends_to_a_target_that_cannot_be_searched(
+    own, servers, erp, api, drop, tmp_path, target
+):
+    profile, mapping, delivered = {
+        "api": (api.profile(), things(), lambda: [sku for sku, _ in titles(api)]),
+        "file": (drop, goods(), lambda: skus(tmp_path)),
+    }[target]
+    erp.stock(2, "now() - interval '2 days'")
+    own.start_all()
+    own.run(job := own.job(erp.profile, profile, mapping))
+    backup = back_up(own)
+    erp.execute("insert into goods values (3, 'After the backup', 1, now() - interval '1 day')")
+    own.run(job)
+
+    restore(own, servers, backup)
+    own.start_all()
+    assert f"crossdock restore accept {job}" in own.run(job, status=1)["error"]
+    assert tally(own.run(job, "--dry-run")) == {"read": 1, "created": 1}
+    assert delivered() == [1, 2, 3]
+    own.call("cursor", "set", job, f"{job}-1", erp.value("select now() - interval '12 hours'").isoformat())
+    accept(own, job)
+    erp.execute("insert into goods values (4, 'After the restore', 1, now())")
+    assert tally(own.run(job)) == {"read": 1, "created": 1}
+    assert delivered() == [1, 2, 3, 4]
+
+
+def test_a_run_that_a_backup_caught_half_way_sends_nothing_blindly_after_the_restore(own, servers, erp, api):
+    erp.stock(4)
+    job = own.job(erp.profile, api.profile(), things())
+    own.start_all(but=["execute"])
+    run = own.begin(job)
+    eventually(lambda: own.waiting("execute"))
+    backup = back_up(own)
+    own.start("execute")
+    own.finished(run)
+
+    restore(own, servers, backup)
+    own.store.execute("update crossdock.pages set due = now() - interval '2 hours'")
+    own.start_all()
+    assert tally(own.finished(run)) == {"read": 4, "failed": 4}
+    assert len(api.things) == 4
 
 
 def test_a_message_from_after_the_backup_is_not_taken_for_other_records(own, servers, erp, api):
@@ -86,6 +134,7 @@ def test_a_message_from_after_the_backup_is_not_taken_for_other_records(own, ser
     eventually(lambda: own.waiting("execute") == 2)
 
     restore(own, servers, backup)
+    accept(own, job)
     rename(erp, 1, "Read last now")
     repeat(own, copies, "ingest")
     own.start("ingest")
@@ -108,6 +157,7 @@ def test_a_message_from_after_the_backup_does_not_end_a_hidden_file_early(own, s
     taken.unlink()
 
     restore(own, servers, backup)
+    accept(own, job)
     repeat(own, copies, "execute")
     [worker] = own.start("execute")
     eventually(lambda: own.waiting("execute") == 0)
@@ -151,3 +201,25 @@ def test_workers_find_the_primary_and_follow_a_failover_to_a_standby_that_is_beh
             assert titles(api) == [(n, f"Good {n}") for n in range(1, 31)]
             assert delivered_as(deployment, api) == {str(n): str(n) for n in range(1, 31)}
             assert all(worker.popen.poll() is None for worker in workers.values())
+            accept(deployment, job)
+
+
+def test_a_failover_to_a_synchronous_standby_asks_nothing(servers, certificates, erp, api, tmp_path_factory):
+    folder = tmp_path_factory.mktemp
+    with (
+        Postgres(folder("primary"), certificates) as primary,
+        Postgres(folder("standby"), certificates, copy_of=primary) as standby,
+    ):
+        first = Database(primary.url)
+        first.execute("alter system set synchronous_standby_names = '*'")
+        first.execute("select pg_reload_conf()")
+        eventually(lambda: first.value("select sync_state = 'sync' from pg_stat_replication"))
+        both = primary.url.replace("@", f"@127.0.0.1:{standby.port},")
+        with Deployment(replace(servers.fresh(), database_url=both), folder("deployment")) as deployment:
+            deployment.start_all()
+            erp.stock(2)
+            deployment.run(job := deployment.job(erp.profile, api.profile(), things()))
+            primary.kill()
+            assert Database(standby.url).value("select pg_promote()")
+            erp.execute("insert into goods values (3, 'After the failover', 1, now())")
+            assert tally(deployment.run(job)) == {"read": 1, "created": 1}

@@ -15,6 +15,7 @@ from crossdock_services.cli import (
     deadletters,
     encryption,
     ledger,
+    restores,
     running,
     scheduling,
     stack,
@@ -42,6 +43,7 @@ for commands in (
 GROUPS = {"runs": running.history, "dlq": deadletters.commands, "cursor": cursors.commands, "ledger": ledger.commands}
 for name, group in GROUPS.items():
     app.add_typer(group, name=name, no_args_is_help=True, rich_help_panel=running.PANEL)
+app.add_typer(restores.commands, name="restore", no_args_is_help=True, rich_help_panel=running.PANEL)
 app.add_typer(scheduling.notifications, name="notify", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 app.add_typer(configuring.profiles, name="profile", no_args_is_help=True, rich_help_panel=configuring.PANEL)
 app.add_typer(encryption.commands, name="encryption", no_args_is_help=True, rich_help_panel=access.PANEL)

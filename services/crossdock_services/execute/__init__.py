@@ -1,7 +1,7 @@
 """Execute delivers payloads to the target, each of them once, and writes back to the source."""
 
 from crossdock.broker.messages import Batch, Leftover, Repair, Reveal
-from crossdock.runs import systems
+from crossdock.runs import restores, systems
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.runs.systems import FileWriting
@@ -29,6 +29,8 @@ async def execute(site: Site, batch: Batch) -> Leftover:
 async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
     async with turns.in_order(step.id), site.store.connection() as db:
         writing = await systems.writing(site, db, step)
+        if isinstance(writing, FileWriting):
+            await restores.check_deliverable(db, step, can_find=False)
         if isinstance(writing, FileWriting) and not writing.target.is_remote:
             await append(site, db, step, writing, batch, rest)
             return

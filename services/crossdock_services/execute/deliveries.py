@@ -14,7 +14,7 @@ from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
 from crossdock.logs import log
-from crossdock.runs import doubts
+from crossdock.runs import doubts, restores
 from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
 from crossdock.runs.site import Site
@@ -48,6 +48,7 @@ async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, re
         caller = Caller(writing.gate(site, db))
         try:
             async with caller.gate.entered(), writing.sink(caller.gate) as sink:
+                await restores.check_deliverable(db, step, sink.can_find)
                 work = Deliveries(step, payloads, sink, writing.policy.given(sink), caller, rest)
                 flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
                 await flow.run(positions)

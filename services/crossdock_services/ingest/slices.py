@@ -89,9 +89,8 @@ class Slice:
     async def read(self) -> bool:
         """Whether the step's read has ended."""
         if not self.progress.snapshots:
-            self.progress.batch_size = await (await systems.writing(self.site, self.db, self.step)).check(
-                self.site, self.db
-            )
+            writing = await systems.writing(self.site, self.db, self.step)
+            self.progress.batch_size = await writing.check(self.site, self.db, self.step)
         for scope in self.step.scopes[self.progress.scope :]:
             reading = await systems.reading(self.site, self.db, self.step)
             began, gate = await clock(self.db), reading.gate(self.site, self.db)

@@ -3,6 +3,7 @@
 from crossdock.logs import log
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
+from crossdock.store import restores
 from crossdock.store.database import unsafe_settings
 from crossdock.store.schema import migrate
 
@@ -16,6 +17,7 @@ async def make_ready(site: Site) -> None:
     await migrate_store(site)
     await site.broker.declare()
     async with site.store.connection() as db:
+        await restores.notice(db)
         for setting in await unsafe_settings(db):
             advice = f"Set {setting} = on. Until then, a crash of the database can lose or double records."
             log.warning("the database does not keep its commits safe", setting=setting, advice=advice)

@@ -17,6 +17,7 @@ from crossdock.connectors.registry import find_connector
 from crossdock.connectors.settings import Execution, Extraction, Profile
 from crossdock.connectors.writing import Delivery, Sink
 from crossdock.errors import ConfigurationError, PermanentError
+from crossdock.runs import restores
 from crossdock.runs.deciding import Policy
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -56,8 +57,9 @@ class FileWriting(System):
     target: AppendTarget
     pickup_seconds: float | None
 
-    async def check(self, site: Site, db: Db) -> int:
-        """Gives the size of batch that suits the target."""
+    async def check(self, site: Site, db: Db, step: Step) -> int:
+        """Raises where the step could not deliver, and returns the size of batch that suits the target."""
+        await restores.check_deliverable(db, step, can_find=False)
         await self.target.check()
         return BULK_BATCH
 
@@ -67,8 +69,11 @@ class SinkWriting(System):
     policy: Policy
     sink: Callable[[Context], AbstractAsyncContextManager[Sink]]
 
-    async def check(self, site: Site, db: Db) -> int:
+    async def check(self, site: Site, db: Db, step: Step) -> int:
         async with self.sink(self.gate(site, db)) as sink:
+            await restores.check_deliverable(db, step, sink.can_find)
+            if self.policy.execution.only != "create":
+                await restores.distrust_ledger(db, step)
             return BULK_BATCH if sink.batch_size >= USUAL_BATCH else USUAL_BATCH
 
 

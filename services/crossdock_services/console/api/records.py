@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from crossdock.broker.triggers import Keys
 from crossdock.connectors.settings import Text
 from crossdock.models import Model
-from crossdock.operations import cursors, forgetting, history
+from crossdock.operations import cursors, forgetting, history, restores
 from crossdock.operations.history import RecordReport, Sighting
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
@@ -56,6 +56,10 @@ class Forgotten(Report, frozen=True):
     forgotten: int
 
 
+class Accepted(Report, frozen=True):
+    accepted: list[str]
+
+
 @routes.get("/jobs/{job}/cursors", "viewer")
 async def show_cursors(site: Site, job: JobName) -> Cursors:
     """Show each mapping's cursor."""
@@ -102,3 +106,9 @@ async def forget_records(site: Site, job: JobName, body: ForgetRequest) -> Forgo
     Each record is created again when it is next read, unless the mapping finds it at the target. The cursors stay.
     """
     return Forgotten(await forgetting.forget(site, job, body.mapping, body.keys))
+
+
+@routes.post("/jobs/{job}/restore/accept", "admin")
+async def accept_restore(site: Site, job: JobName) -> Accepted:
+    """Let a job deliver again to a target that cannot be searched, after Crossdock's database has been restored."""
+    return Accepted(await restores.accept(site, job))

@@ -1,0 +1,13 @@
+"""Takes a user's word that a restored store may deliver again."""
+
+from crossdock.runs.site import Site
+from crossdock.store import audit, configuration, restores
+
+
+async def accept(site: Site, job: str | None) -> list[str]:
+    """Returns the jobs that were waiting for it. Without a name, it is for every job."""
+    async with site.store.transaction() as db:
+        accepted = await restores.accept(db, (await configuration.find(db, "job", job)).id if job else None)
+        for name in accepted:
+            await audit.note(db, "accept restore", name, "")
+    return accepted
