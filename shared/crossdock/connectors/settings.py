@@ -110,6 +110,9 @@ class Extraction(Model):
     """Seconds before the saved cursor that a run looks at again, for ties and late commits."""
     since: CursorValue | None = None
     """The lowest cursor value that is read, in every mode."""
+    rescan_every: float | None = Field(default=None, ge=0, le=366 * 86400)
+    """Seconds between the automatic reads of everything, which find changes that the cursor does not show.
+    If not set, a day and at least seven runs. 0 turns off all automatic rescans."""
     optional: Names | None = None
     """Fields that the source may leave out of all its records."""
     fail_on_empty: bool = False
