@@ -1,10 +1,17 @@
 """One line per event on standard error: JSON when piped, columns in a terminal."""
 
 import logging
+import re
 import sys
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
+
+from crossdock import redaction
+
+QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|(?<==)\([^)]*\)|(?<=: )-?[0-9][^\s]*""")
+ANSWER = re.compile(r"(answered [0-9]{3}|refused the row)\b.*", re.DOTALL)
 
 log: structlog.stdlib.BoundLogger = structlog.get_logger()
 
@@ -37,6 +44,11 @@ def silence() -> None:
     _silence_libraries()
 
 
+def without_values(error: str) -> str:
+    """A record's error for the log, without its values and what a target said of it. Its dead letter has those."""
+    return QUOTED.sub("…", ANSWER.sub(r"\1.", error))
+
+
 def _silence_libraries() -> None:
     """The AMQP client logs a traceback for each failure that it also raises."""
     for name in ("aio_pika", "aiormq"):
@@ -47,9 +59,13 @@ def _render() -> list[Processor]:
     # Both print tracebacks without local variables, which may hold credentials.
     plain: list[Processor] = [structlog.stdlib.ProcessorFormatter.remove_processors_meta]
     if not sys.stderr.isatty():
-        return [*plain, structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+        return [*plain, structlog.processors.format_exc_info, structlog.processors.JSONRenderer(), _without_credentials]
     columns = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-    return [*plain, _without_nulls, columns]
+    return [*plain, _without_nulls, columns, _without_credentials]
+
+
+def _without_credentials(_: WrappedLogger, __: str, line: Any) -> str:
+    return redaction.from_log(line)
 
 
 def _without_nulls(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

@@ -34,6 +34,11 @@ class Settings(BaseSettings):
     console_url: str | None = Field(default=None, pattern=r"^https?://[^/?#@\s]+/?$")
     management_url: str | None = Field(default=None, pattern=r"^https?://[^@\s]+$")
 
+    @property
+    def files(self) -> Path:
+        """The one folder in the home that profiles may use."""
+        return self.home / "files"
+
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
@@ -62,12 +67,26 @@ def read_settings() -> Settings:
     return settings
 
 
+def _check_authority(variable: str, url: str) -> None:
+    """Refuses a URL that names an authority and also keeps it from being checked."""
+    options = urls.options(url)
+    if "sslrootcert" in options and options.get("sslmode") == "disable":
+        raise UsageError(f"{variable} has sslrootcert, which sslmode=disable would ignore. Remove one of the two.")
+    if given := min(options.keys() & {"cafile", "capath", "cadata"}, default=None):
+        if url.startswith("amqp:"):
+            raise UsageError(f"{variable} has {given}, which amqp:// would ignore. Write amqps://, or remove it.")
+        if options.get("no_verify_ssl", "0").lower() not in ("0", "false", "no", "off"):
+            raise UsageError(f"{variable} has {given}, which no_verify_ssl would ignore. Remove one of the two.")
+
+
 def _check_url(variable: str, listed: str, schemes: tuple[str, ...]) -> None:
     servers = urls.each(listed)
     if not all(url.startswith(schemes) for url in servers):
         raise UsageError(f"{variable} must start with {schemes[0]}")
     if not all(map(urls.is_well_formed, servers)):
         raise UsageError(f"{variable} {urls.MALFORMED}")
+    for url in servers:
+        _check_authority(variable, url)
     if len(servers) == 1:
         return
     example = f"Write it as {schemes[0]}user:password@one,two,three/name."

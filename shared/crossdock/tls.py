@@ -1,8 +1,11 @@
-"""Says what is wrong with TLS to one of Crossdock's own servers, in the words of that server's URL."""
+"""Which authority vouches for a server, and what is wrong with TLS to one of Crossdock's own servers."""
 
+import os
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
+
+import certifi
 
 from crossdock import urls
 from crossdock.errors import RefusedError
@@ -10,6 +13,32 @@ from crossdock.errors import RefusedError
 WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name, and an IP address, that a certificate does not have.
 OUT_OF_DATE = (9, 10)
 NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
+
+SYSTEM = "system"
+"""In the place of an authority's file: the public authorities."""
+
+
+class DriverFile(str):
+    """The path of a file that only a driver reads, to connect. Nothing in it becomes a record or a message."""
+
+    __slots__ = ()
+
+
+def authority_file(name: str) -> str:
+    return (ssl.get_default_verify_paths().cafile or certifi.where()) if name == SYSTEM else name
+
+
+def checking_authority(url: str) -> str:
+    """A PostgreSQL URL with which the driver checks the authority. It ignores one in the modes below `require`."""
+    options = urls.options(url)
+    mode, authority = options.get("sslmode"), options.get("sslrootcert")
+    if authority and mode in (None, "allow", "prefer"):
+        url = urls.with_options(url, sslmode="verify-ca" if mode else "verify-full")
+    has_own = os.environ.get("PGSSLROOTCERT") or os.path.exists(os.path.expanduser("~/.postgresql/root.crt"))  # noqa: PTH110, PTH111
+    if authority == SYSTEM or (mode == "verify-full" and not authority and not has_own):
+        # Anyone can get a certificate from a public authority, so only the name in it proves anything.
+        url = urls.with_options(url, sslmode="verify-full", sslrootcert=authority_file(SYSTEM))
+    return url
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Server addresses, which hold passwords and so are never shown as they are."""
 
 import re
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote, urlsplit
 
 MALFORMED = (
     "cannot be read as a URL. Write it as scheme://user:password@host:port/name, and percent-encode "
@@ -46,6 +46,13 @@ def places(listed: str) -> str:
 
 def options(url: str) -> dict[str, str]:
     return dict(parse_qsl(urlsplit(url).query))
+
+
+def with_options(url: str, **changes: str) -> str:
+    """The other options keep their spelling."""
+    start, _, query = url.partition("?")
+    kept = [each for each in query.split("&") if each and each.partition("=")[0] not in changes]
+    return f"{start}?" + "&".join([*kept, *(f"{name}={quote(value)}" for name, value in changes.items())])
 
 
 def masked(listed: str) -> str:

@@ -171,7 +171,9 @@ def test_a_key_in_the_query_is_a_credential_that_no_echo_shows_and_one_in_a_mapp
     assert (api.calls[0].query, api.calls[0].headers["X-API-Key"]) == ({"a": "b", "api_key": key}, None)
     [previewed] = admin.post(f"/api/v1/mappings/{job}-1/preview", json={"job": job}).json()
     assert (
-        admin.get(f"/api/v1/dead-letters/{letter['id']}").json()["raw"]["echo"] == previewed["raw"]["echo"] == "by ***"
+        admin.get(f"/api/v1/dead-letters/{letter['id']}").json()["raw"]["echo"]
+        == previewed["raw"]["echo"]
+        == "by [credential removed]"
     )
     careless = goods(table=None, cursor=None, list="GET /things?sortkey=name&api_key=hush-hush")
     [warning] = put(admin, "mapping", f"{job}-1", careless, {"dryRun": True}).json()["warnings"]

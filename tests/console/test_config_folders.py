@@ -51,7 +51,7 @@ def test_workers_and_the_server_check_again_when_they_open_a_profile(own, erp, f
         admin = console.client("admin")
         assert "outputDirectory" in problems(admin.post(f"/api/v1/profiles/{stray}-out/test"))
         assert "outputDirectory" in problems(put(admin, "profile", fresh_name(), drop | {"outputDirectory": "/"}))
-        assert f"only inside {inside}" in console.user("admin").get("/profiles").text
+        assert f"only inside {inside}, {own.home}/files" in console.user("admin").get("/profiles").text
     assert list(outside.iterdir()) == []
 
 

@@ -2,7 +2,7 @@
 
 from crossdock import urls
 from crossdock.broker.publisher import Depth
-from crossdock.operations import status
+from crossdock.operations import advisories, status
 from crossdock.operations.status import Status
 from crossdock.runs.site import Site
 from crossdock.settings import read_settings
@@ -13,16 +13,16 @@ from crossdock_services.local.home import NotRunning, console_url, saved_endpoin
 
 
 def gather(show_secrets: bool) -> Status:
-    async def look(site: Site) -> tuple[list[Worker], list[Depth]]:
-        return await status.live_workers(site), await status.queues(site)
+    async def look(site: Site) -> tuple[list[Worker], list[Depth], list[str]]:
+        return await status.live_workers(site), await status.queues(site), await advisories.of_profiles(site)
 
     try:
-        workers, queues = connected(look)
+        workers, queues, warnings = connected(look)
     except NotRunning as error:
         say(error)
-        workers, queues = [], []
+        workers, queues, warnings = [], [], []
     if not (endpoints := saved_endpoints(read_settings())):
-        return Status(None, None, None, None, workers, queues)
+        return Status(None, None, None, None, workers, queues, warnings)
     spell = str if show_secrets else urls.masked
     return Status(
         spell(endpoints.database_url),
@@ -31,6 +31,7 @@ def gather(show_secrets: bool) -> Status:
         console_url(read_settings()),
         workers,
         queues,
+        warnings,
     )
 
 
@@ -46,6 +47,8 @@ def show_overview(overview: Status) -> None:
         for queue in overview.queues
     ]
     show("", table(["queue", "waiting", "consumers", "worker pids"], rows))
+    for warning in overview.warnings:
+        say(f"\n{warning}", "yellow")
     if not overview.workers:
         say("\nNo workers are running. Start them with `crossdock up --detach`.", "yellow")
 

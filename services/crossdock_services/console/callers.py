@@ -4,7 +4,8 @@ The API takes keys only, and the pages sessions only. The audit log names the ca
 """
 
 import hmac
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 from urllib.parse import parse_qsl
 
@@ -15,7 +16,7 @@ from starlette.datastructures import MultiDict
 from crossdock.errors import UsageError
 from crossdock.operations import signing
 from crossdock.operations.signing import Caller, ForbiddenError, StrangerError
-from crossdock.roles import Role
+from crossdock.roles import Role, caller_role
 from crossdock.runs.site import Site
 from crossdock.store.audit import acting_as
 
@@ -47,12 +48,22 @@ Form = Annotated[MultiDict, Depends(form_of)]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False, scheme_name="key"))]
 
 
+@contextmanager
+def _acting_for(caller: Caller) -> Iterator[None]:
+    before = caller_role.set(caller.role)
+    try:
+        with acting_as(caller.actor):
+            yield
+    finally:
+        caller_role.reset(before)
+
+
 def key_with(role: Role) -> Callable[..., AsyncIterator[Caller]]:
     async def caller(site: TheSite, bearer: Bearer) -> AsyncIterator[Caller]:
         if not bearer:
             raise StrangerError('This needs "Authorization: Bearer KEY". Make a key with `crossdock key create`.')
         (found := await signing.by_key(site, bearer.credentials)).check(role)
-        with acting_as(found.actor):
+        with _acting_for(found):
             yield found
 
     return caller
@@ -68,7 +79,7 @@ def user_with(role: Role) -> Callable[..., AsyncIterator[Caller]]:
             given = (await form_of(request)).get(CSRF_FIELD, "")
             if not hmac.compare_digest(given.encode(), csrf_token(request).encode()):
                 raise ForbiddenError("This form is from an earlier session. Load the page again, and send it anew.")
-        with acting_as(found.actor):
+        with _acting_for(found):
             yield found
 
     return caller

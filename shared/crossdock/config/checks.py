@@ -1,6 +1,5 @@
 """Everything that can be known about a configuration without a server or data."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -19,12 +18,10 @@ from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector, installed
 from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
+from crossdock.redaction import IN_QUERY
 
 SECRET_RULE = "secret:NAME names a file in the secrets folder: letters, digits, -, _ and dots."
 HOLD_REQUESTS = ("extraction", "execution", "writeback", "testRequest", "auth")
-IN_QUERY = re.compile(
-    r"[?&]((?:api|access|auth|app|client|consumer)?[_-]?(?:key|token|secret|password))=[^&{\s]{8}", re.IGNORECASE
-)
 
 
 @dataclass
@@ -132,7 +129,7 @@ class _Checker:
         for steps, text in leaves(entry.document).items() if isinstance(entry.document, dict) else ():
             if steps[0] in HOLD_REQUESTS and (found := IN_QUERY.search(text)):
                 message = (
-                    f'"{found[1]}" looks like a credential, and here it is neither encrypted nor hidden. Move it to '
+                    f'"{found[1]}" looks like a credential, and here it is stored unencrypted. Move it to '
                     f'the profile\'s "auth": the type "apiKey" with "param" sends a key in the query.'
                 )
                 self.findings.warnings.append(self._located(entry, Problem(steps, message)))

@@ -1,37 +1,108 @@
-"""Hides credentials that a source has put into its records, where those are shown. What is delivered stays whole."""
+"""What each role is shown of documents and dead letters. Viewers and operators get no value of a variable."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
-from crossdock import exactjson
-from crossdock.config.credentials import HIDDEN, with_secrets
-from crossdock.config.keeping import leaves
+import asyncpg
+
+from crossdock import exactjson, redaction
+from crossdock.checking import parse
+from crossdock.config import models, variables
+from crossdock.config.models import Document
+from crossdock.config.variables import Placeholder
+from crossdock.connectors.reading import SourcePaths
+from crossdock.connectors.secrets import secrets_of
 from crossdock.errors import CrossdockError
-from crossdock.runs import systems
+from crossdock.keys import key_fields
+from crossdock.mapping import paths
+from crossdock.mapping.plan import compile_plan
+from crossdock.operations import vetting
+from crossdock.redaction import Redactor
+from crossdock.roles import caller_is
+from crossdock.runs import mappings, systems
 from crossdock.runs.site import Site
-from crossdock.store import configuration
+from crossdock.store import configuration, versions
 from crossdock.store.database import Db
 
-# A shorter one, or a number, could be a record's own value.
-SHORTEST = 12
-SECRET_WORDS = ("key", "token", "secret", "password", "authorization")
+FORMS = ("raw", "canonical", "payload")
 
 
-async def hiding(site: Site, db: Db, job: str | None) -> Callable[[str], str]:
-    """Gives a function over JSON text."""
-    secrets = []
+def document(stored: Any, placeholders: list[Placeholder]) -> Any:
+    """An admin gets a document that can be sent back. Others get ${NAME}, and *** for a credential in a request."""
+    return variables.escaped(stored) if caller_is("admin") else value(variables.as_written(stored, placeholders), {})
+
+
+def value(shown: Any, names: Mapping[str, str]) -> Any:
+    """A part of a document, as in a difference. `names` has each variable's name by its value."""
+    if caller_is("admin"):
+        return shown
+    if isinstance(shown, dict):
+        return {value(key, names): value(inner, names) for key, inner in shown.items()}
+    if isinstance(shown, list):
+        return [value(inner, names) for inner in shown]
+    if not isinstance(shown, str):
+        return shown
+    return f"${{{names[shown]}}}" if shown in names else redaction.from_queries(redaction.with_variables(shown, names))
+
+
+async def letter(site: Site, db: Db, row: asyncpg.Record) -> dict[str, str]:
+    """The record's forms, as JSON text. A viewer gets only those fields of the source's that the mapping reads."""
+    forms = {name: row[name] or "null" for name in FORMS}
+    # A letter from an earlier release may still hold a credential.
+    redactor = await _source_redactor(site, db, row["job"])
+    for name, text in forms.items():
+        if redactor.may_be_in(text.encode()):
+            forms[name] = redactor.from_value(text)
+    if caller_is("operator"):
+        return forms
+    read, names = await _read_paths(db, row), await versions.variable_values(db, "mapping", row["mapping"] or "")
+    for name, text in forms.items():
+        try:
+            record = exactjson.decode(text)
+            record = _only(record, read) if name == "raw" else value(record, names)
+            forms[name] = exactjson.encode(record).decode()
+        except exactjson.UNREADABLE:
+            forms[name] = "null"
+    return forms
+
+
+async def _source_redactor(site: Site, db: Db, job: str | None) -> Redactor:
     with suppress(CrossdockError):  # What cannot be opened here cannot be recognized.
-        stored = await configuration.find(db, "job", job or "")
-        source = await configuration.find(db, "profile", stored.document["source"])
-        document = systems.unsealed(site, source)
-        for steps, value in leaves(document).items():
-            if steps[-1].lower().endswith(SECRET_WORDS):
-                secrets.append(with_secrets(value, site.settings.secrets_dir).strip().rpartition(" ")[2])
-    spelled = [exactjson.encode(it).decode()[1:-1] for it in secrets if len(it) >= SHORTEST and not it.isdecimal()]
+        source = (await configuration.find(db, "job", job or "")).document["source"]
+        return Redactor(secrets_of(systems.unlock(site, await configuration.find(db, "profile", source))[1]))
+    return Redactor()
 
-    def hidden(text: str) -> str:
-        for each in spelled:
-            text = text.replace(each, HIDDEN).replace(each.replace("/", "\\/"), HIDDEN)
-        return text
 
-    return hidden
+async def _read_paths(db: Db, row: asyncpg.Record) -> SourcePaths:
+    """Nothing for a letter that has no record, or whose mapping cannot be compiled today."""
+    with suppress(CrossdockError):
+        if row["kind"] == "record":
+            job = await configuration.find(db, "job", row["job"] or "")
+            stored = await mappings.mapping_in(db, job.document, row["mapping"] or "")
+            return await vetting.aside(lambda: _paths_of(stored.document))
+    return frozenset()
+
+
+def _paths_of(document: Document) -> SourcePaths:
+    mapping = parse(models.Mapping, document)
+    plan = compile_plan(mapping.entity_type, mapping.normalization, mapping.transformation)
+    named = filter(None, [*key_fields(mapping.extraction), mapping.extraction.get("cursor")])
+    return plan.source_paths | {tuple(paths.split(each)) for each in named}
+
+
+def _only(record: Any, read: SourcePaths) -> Any:
+    """The parts of a record that these paths lead to."""
+    if () in read:
+        return record
+    if isinstance(record, list):
+        return [_only(each, read) for each in record]
+    if not isinstance(record, dict) or not read:
+        return None
+    below = {name: _below(name, read) for name in record}
+    return {name: _only(inner, below[name]) for name, inner in record.items() if below[name]}
+
+
+def _below(name: str, read: SourcePaths) -> SourcePaths:
+    """A field's own name may hold dots."""
+    return frozenset(path[at:] for path in read for at in range(1, len(path) + 1) if ".".join(path[:at]) == name)

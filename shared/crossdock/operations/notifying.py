@@ -4,8 +4,8 @@ import asyncio
 from datetime import timedelta
 
 from crossdock import messengers
-from crossdock.config import folders
 from crossdock.config.credentials import with_secrets
+from crossdock.config.folders import Folders
 from crossdock.errors import CrossdockError, NotFoundError, UsageError
 from crossdock.logs import log
 from crossdock.messengers import Message
@@ -80,8 +80,8 @@ async def _attempt(site: Site, job: Stored, place: int, message: Message, consol
     try:
         document = systems.unsealed(site, job, "job")
         url = with_secrets(document["notify"]["urls"][place], site.settings.secrets_dir)
-        if await asyncio.to_thread(folders.is_stray, url, site.settings.file_folders):
-            return Attempt(label, None, f"It {folders.refusal(site.settings.file_folders)}")
+        if refusal := await asyncio.to_thread(Folders(site.settings).of_notify_url, url):
+            return Attempt(label, None, f"It {refusal}")
         return Attempt(label, await asyncio.to_thread(messengers.send, url, message, console), None)
     except CrossdockError as error:
         return Attempt(label, None, str(error))

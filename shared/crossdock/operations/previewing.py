@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec.structs import replace
-
 from crossdock.authoring import live, samples, selection
 from crossdock.authoring.examples import Verdict, run_examples, trace_example
 from crossdock.authoring.tracing import Trace, trace_all
@@ -14,8 +12,8 @@ from crossdock.config.loading import Loaded
 from crossdock.config.models import Document
 from crossdock.errors import ConfigurationError, TransientError
 from crossdock.mapping.plan import Record
-from crossdock.operations import editing, masking, vetting
-from crossdock.runs import systems
+from crossdock.operations import editing, vetting
+from crossdock.runs import redaction, systems
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
 from crossdock.store import configuration
@@ -59,13 +57,13 @@ class Trial:
         async with site.store.lasting_connection() as db:
             connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", source.name))
             gate = Gate(site, db, stored.id, profile)
+            gate.redactor.add(redaction.in_requests(chosen.mapping.extraction))
             try:
                 async with asyncio.timeout(READ_SECONDS), gate.entered():
                     records = await live.read_first(chosen, connector, profile, gate, most)
             except TimeoutError:
                 raise TransientError(f"The source gave no records in {READ_SECONDS} seconds. Use a sample.") from None
-            hidden = await masking.hiding(site, db, job)
-        records = [replace(each, body=hidden(each.body.decode()).encode()) for each in records]
+        records = redaction.of_records(gate.redactor, chosen.plan, records)
         return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records)))
 
 

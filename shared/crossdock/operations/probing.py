@@ -4,8 +4,12 @@ from typing import Any
 
 from crossdock.config.credentials import split_credentials
 from crossdock.connectors.context import LocalContext
+from crossdock.connectors.protocols import Connector
+from crossdock.connectors.secrets import secrets_of
+from crossdock.connectors.settings import Profile
 from crossdock.errors import ConfigurationError, UsageError
 from crossdock.operations import editing, vetting
+from crossdock.redaction import Redactor
 from crossdock.runs import systems
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -16,7 +20,7 @@ from crossdock.store.configuration import Stored
 async def probe(site: Site, name: str) -> str:
     async with site.store.lasting_connection() as db:
         connector, profile = systems.unlock(site, stored := await configuration.find(db, "profile", name))
-        return await connector.probe(profile, Gate(site, db, stored.id, profile))
+        return await _through(Gate(site, db, stored.id, profile), connector, profile)
 
 
 async def probe_unsaved(site: Site, name: str, document: Any) -> str:
@@ -31,7 +35,13 @@ async def probe_unsaved(site: Site, name: str, document: Any) -> str:
     connector, profile = systems.unlock(site, Stored(0, name, shown, site.vault.seal(credentials)))
     if draft.stored and not draft.moves:
         async with site.store.lasting_connection() as db:
-            return await connector.probe(profile, Gate(site, db, draft.stored.id, profile))
+            return await _through(Gate(site, db, draft.stored.id, profile), connector, profile)
     if profile.spends_tokens:
         raise UsageError("A test could use up this profile's refresh token. Save the profile, and test it then.")
-    return await connector.probe(profile, LocalContext(profile))
+    with (redactor := Redactor(secrets_of(profile))).from_errors():
+        return redactor.from_message(await connector.probe(profile, LocalContext(profile)))
+
+
+async def _through(gate: Gate, connector: Connector, profile: Profile) -> str:
+    with gate.redactor.from_errors():
+        return gate.redactor.from_message(await connector.probe(profile, gate))

@@ -1,6 +1,8 @@
 """Makes the two servers ready for work. It is safe to repeat, and to do from many processes at once."""
 
 from crossdock.logs import log
+from crossdock.operations import advisories
+from crossdock.private import make_files_folder
 from crossdock.runs.site import Site, open_site
 from crossdock.settings import Settings
 from crossdock.store import restores
@@ -21,6 +23,9 @@ async def make_ready(site: Site) -> None:
         for setting in await unsafe_settings(db):
             advice = f"Set {setting} = on. Until then, a crash of the database can lose or double records."
             log.warning("the database does not keep its commits safe", setting=setting, advice=advice)
+    make_files_folder(site.settings)
+    for advice in await advisories.of_profiles(site):
+        log.warning("a profile needs attention", advice=advice)
 
 
 async def prepare(database_url: str, amqp_url: str) -> None:

@@ -19,6 +19,8 @@ class Status(Report, frozen=True):
     console_url: str | None
     workers: list[Worker]
     queues: list[Depth]
+    warnings: list[str]
+    """Stored profiles that need attention, each with the fix."""
 
 
 @dataclass(frozen=True)

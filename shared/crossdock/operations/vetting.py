@@ -7,14 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from crossdock import messengers
 from crossdock.checking import parse
-from crossdock.config import folders
 from crossdock.config.checks import Findings, check
-from crossdock.config.credentials import with_credentials
-from crossdock.config.keeping import Kept, Steps, keep
+from crossdock.config.credentials import SECRET_NAME, secret_names, with_credentials, with_secrets
+from crossdock.config.folders import Folders
+from crossdock.config.keeping import Kept, Steps, keep, leaves
 from crossdock.config.loading import Loaded
 from crossdock.config.models import KINDS, Document, Entry, Job, Kind
 from crossdock.connectors.registry import find_connector
+from crossdock.connectors.settings import Profile
 from crossdock.errors import PermanentError, Problem, UsageError
 from crossdock.runs.site import Site
 from crossdock.store import configuration
@@ -61,13 +63,16 @@ def _vetted(site: Site, loaded: Loaded, stored: Shelf) -> tuple[list[Draft], Fin
         kept = keep(entry.kind, entry.document, earlier, is_remote=loaded.is_remote)
         drafts.append(Draft(replace(entry, document=kept.document), old, credentials, kept.moves))
         known += (_located(entry, each) for each in kept.problems)
+        held = earlier if loaded.is_remote else None
         if entry.kind == "profile":
             may_borrow = not loaded.is_remote or bool(old and not kept.moves)
-            refused += (_located(entry, each) for each in _overreach(site, kept, may_borrow))
+            refused += (_located(entry, each) for each in _overreach(site, kept, held, may_borrow))
         elif entry.kind == "job":
-            refused += (_located(entry, each) for each in _stray_urls(site, kept))
+            refused += (_located(entry, each) for each in _stray_urls(site, kept, held))
     given = {(each.entry.kind, each.entry.name): each.entry for each in drafts}
     findings = check(given, {name: Entry(*name, each.document) for name, each in stored.items()}, known)
+    faulty = {each.path for each in known}
+    refused = [each for each in refused if each.path not in faulty]
     return drafts, Findings(findings.problems + refused, findings.warnings)
 
 
@@ -78,21 +83,48 @@ def _credentials(site: Site, stored: Stored | None) -> Document:
         return {}
 
 
-def _overreach(site: Site, kept: Kept, may_borrow: bool) -> Iterator[Problem]:
-    """A profile that cannot be parsed is either reported by the checks, or has a secret and is checked when opened."""
-    if isinstance(kept.document, dict):
-        with suppress(UsageError):
-            profile = parse(find_connector(str(kept.document.get("connector"))).profile, kept.document)
-            yield from folders.outside(profile, site.settings.file_folders)
-            yield from () if may_borrow else profile.borrowings()
+def _overreach(site: Site, kept: Kept, earlier: Document | None, may_borrow: bool) -> Iterator[Problem]:
+    """`earlier` is the stored profile, or empty, if the change came over HTTP."""
+    if not isinstance(kept.document, dict):
+        return
+    held = None if earlier is None else [path for _, path in _paths(site, earlier)]
+    yield from Folders(site.settings, held).problems(_paths(site, kept.document))
+    if not may_borrow and (profile := _parsed(site, kept.document)):
+        yield from profile.borrowings()
 
 
-def _stray_urls(site: Site, kept: Kept) -> Iterator[Problem]:
+def _parsed(site: Site, document: Document) -> Profile | None:
+    """None for one that the checks will refuse, or whose secrets are not on this machine."""
+    with suppress(PermanentError):
+        model = find_connector(str(document.get("connector"))).profile
+        with suppress(PermanentError):
+            return parse(model, document)
+        if all(map(SECRET_NAME.fullmatch, secret_names(document).values())):
+            return parse(model, with_secrets(document, site.settings.secrets_dir))
+    return None
+
+
+def _paths(site: Site, document: Document) -> list[tuple[str, str]]:
+    """Where a secret keeps a profile from being parsed here, each plain absolute path in it is taken for a file."""
+    if profile := _parsed(site, document):
+        return list(profile.local_paths())
+    texts = leaves(document) if secret_names(document) and "sftp" not in document else {}
+    return [(".".join(steps), text) for steps, text in texts.items() if text.startswith("/") and steps != ("caFile",)]
+
+
+def _stray_urls(site: Site, kept: Kept, earlier: Document | None) -> Iterator[Problem]:
+    held = None if earlier is None else [path for url in _urls(earlier) for path in messengers.local_paths(url)]
+    folders = Folders(site.settings, held)
+    for index, url in enumerate(_urls(kept.document)):
+        if refusal := folders.of_notify_url(url):
+            yield Problem(("notify", "urls", index), refusal)
+
+
+def _urls(job: Document) -> list[str]:
     with suppress(UsageError):  # The checks report it.
-        notify, allowed = parse(Job, kept.document).notify, site.settings.file_folders
-        for index, url in enumerate(notify.urls if notify else ()):
-            if folders.is_stray(url.get_secret_value(), allowed):
-                yield Problem(("notify", "urls", index), folders.refusal(allowed))
+        if notify := parse(Job, job).notify:
+            return [url.get_secret_value() for url in notify.urls]
+    return []
 
 
 def _located(entry: Entry, problem: Problem) -> Problem:

@@ -11,9 +11,11 @@ from typing import Any
 
 from crossdock.broker.consumer import pause
 from crossdock.connectors.context import Login
+from crossdock.connectors.secrets import secrets_of
 from crossdock.connectors.settings import Profile
 from crossdock.errors import PermanentError, ThrottledError, TransientError
 from crossdock.logs import log
+from crossdock.redaction import Redactor
 from crossdock.runs.site import Site
 from crossdock.store import gates, locks
 from crossdock.store.database import Db
@@ -39,7 +41,8 @@ class Overthrottled(TransientError):
 class Gate:
     """It shares its owner's connection. While requests are under way, the owner too must use `connection`."""
 
-    def __init__(self, site: Site, db: Db, id: int, profile: Profile) -> None:
+    def __init__(self, site: Site, db: Db, id: int, profile: Profile, redactor: Redactor | None = None) -> None:
+        self.redactor = redactor or Redactor(secrets_of(profile))
         self._site, self._db, self._id, self._profile = site, db, id, profile
         self._turn, self._logging_in = asyncio.Lock(), asyncio.Lock()
         self._slots: list[int] = []
@@ -133,7 +136,8 @@ class Gate:
                 raise HeldBack("Other workers have as many requests under way as the profile's maxConcurrent allows.")
             self._slots.append(slot)
         try:
-            yield
+            with self.redactor.from_errors():
+                yield
         except ThrottledError as asked:
             raise await self.slow_down(asked) from None
         if self._slots:
@@ -158,7 +162,8 @@ class Gate:
             while not await self._lock_login():
                 await asyncio.sleep(POLL_SECONDS)
             try:
-                yield _Login(await self._tokens(), self._save_tokens)
+                self.redactor.add_login(tokens := await self._tokens())
+                yield _Login(tokens, self._save_tokens)
             finally:
                 async with self.connection() as db:
                     await locks.release(db, Lock.LOGIN, self._id)
@@ -174,6 +179,7 @@ class Gate:
             return self._site.vault.open(sealed, "").get("tokens")
 
     async def _save_tokens(self, value: Any) -> None:
+        self.redactor.add_login(value)
         async with self.connection() as db:
             await gates.save_tokens(db, self._id, self._site.vault.seal({"tokens": value}))
 

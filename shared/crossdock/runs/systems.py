@@ -1,23 +1,25 @@
 """Opens a step's source and target. Profiles are read afresh, so a corrected password counts at once."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from crossdock.checking import parse
-from crossdock.config import folders
 from crossdock.config.credentials import with_credentials, with_secrets
+from crossdock.config.folders import Folders
 from crossdock.config.models import Document, Kind
 from crossdock.connectors.context import Context
 from crossdock.connectors.filing import AppendTarget
 from crossdock.connectors.protocols import Connector, FileTarget, Source
-from crossdock.connectors.reading import Reader, Scribe
+from crossdock.connectors.reading import Chunk, Reader, Scribe
 from crossdock.connectors.registry import find_connector
+from crossdock.connectors.secrets import secrets_of
 from crossdock.connectors.settings import Execution, Extraction, Profile
 from crossdock.connectors.writing import Delivery, Sink
 from crossdock.errors import ConfigurationError, PermanentError
-from crossdock.runs import restores
+from crossdock.redaction import Redactor
+from crossdock.runs import redaction, restores
 from crossdock.runs.deciding import Policy
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -26,14 +28,17 @@ from crossdock.store import configuration
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class System:
     id: int
     profile: Profile
+    redactor: Redactor = field(repr=False)
 
     def gate(self, site: Site, db: Db) -> Gate:
-        return Gate(site, db, self.id, self.profile)
+        return Gate(site, db, self.id, self.profile, self.redactor)
 
 
 @dataclass(frozen=True)
@@ -43,12 +48,18 @@ class Reading(System):
     extraction: Extraction
 
     def reader(self, context: Context) -> AbstractAsyncContextManager[Reader]:
-        return self.source.open(self.profile, self.extraction, self.step.plan.source_paths, context)
+        opening = self.source.open(self.profile, self.extraction, self.step.plan.source_paths, context)
+        return _redacted(self.redactor, opening)
+
+    def redacted(self, chunk: Chunk) -> Chunk:
+        """Each chunk must pass through this before it is stored or shown."""
+        return redaction.of_chunk(self.redactor, self.step.plan, chunk)
 
     def scribe(self, context: Context) -> AbstractAsyncContextManager[Scribe]:
         if not (writer := self.source.writer):
             raise PermanentError(f"The job's source has become a {self.profile.connector} profile, with no writeback.")
-        return writer.open(self.profile, self.extraction, parse(writer.writeback, self.step.mapping.writeback), context)
+        writeback = parse(writer.writeback, self.step.mapping.writeback)
+        return _redacted(self.redactor, writer.open(self.profile, self.extraction, writeback, context))
 
 
 @dataclass(frozen=True)
@@ -81,38 +92,55 @@ Writing = FileWriting | SinkWriting
 
 
 async def reading(site: Site, db: Db, step: Step) -> Reading:
-    connector, profile = unlock(site, await configuration.by_id(db, "profile", step.source_id))
+    connector, profile = unlock(site, stored := await configuration.by_id(db, "profile", step.source_id))
     if not connector.source or profile.lacks("source"):
         raise PermanentError(f"The job's source has become a {profile.connector} profile that cannot be read.")
     extraction = parse(connector.source.extraction, step.mapping.extraction)
     extraction = extraction.suited_to(step.plan.conventions, seeks_missing=bool(step.mapping.missing))
-    return Reading(step.source_id, profile, step, connector.source, extraction)
+    redactor = await _redactor(db, step, stored, profile, step.mapping.extraction, step.mapping.writeback)
+    return Reading(step.source_id, profile, redactor, step, connector.source, extraction)
 
 
 async def writing(site: Site, db: Db, step: Step) -> Writing:
-    connector, profile = unlock(site, await configuration.by_id(db, "profile", step.target_id))
+    connector, profile = unlock(site, stored := await configuration.by_id(db, "profile", step.target_id))
     if not (side := connector.target) or profile.lacks("target"):
         raise PermanentError(f"The job's target has become a {profile.connector} profile that cannot be written.")
     execution: Execution = parse(side.execution, step.mapping.execution)
     about = step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id
     delivery = Delivery(*about, reads_answers=step.mapping.writeback is not None)
+    redactor = await _redactor(db, step, stored, profile, step.mapping.execution)
     if isinstance(side, FileTarget):
         policy = Policy.for_file(step, execution, is_export=not await _reads_changes(db, step))
         pickup = side.pickup.seconds(profile) if side.pickup else None
-        return FileWriting(
-            step.target_id, profile, policy, _confined(site, side.make(profile, execution, delivery)), pickup
-        )
-    sink = partial(side.open, profile, execution, delivery)
-    return SinkWriting(step.target_id, profile, Policy.for_sink(step, execution), sink)
+        target = _confined(site, side.make(profile, execution, delivery))
+        return FileWriting(step.target_id, profile, redactor, policy, target, pickup)
+
+    def sink(context: Context) -> AbstractAsyncContextManager[Sink]:
+        return _redacted(redactor, side.open(profile, execution, delivery, context))
+
+    return SinkWriting(step.target_id, profile, redactor, Policy.for_sink(step, execution), sink)
+
+
+async def _redactor(db: Db, step: Step, stored: Stored, profile: Profile, *blocks: Document | None) -> Redactor:
+    """`blocks` are the parts of the mapping whose requests go to this profile's system."""
+    mapping = await configuration.by_id(db, "mapping", step.mapping_id)
+    placeholders = [*stored.placeholders, *mapping.placeholders]
+    names = {value: name for each in placeholders for name, value in each["values"].items()}
+    return Redactor([*secrets_of(profile), *redaction.in_requests(*blocks)], names)
+
+
+@asynccontextmanager
+async def _redacted(redactor: Redactor, opening: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    with redactor.from_errors():
+        async with opening as opened:
+            yield opened
 
 
 def _confined(site: Site, target: AppendTarget) -> AppendTarget:
     """A link inside an allowed folder may lead out of it."""
-    allowed = site.settings.file_folders
-    if not target.is_remote and target.file.startswith("/") and not folders.is_allowed(target.file, allowed):
-        raise PermanentError(
-            f"A link leads to {target.file}, which is outside CROSSDOCK_FILE_FOLDERS. Remove the link."
-        )
+    is_local = not target.is_remote and target.file.startswith("/")
+    if is_local and (refusal := Folders(site.settings).refusal(target.file)):
+        raise PermanentError(f"The output file, or a link on the way to it, {refusal}")
     return target
 
 
@@ -134,7 +162,7 @@ def unlock(site: Site, stored: Stored) -> tuple[Connector, Profile]:
     try:
         credentials = site.vault.open(stored.credentials, stored.name)
         profile = parse(connector.profile, with_credentials(document, credentials))
-        if problems := folders.outside(profile, site.settings.file_folders):
+        if problems := Folders(site.settings).of_profile(profile):
             raise ConfigurationError(problems)
         return connector, profile
     except ConfigurationError as error:

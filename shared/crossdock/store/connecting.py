@@ -12,7 +12,7 @@ import asyncpg
 from crossdock import urls
 from crossdock.errors import RefusedError, UnreachableError
 from crossdock.failover import first_to_answer
-from crossdock.tls import Tls
+from crossdock.tls import Tls, checking_authority
 
 # SQLSTATEs: connection, deadlock, resources, shutdown, system error, and a primary that became a standby.
 PASSING = ("08", "40", "53", "57", "58", "25006")
@@ -31,7 +31,7 @@ class Primary:
     """Remembers where it was last found."""
 
     def __init__(self, listed: str) -> None:
-        self._servers, self._place = urls.each(listed), 0
+        self._servers, self._place = list(map(checking_authority, urls.each(listed))), 0
 
     async def connect(self, *_: Any, **options: Any) -> "asyncpg.Connection[Any]":
         if len(self._servers) > 1 or "," in urls.options(self._servers[0]).get("host", ""):

@@ -1,9 +1,10 @@
 """How things stand."""
 
 from crossdock import urls
-from crossdock.operations import overview, status
+from crossdock.operations import advisories, overview, status
 from crossdock.operations.overview import Bar, JobState, Pipeline, Span
 from crossdock.operations.status import Status
+from crossdock.roles import caller_is
 from crossdock.runs.site import Site
 from crossdock_services.console.api.reading import Choice
 from crossdock_services.console.api.routes import Routes
@@ -30,6 +31,7 @@ async def show_status(site: Site) -> Status:
         console_url(site.settings),
         await status.live_workers(site),
         await status.queues(site),
+        await advisories.of_profiles(site) if caller_is("admin") else [],
     )
 
 

@@ -10,9 +10,11 @@ from crossdock.authoring.layout import laid_out
 from crossdock.authoring.samples import parse_sample
 from crossdock.authoring.tracing import Trace
 from crossdock.config.files import parse_json
+from crossdock.config.loading import NOT_FILLED
 from crossdock.errors import AwayError, ConfigurationError, CrossdockError, Problem, UsageError
 from crossdock.operations import documents, editing, previewing, versioning, vetting
 from crossdock.operations.previewing import Trial
+from crossdock.roles import caller_is
 from crossdock.runs.site import Site
 from crossdock_services.console.callers import Admin, Form, TheSite, Viewer
 from crossdock_services.console.pages import drafts
@@ -105,6 +107,9 @@ def _parsed(text: str) -> Any:
 
 async def _try_out(site: Site, draft: Draft, bench: Bench, *, may_read: bool) -> None:
     loaded = await vetting.aside(lambda: editing.sent("mapping", draft.working_name, draft.document))
+    if not caller_is("admin") and any(each.message == NOT_FILLED for each in loaded.problems):
+        bench.hindrance = "This mapping has variables, whose values only an admin may see. So it has no preview here."
+        return
     if not draft.problems:
         draft.problems = draft.each_located((await editing.validate(site, loaded)).problems)
     try:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from crossdock.tls import SYSTEM, DriverFile
+
 SQLITE = "sqlite:///"
 FILE_OPTION = re.compile(r"ssl_?(ca|capath|cert|key|rootcert|crl)|passfile|read_default_file|unix_socket")
-# With the last, a MySQL server may ask the driver for any file.
-UNBOUNDED = ("service", "read_default_group", "local_infile")
-BORROWING = ("passfile", "read_default_file", "unix_socket", *UNBOUNDED)
+UNBOUNDED = ("service", "read_default_group")
+BORROWING = ("passfile", "read_default_file", "unix_socket", "local_infile", *UNBOUNDED)
 
 
 def sqlite_path(url: str) -> str:
@@ -18,8 +19,8 @@ def sqlite_path(url: str) -> str:
 def local_paths(url: str) -> list[str]:
     if url.startswith(SQLITE):
         return [sqlite_path(url)]
-    named = [value for name, value in _options(url) if FILE_OPTION.fullmatch(name)]
-    return named + _sockets(url) + ["/" for name, _ in _options(url) if name in UNBOUNDED]
+    named = [value for name, value in _options(url) if FILE_OPTION.fullmatch(name) and value != SYSTEM]
+    return list(map(DriverFile, named + _sockets(url) + ["/" for name, _ in _options(url) if name in UNBOUNDED]))
 
 
 def borrowings(url: str, system: str) -> Iterator[str]:

@@ -1,10 +1,9 @@
 """Keeps credentials out of messages, since servers repeat what they were sent."""
 
-import html
-import json
 import re
 from collections import deque
-from urllib.parse import quote, quote_plus
+
+from crossdock.redaction import spellings
 
 LONGEST_QUOTE = 600
 
@@ -37,17 +36,10 @@ class Mask:
 
     def _hidden(self, text: str, public: str) -> str:
         secrets = (each for each in (*self._lasting, *self._tokens) if each not in public)
-        spellings = {each for secret in secrets for each in _spellings(secret)}
-        for each in sorted(spellings, key=len, reverse=True):
+        spelled = {each for secret in secrets for each in spellings(secret)}
+        for each in sorted(spelled, key=len, reverse=True):
             if len(each) >= DISTINCTIVE:
                 text = text.replace(each, "***")
             else:
                 text = re.sub(rf"(?<!\w){re.escape(each)}(?!\w)", "***", text)
         return text
-
-
-def _spellings(secret: str) -> set[str]:
-    in_json = json.dumps(secret)[1:-1]
-    in_urls = quote(secret), quote(secret, safe=""), quote_plus(secret)
-    in_texts = in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1], html.escape(secret)
-    return {secret, *in_urls, *in_texts}

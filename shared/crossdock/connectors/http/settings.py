@@ -14,6 +14,7 @@ from crossdock.checking import parse
 from crossdock.connectors.settings import Profile, Text
 from crossdock.errors import ConfigurationError, Problem, suggest
 from crossdock.models import Model
+from crossdock.tls import DriverFile
 
 _FRAMING = ("content-length", "transfer-encoding")
 
@@ -69,7 +70,7 @@ class WebProfile(Profile):
         """The address that each request's path is added to."""
 
     def local_paths(self) -> Iterable[tuple[str, str]]:
-        return [("caFile", self.ca_file)] if self.ca_file else []
+        return [("caFile", DriverFile(self.ca_file))] if self.ca_file else []
 
 
 class HttpProfile(WebProfile):

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import sqlalchemy
 from sqlalchemy.exc import DBAPIError, SAWarning, SQLAlchemyError
 
+from crossdock.connectors.database import verification
+from crossdock.connectors.database.alchemy import tls
 from crossdock.connectors.database.alchemy.dialects.base import Dialect
 from crossdock.connectors.database.failures import Failures, RefusalError
 
@@ -36,12 +38,20 @@ class Link:
             raise self.failures.misaddressed(self.dialect.judge(_cause(refusal.__cause__ or refusal))[1]) from None
 
     def _opened(self) -> sqlalchemy.Connection:
+        given, system = self.dialect.url, self.dialect.driver.partition("+")[0]
+        if flaw := verification.contradiction(given, system):
+            raise self.failures.misaddressed(f"its url {flaw}")
         try:
-            url, arguments = self.dialect.address(self.failures.is_writing)
             options = {"poolclass": sqlalchemy.NullPool, "isolation_level": "AUTOCOMMIT"}
-            return sqlalchemy.create_engine(url, connect_args=arguments, **options).connect()
+            with tls.secured(given, *self.dialect.address(self.failures.is_writing)) as (url, arguments):
+                return sqlalchemy.create_engine(url, connect_args=arguments, **options).connect()
         except DBAPIError as error:
             verdict, reason = self.dialect.judge(_cause(error))
+            if (needed := verification.required(given, system)) and tls.REFUSAL.search(reason):
+                raise verification.unproven(given, system, reason) from None
+            if needed and system == "mssql" and verdict == "lost":  # FreeTDS does not say when it was the certificate.
+                fix = verification.advice(given, system) if needed.is_implied else "Check ssl_ca."
+                reason = f"{reason.rstrip('.')}. Or its certificate is not trusted. {fix}"
             ways = {"login": self.failures.login, "refused": self.failures.misaddressed}
             raise ways.get(verdict, self.failures.not_connected)(reason) from None
         except (SQLAlchemyError, TypeError, ValueError, OSError, NotImplementedError) as error:

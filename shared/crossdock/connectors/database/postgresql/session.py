@@ -1,12 +1,14 @@
 """A connection to a user's database, with the driver's errors put into Crossdock's terms."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
 import asyncpg
 
 from crossdock import urls
+from crossdock.connectors.database import verification
 from crossdock.connectors.database.failures import CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS, Failures
 from crossdock.connectors.database.postgresql.catalog import Connection
 from crossdock.connectors.database.settings import SqlProfile
@@ -17,6 +19,8 @@ LOST = ("08", "57P", "25P03")
 # Rollback, resources, object in use, lock not available, operator intervention, system error.
 PASSING = ("40", "53", "55006", "55P03", "57", "58")
 LOGIN = "28"
+# Not null, a check, and a view's check. Their detail lists every column of the row, also those that no rule touches.
+QUOTING_THE_ROW = ("23502", "23514", "44000")
 STOP_SECONDS = 2
 
 BEGIN = """
@@ -45,21 +49,27 @@ async def snapshot(url: str) -> AsyncIterator[Connection]:
 
 async def connect(url: str, is_writing: bool = False) -> Connection:
     failures = Failures(urls.place(url), is_writing)
+    if flaw := verification.contradiction(url, "postgresql"):
+        raise failures.misaddressed(f"its url {flaw}")
     try:
         return await asyncpg.connect(
-            url,
+            verification.for_asyncpg(url),
             timeout=CONNECT_SECONDS,
             command_timeout=WRITE_SECONDS + CONNECT_SECONDS if is_writing else READ_SECONDS,
             # A plan that was made for an empty table would go on scanning it while it fills.
             statement_cache_size=0 if is_writing else 100,
             server_settings={"application_name": f"crossdock {'target' if is_writing else 'source'}"},
         )
+    except ssl.SSLCertVerificationError as error:
+        raise verification.unproven(url, "postgresql", error.verify_message) from None
     except (asyncpg.PostgresError, ValueError, FileNotFoundError) as error:
         state = getattr(error, "sqlstate", None) or ""
         if state.startswith(LOST + PASSING):
             raise failures.not_connected(str(error)) from error
         raise (failures.login if state.startswith(LOGIN) else failures.misaddressed)(str(error)) from None
     except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+        if "rejected SSL upgrade" in str(error):
+            raise verification.unproven(url, "postgresql", "it offers no TLS") from None
         raise failures.not_connected(str(error)) from error
 
 
@@ -86,4 +96,5 @@ def _classed(failures: Failures, error: asyncpg.PostgresError) -> CrossdockError
         return failures.lost(reason)
     if state.startswith(PASSING):
         return failures.passing(reason)
-    return failures.refused(". ".join(filter(None, (reason, fields.get("detail")))), fields.get("hint"))
+    detail = None if state in QUOTING_THE_ROW else fields.get("detail")
+    return failures.refused(". ".join(filter(None, (reason, detail))), fields.get("hint"))

@@ -1,0 +1,63 @@
+"""The folders that no profile may read or write: Crossdock's home, its secrets, and the system's own."""
+
+import os
+import sysconfig
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from crossdock.errors import PermanentError
+from crossdock.settings import Settings
+
+HOME, SECRETS, SYSTEM = "Crossdock's home", "the secrets folder", "a folder of the system's own"
+
+PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "etc")
+SYSTEM_FOLDERS = (
+    *("/boot", "/dev", "/proc", "/run", "/sys", "/var/log", "/var/run", "/var/spool/cron"),
+    *(f"{prefix}/{name}" for prefix in ("", "/usr", "/usr/local") for name in PROGRAMS),
+)
+MOUNTS = ("/dev/shm", "/run/media")
+USER_DATA = (".cache", ".local")
+
+
+def real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+@cache
+def _system_folders() -> list[Path]:
+    python = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts"))
+    return [real(each) for each in (*SYSTEM_FOLDERS, *python, str(Path(__file__).parent))]
+
+
+class PrivateFolders:
+    """The innermost folder that is known decides, so the home's folder for files is open though the home is not."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._own = {real(settings.files): None, real(settings.secrets_dir): SECRETS, real(settings.home): HOME}
+        opened = [*map(real, MOUNTS), *map(real, settings.file_folders or ())]
+        self._system = dict.fromkeys(opened) | dict.fromkeys(_system_folders(), SYSTEM)
+        self._user = real(os.path.expanduser("~"))  # noqa: PTH111 (Path's raises where the user has no folder)
+
+    def holding(self, path: str) -> str | None:
+        """Names the private folder that the path leads into, if there is one."""
+        folders = [target := real(path), *target.parents]
+        if own := next((each for each in folders if each in self._own), None):
+            return self._own[own]
+        for each in folders:
+            if each in self._system:
+                return self._system[each]
+            if each.parent == self._user and each.name.startswith(".") and each.name not in USER_DATA:
+                return SYSTEM
+        return None
+
+    def check(self, path: str) -> None:
+        if folder := self.holding(path):
+            raise PermanentError(f"{path} leads into {folder}, which no profile may use. Choose other files.")
+
+
+def make_files_folder(settings: Settings) -> None:
+    """A container may have no home that it can write to, and needs none."""
+    with suppress(OSError):
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings.files.mkdir(exist_ok=True)

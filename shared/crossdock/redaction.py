@@ -1,0 +1,160 @@
+"""Finds credentials in text, in the spellings in which servers repeat them, and takes them out."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+HIDDEN = "***"
+REMOVED = "[credential removed]"
+"""Stands in a record in the place of a credential. Unlike HIDDEN, no source writes it."""
+
+SECRET_WORD = re.compile("key|token|secret|passw|passphrase|auth|cookie|session|signature", re.IGNORECASE)
+IN_QUERY = re.compile(
+    r"[?&]((?:x[_-])?(?:api|access|auth|app|client|consumer|private|subscription)?[_-]?(?:key|token|secret|password)"
+    r"|sig|signature|pwd|passwd|pass)=([^&{\s]{8,})",
+    re.IGNORECASE,
+)
+"""A parameter of a request that is named like a credential, and its value."""
+
+LONG, MIXED, SHORTEST = 12, 8, 4
+MOST_REMEMBERED = 512
+
+_in_this_process: dict[str, None] = {}
+
+
+def spellings(secret: str) -> set[str]:
+    """The secret as it stands in plain text, in a URL, in JSON and in HTML."""
+    in_json = json.dumps(secret)[1:-1]
+    in_urls = quote(secret, errors="replace"), quote(secret, "", errors="replace"), quote_plus(secret, errors="replace")
+    in_texts = in_json, in_json.replace("/", "\\/"), json.dumps(secret, ensure_ascii=False)[1:-1], html.escape(secret)
+    return {secret, *in_urls, *in_texts}
+
+
+def _pattern(spelling: str) -> str:
+    """The shorter a credential is, the likelier it is a record's own value, and the more must point to it."""
+    text = re.escape(spelling)
+    if len(spelling) >= LONG and not spelling.isdecimal():
+        return text
+    if len(spelling) >= MIXED and re.search(r"\d", spelling) and not spelling.isdecimal():
+        return rf"(?:(?<![^\W_])|(?<=%3[Dd])){text}(?![^\W_])"
+    return rf"(?:(?<==)|(?<=%3[Dd])|(?<=Bearer )){text}(?![\w.-])"
+
+
+class Redactor:
+    """The credentials of one connection to a system, and the values of the variables that configure it."""
+
+    def __init__(self, secrets: Iterable[str] = (), variables: Mapping[str, str] | None = None) -> None:
+        """`variables` has each one's name by its value."""
+        self._spellings: dict[str, bytes] = {}
+        self._search: re.Pattern[str] | None = None
+        self._variables = variables or {}
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        for secret in secrets:
+            if len(secret) >= SHORTEST and secret not in self._spellings:
+                self._spellings |= {each: each.encode(errors="replace") for each in spellings(secret)}
+                self._search = None
+                _remember(secret)
+
+    def add_login(self, value: Any) -> None:
+        """Adds the tokens among what a connector has saved of a login."""
+        self.add(token for token in _tokens(value, is_secret=isinstance(value, str)) if len(token) >= MIXED)
+
+    def may_be_in(self, data: bytes) -> bool:
+        """A quick test for a large amount of JSON."""
+        return any(each in data for each in self._spellings.values())
+
+    def from_value(self, value: Any) -> Any:
+        """A copy of decoded JSON with REMOVED in the place of each credential."""
+        if isinstance(value, dict):
+            return {self.from_value(name): self.from_value(inner) for name, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.from_value, value))
+        return self._replaced(value, REMOVED) if isinstance(value, str) else value
+
+    def from_message(self, text: str) -> str:
+        """The text with HIDDEN in the place of each credential, and ${NAME} in that of a variable's value."""
+        return with_variables(self._replaced(text, HIDDEN), self._variables)
+
+    def from_error(self, error: BaseException | None) -> None:
+        """Changes the messages of the error and of its causes, which a traceback shows too."""
+        seen = set()
+        while error is not None and id(error) not in seen:
+            seen.add(id(error))
+            error.args = tuple(self.from_message(each) if isinstance(each, str) else each for each in error.args)
+            error = error.__cause__ or error.__context__
+
+    @contextmanager
+    def from_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.from_error(error)
+            raise
+
+    def _replaced(self, text: str, replacement: str) -> str:
+        if not any(each in text for each in self._spellings):
+            return text
+        if not self._search:
+            self._search = re.compile("|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True))))
+        return self._search.sub(replacement, text)
+
+
+def with_variables(text: str, names: Mapping[str, str]) -> str:
+    """Puts ${NAME} in the place of each variable's value. `names` has each name by its value."""
+    found = {
+        spelling: name
+        for value, name in names.items()
+        if len(value) >= SHORTEST
+        for spelling in spellings(value) | {value.partition("://")[2].rstrip("/") or value}
+        if spelling in text
+    }
+    if not found:
+        return text
+    whole = (re.escape(it) if len(it) >= LONG else rf"(?<!\w){re.escape(it)}(?!\w)" for it in found)
+    return re.sub("|".join(sorted(whole, key=len, reverse=True)), lambda match: f"${{{found[match[0]]}}}", text)
+
+
+def in_queries(text: str) -> list[str]:
+    """The credentials that are written into a request."""
+    return [unquote(found[2]) for found in IN_QUERY.finditer(text)]
+
+
+def from_queries(text: str) -> str:
+    """The request with HIDDEN in the place of each credential that is written into it. A ${NAME} stays."""
+    return IN_QUERY.sub(lambda found: found[0].removesuffix(found[2]) + HIDDEN, text)
+
+
+def from_log(line: str) -> str:
+    """Hides the long credentials that this process has used lately, whichever library repeats them."""
+    for each in list(_in_this_process):
+        line = line.replace(each, HIDDEN)
+    return line
+
+
+def _remember(secret: str) -> None:
+    if len(secret) >= LONG and not secret.isdecimal():
+        for each in spellings(secret):
+            _in_this_process.pop(each, None)
+            _in_this_process[each] = None
+        for each in list(_in_this_process)[:-MOST_REMEMBERED]:
+            _in_this_process.pop(each, None)
+
+
+def _tokens(value: Any, is_secret: bool) -> Iterator[str]:
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError):
+            value, is_secret = json.loads(value), False
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _tokens(inner, bool(SECRET_WORD.search(name)))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _tokens(inner, is_secret or isinstance(inner, str))
+    elif isinstance(value, str) and is_secret:
+        yield value.rpartition(" ")[2] if value.startswith(("Bearer ", "Basic ")) else value

@@ -1,0 +1,144 @@
+"""Takes credentials out of the records and answers that systems give, before anything stores or passes them on."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import msgspec
+
+from crossdock import exactjson, redaction
+from crossdock.config.keeping import leaves
+from crossdock.config.models import Document
+from crossdock.connectors.reading import Chunk, SourceRecord
+from crossdock.connectors.writing import Held
+from crossdock.errors import CrossdockError, PermanentError
+from crossdock.mapping.plan import Plan
+from crossdock.redaction import REMOVED, Redactor
+
+A = TypeVar("A")
+
+MARK = REMOVED.encode()
+UNFIT = (TypeError, ValueError, ArithmeticError, RecursionError)
+
+
+def in_requests(*blocks: Document | None) -> list[str]:
+    """The credentials that are written into the requests of a mapping's blocks."""
+    texts = (text for block in blocks for text in leaves(block or {}).values())
+    return [secret for text in texts for secret in redaction.in_queries(text)]
+
+
+def of_chunk(redactor: Redactor, plan: Plan, chunk: Chunk) -> Chunk:
+    """A position that holds a credential is dropped, so that the read goes on from an earlier one."""
+    if chunk.position is not None and _holds_credential(redactor, chunk.position):
+        chunk = replace(chunk, position=None)
+    records = of_records(redactor, plan, chunk.records)
+    return chunk if records is chunk.records else replace(chunk, records=records)
+
+
+def of_records(redactor: Redactor, plan: Plan, records: list[SourceRecord]) -> list[SourceRecord]:
+    """A record fails if its credential would have been delivered, since it can go neither with it nor without."""
+    for record in records:
+        if record.error:
+            record.error = redactor.from_message(record.error)
+        elif record.stands_for is not None and MARK in record.body:  # It comes from a dead letter.
+            with suppress(*UNFIT):
+                other = exactjson.decode(record.body.replace(MARK, b"x"))
+                record.error = _flaw(plan, other, exactjson.decode(record.body))
+    if not redactor.may_be_in(b"".join([record.body for record in records])):
+        return records
+    return [_of_record(redactor, plan, each) if redactor.may_be_in(each.body) else each for each in records]
+
+
+def _of_record(redactor: Redactor, plan: Plan, record: SourceRecord) -> SourceRecord:
+    key, cursor = redactor.from_value(record.key), redactor.from_value(record.cursor)
+    try:
+        whole = exactjson.decode(record.body)
+        if (redacted := redactor.from_value(whole)) == whole:
+            return record
+        body = exactjson.encode(redacted)
+    except UNFIT:  # It fails as unreadable.
+        body = redactor.from_value(record.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return msgspec.structs.replace(record, key=key, body=body)
+    error = record.error or (_refusal("The record's key") if key != record.key else _flaw(plan, whole, redacted))
+    return msgspec.structs.replace(record, key=key, body=body, cursor=cursor, error=error)
+
+
+def _flaw(plan: Plan, whole: Any, redacted: Any) -> str | None:
+    changed = [path for path in _changes(whole, redacted, ()) if _is_read(plan, path)]
+    if not changed:
+        return None
+    with suppress(CrossdockError):
+        if plan.to_canonical(whole) == plan.to_canonical(redacted):
+            return None
+    return _refusal(f'The field "{".".join(changed[0])}"')
+
+
+def _is_read(plan: Plan, path: tuple[str, ...]) -> bool:
+    """A field's own name may hold dots."""
+    name = ".".join(path) + "."
+    reads = ("".join(f"{step}." for step in read) for read in plan.source_paths)
+    return any(name.startswith(read) or read.startswith(name) for read in reads)
+
+
+def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    if isinstance(before, dict) and before.keys() == after.keys():
+        for name in before:
+            yield from _changes(before[name], after[name], (*path, name))
+    elif isinstance(before, list):
+        for one, other in zip(before, after, strict=True):
+            yield from _changes(one, other, path)
+    elif before != after:
+        yield path
+
+
+def _refusal(subject: str) -> str:
+    return (
+        f"{subject} holds a credential of the source, which is neither stored nor passed on. Map another field, or "
+        "cut the credential off with a transformer. If the likeness is chance, give the source a new credential."
+    )
+
+
+def of_answers(redactor: Redactor, answers: list[A]) -> list[A]:
+    """Of what a sink or a scribe answers: errors, and the records that a target holds."""
+    shown: list[Any] = []
+    for answer in answers:
+        if isinstance(answer, Held):
+            if answer.record is not None:
+                shown.append(answer.record)
+        elif isinstance(answer, list | tuple):
+            shown += (each.record for each in answer if isinstance(each, Held))
+        elif isinstance(answer, BaseException):
+            redactor.from_error(answer)
+    if not shown or not _may_hold_credential(redactor, shown):
+        return answers
+    return [_of_answer(redactor, each) for each in answers]
+
+
+def _of_answer(redactor: Redactor, answer: Any) -> Any:
+    if isinstance(answer, list | tuple):
+        return [_of_answer(redactor, each) for each in answer]
+    return replace(answer, record=redactor.from_value(answer.record)) if isinstance(answer, Held) else answer
+
+
+def check_writeback(fields: Document) -> None:
+    for path, text in leaves(fields).items():
+        if REMOVED in text:
+            raise PermanentError(
+                f'The writeback\'s field "{".".join(path)}" would hold a credential that the target has repeated. '
+                "Take another field of its response."
+            )
+
+
+def _may_hold_credential(redactor: Redactor, value: Any) -> bool:
+    try:
+        return redactor.may_be_in(exactjson.encode(value))
+    except UNFIT:
+        return False  # What JSON cannot hold is not stored.
+
+
+def _holds_credential(redactor: Redactor, value: Any) -> bool:
+    if not _may_hold_credential(redactor, value):
+        return False
+    plain = exactjson.decode(exactjson.encode(value))
+    return bool(redactor.from_value(plain) != plain)
