@@ -1,19 +1,20 @@
 """Turns what a source gives into the types that an entity declares."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from crossdock.mapping import budget, inlining, values
+from crossdock.mapping import budget, currencies, inlining, spreadsheets, values
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.columns import Column, as_they_are, with_ways
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.dates import to_date, to_time, to_times
 from crossdock.mapping.decimals import to_decimal, to_int
 from crossdock.mapping.inlining import Convert as Convert
-from crossdock.mapping.kinds import Kind, Many, Struct
+from crossdock.mapping.kinds import Identifier, Kind, Many, Struct
 from crossdock.mapping.values import checked, checked_decimal, checked_int, checked_text, required
 
 YES = ("true", "t", "yes", "y", "1", "on", "tyes", "ja", "oui", "si", "sí", "sì", "sim")
@@ -40,14 +41,16 @@ def coercer(kind: Kind, conventions: Conventions) -> Convert:
         return _list_coercer(coercer(kind.element, conventions))
     if kind is Decimal:
         code = f"v if {IS_ORDINARY_DECIMAL} and v else {{Decimal}}(v) if {IS_ORDINARY_INT} else {{f}}(v, {{rules}})"
-        coerce = inlining.converter(code, Decimal=Decimal, f=to_decimal, rules=conventions)
+        coerce = inlining.converter(
+            code, Decimal=Decimal, f=to_decimal, rules=replace(conventions, checks_currency=True)
+        )
         return with_ways(coerce, {Decimal: values.checked_decimals, int: _as_decimals})
     if convert := _BY_CONVENTION.get(kind):
         coerce = inlining.converter("{convert}(v, {conventions})", convert=convert, conventions=conventions)
         if kind is datetime:
             return with_ways(coerce, {str: partial(to_times, conventions=conventions)})
         return with_ways(coerce, {int: values.checked_ints}) if kind is int else coerce
-    return {str: TEXT, bool: BOOL, dict: _to_free_object}[kind]
+    return {str: TEXT, Identifier: IDENTIFIER, bool: BOOL, dict: _to_free_object}[kind]
 
 
 def to_text(value: Any) -> Any:
@@ -65,6 +68,12 @@ def to_text(value: Any) -> Any:
     raise BadValue(value, "is not text", "Map one of its parts, or turn it into text with join or toString.")
 
 
+def to_identifier(value: Any) -> Any:
+    text = to_text(value)
+    spreadsheets.check_has_all_digits(value)
+    return text and spreadsheets.unwrapped(text)
+
+
 def to_bool(value: Any) -> bool | None:
     if value is None or type(value) is bool:
         return value
@@ -79,6 +88,11 @@ def to_bool(value: Any) -> bool | None:
 
 # Each is its function, with the test by which most values need no call.
 TEXT = inlining.converter("v if type(v) is str and v.isascii() or v is None else {f}(v)", f=to_text)
+IDENTIFIER = inlining.converter(
+    'v if type(v) is str and v.isascii() and "+" not in v and "=" not in v or v is None '
+    f"else str(v) if {IS_ORDINARY_INT} else {{f}}(v)",
+    f=to_identifier,
+)
 BOOL = inlining.converter("v if type(v) is bool else {f}(v)", f=to_bool)
 CHECKED = inlining.converter(
     f"v if type(v) is str and v.isascii() or v is None or type(v) is bool or {IS_ORDINARY_INT} else {{f}}(v)", f=checked
@@ -86,11 +100,17 @@ CHECKED = inlining.converter(
 REQUIRED = inlining.converter("v if type(v) is str and v and not v.isspace() else {f}(v)", f=required)
 
 with_ways(TEXT, {str: values.checked_texts})
+with_ways(IDENTIFIER, {str: lambda texts: _plain_identifiers(texts)})
 with_ways(BOOL, {bool: as_they_are})
 with_ways(
     CHECKED, {str: values.checked_texts, Decimal: values.checked_decimals, int: values.checked_ints, bool: as_they_are}
 )
 with_ways(REQUIRED, {str: lambda texts: texts if all(map(str.strip, texts)) else None})
+
+
+def _plain_identifiers(texts: Column) -> Column | None:
+    joined = values.checked_text("".join(texts))
+    return None if "+" in joined or "=" in joined else texts
 
 
 def _as_decimals(numbers: Column) -> Column:
@@ -124,7 +144,7 @@ def _struct_coercer(struct: Struct, conventions: Conventions) -> Convert:
             _at(name, required, built.get(name))
         return built
 
-    return coerce
+    return currencies.with_own_currency(coerce) if "currency" in struct.fields else coerce
 
 
 def _list_coercer(element: Convert) -> Convert:

@@ -11,6 +11,7 @@ from crossdock.errors import suggest
 
 DateOrder = Literal["DMY", "MDY"]
 DecimalSeparator = Literal[".", ","]
+RepeatedHour = Literal["earlier", "later"]
 
 # A source that can tell from a record's surroundings that its numbers have decimal commas sets this field to true.
 DECIMAL_COMMAS = "$decimalCommas"
@@ -23,6 +24,9 @@ class Conventions:
     timezone: tzinfo | None = None
     date_order: DateOrder | None = None
     decimal_separator: DecimalSeparator | None = None
+    repeated_hour: RepeatedHour | None = None
+    checks_currency: bool = False
+    """True in the rules for an entity's decimals, whose currency signs must agree with the record's currency."""
 
 
 def zone(name: str | None) -> tzinfo | None:

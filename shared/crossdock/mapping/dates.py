@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.datespellings import read_spelling
 
@@ -44,7 +44,7 @@ def to_times(texts: Sequence[str], conventions: Conventions) -> list[str] | None
     if not (times := read_times(texts)):
         return None
     if set(map(zone_of, times)) != {UTC}:
-        times = [in_zone(each, UTC, conventions.timezone) for each in times]
+        times = [in_zone(each, UTC, conventions) for each in times]
     spelled: list[str] = to_builtins(times)
     return spelled
 
@@ -58,8 +58,8 @@ def to_time(value: Any, conventions: Conventions) -> str | None:
     if moment is None:
         return None
     if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, MIDNIGHT)
-    return utc_text(moment, conventions.timezone)
+        moment = datetime.combine(moment, MIDNIGHT, conventions.timezone)
+    return utc_text(moment, conventions)
 
 
 def to_date(value: Any, conventions: Conventions) -> str | None:
@@ -67,21 +67,41 @@ def to_date(value: Any, conventions: Conventions) -> str | None:
     if not isinstance(moment, datetime):
         return moment.isoformat() if moment else None
     # Systems without a date type write a day as its midnight, and a change of zone would shift the day.
-    if conventions.timezone and moment.time() != MIDNIGHT:
-        moment = in_zone(moment, conventions.timezone, conventions.timezone)
+    if conventions.timezone and moment.tzinfo and moment.time() != MIDNIGHT:
+        moment = in_zone(moment, conventions.timezone, conventions)
     return moment.date().isoformat()
 
 
-def utc_text(moment: datetime, assumed: tzinfo | None) -> str:
-    text: str = to_builtins(moment if moment.tzinfo is UTC else in_zone(moment, UTC, assumed))
+def utc_text(moment: datetime, conventions: Conventions) -> str:
+    text: str = to_builtins(moment if moment.tzinfo is UTC else in_zone(moment, UTC, conventions))
     return text
 
 
-def in_zone(moment: datetime, zone: tzinfo, assumed: tzinfo | None) -> datetime:
-    """`assumed` is the zone of a time that has none."""
+def in_zone(moment: datetime, zone: tzinfo, conventions: Conventions) -> datetime:
+    """Moves a time to a zone. One that carries no zone is in that of the conventions."""
     if moment.tzinfo is None:
-        moment = datetime.combine(moment, moment.time(), assumed or UTC)
+        moment = _local(moment, conventions)
     try:
         return moment.astimezone(zone)
     except OverflowError:
         raise BadValue(moment.isoformat(), "is outside the years 1 to 9999") from None
+
+
+def _local(moment: datetime, conventions: Conventions) -> datetime:
+    zone = conventions.timezone
+    earlier = datetime.combine(moment, moment.time(), zone or UTC)
+    if zone is None:
+        return earlier
+    later = earlier.replace(fold=1)
+    if earlier.utcoffset() == later.utcoffset():
+        return earlier
+    if earlier.timestamp() < later.timestamp():
+        if conventions.repeated_hour:
+            return later if conventions.repeated_hour == "later" else earlier
+        fix = 'Set normalization.repeatedHour to "earlier" or "later".'
+        raise Doubt(moment.isoformat(), f"occurs twice in {zone}, where the clocks go back", fix)
+    # Where the clocks skip midnight, it still stands for the start of its day.
+    if moment.time() == MIDNIGHT:
+        return earlier
+    fix = "Check normalization.timezone, or correct it at the source."
+    raise Doubt(moment.isoformat(), f"never occurs in {zone}, where the clocks skip it", fix)

@@ -8,6 +8,7 @@ from functools import cache
 
 from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.conventions import DateOrder
+from crossdock.mapping.timestamps import from_dotnet
 
 LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt")
 
@@ -25,6 +26,8 @@ _FILLERS = frozenset(("st", "nd", "rd", "th", "of", "at", "de", "er"))
 
 
 def read_spelling(value: object, order: DateOrder | None) -> date:
+    if isinstance(value, str) and (moment := from_dotnet(value)):
+        return moment
     if isinstance(value, int | Decimal) and Decimal(value).is_finite() and 1 < value < 10**14 and value == int(value):
         text = str(int(value))
     else:

@@ -4,6 +4,7 @@ import re
 from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
 from typing import Any
 
+from crossdock.mapping import currencies, spreadsheets
 from crossdock.mapping.badvalue import BadValue, Doubt
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.values import LONGEST_NUMBER, checked_decimal, checked_int, out_of_range
@@ -34,7 +35,7 @@ def to_decimal(value: Any, conventions: Conventions) -> Decimal | None:
     if kind is int:
         return Decimal(checked_int(value))
     if kind is str:
-        return _read(value, conventions.decimal_separator) if value.strip() else None
+        return _read(value, conventions) if value.strip() else None
     if value is None:
         return None
     raise BadValue(value, "is not a decimal")
@@ -60,19 +61,23 @@ def rounded(number: Decimal, step: Decimal, rounding: str = ROUND_HALF_UP) -> De
     return result or result.copy_abs()
 
 
-def _read(text: str, separator: str | None) -> Decimal:
+def _read(text: str, conventions: Conventions) -> Decimal:
     if len(text) > LONGEST_NUMBER:
         raise out_of_range(text)
-    if separator != "," and _PLAIN.fullmatch(text):
+    if conventions.decimal_separator != "," and _PLAIN.fullmatch(text):
         return checked_decimal(Decimal(text))
+    bare, currency = currencies.without_sign(spreadsheets.unwrapped(text))
     try:
-        return checked_decimal(Decimal(_only_meaning(text, separator)))
+        number = checked_decimal(Decimal(_only_meaning(text, bare, conventions.decimal_separator, bool(currency))))
     except InvalidOperation:
         raise out_of_range(text) from None
+    if currency and conventions.checks_currency:
+        currencies.note(currency, text)
+    return number
 
 
-def _only_meaning(text: str, separator: str | None) -> str:
-    meanings = _meanings(text)
+def _only_meaning(text: str, bare: str, separator: str | None, has_currency: bool) -> str:
+    meanings = _meanings(bare)
     if not meanings:
         raise BadValue(text, "is not a decimal")
     if separator and separator not in meanings:
@@ -80,8 +85,8 @@ def _only_meaning(text: str, separator: str | None) -> str:
         raise BadValue(text, f'is not a decimal written with "{separator}" before the fraction', fix)
     if separator:
         return meanings[separator]
-    # A lone point is how every program writes a fraction, so only a lone comma leaves a doubt.
-    if len(meanings) == 2 and "," in text:
+    # A lone point is how every program writes a fraction, but 1.000 € was written for people.
+    if len(meanings) == 2 and ("," in bare or (has_currency and "." in bare)):
         fix = 'Set normalization.decimalSeparator to "," or ".".'
         raise Doubt(text, f"could be {meanings[',']} or {meanings['.']}", fix)
     return meanings.get(".") or meanings[","]
@@ -90,7 +95,7 @@ def _only_meaning(text: str, separator: str | None) -> str:
 def _meanings(text: str) -> dict[str, str]:
     """The number in Python's spelling, under each decimal separator that makes sense of it."""
     text = _GAPS.sub(" ", text.strip()).replace("\N{MINUS SIGN}", "-")
-    signed = _SIGNED.fullmatch(_NO_CENTS.sub(r"\g<1>00", text))
+    signed = _SIGNED.fullmatch(_NO_CENTS.sub(r"\g<1>00", text).replace("\N{EN DASH}", "-"))
     if not signed or not signed.lastgroup:
         return {}
     sign, digits = "" if signed["positive"] else "-", signed[signed.lastgroup].strip()

@@ -5,18 +5,25 @@ The code is made of the fragments in this package alone. What a user has written
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from crossdock.mapping.badvalue import ABSENT, BadValue
+from crossdock.mapping.paths import checked_member
 
 Convert = Callable[[Any], Any]
 # Takes a record and its frame, which is None for the outermost record.
 Read = Callable[[Any, Any], Any]
 
-GETTER = "get = record.get if type(record) is dict else NOTHING"
+GETTER = "get = record.get if type(record) is dict else partial(checked_member, record)"
+_GLOBALS: dict[str, Any] = {
+    "ABSENT": ABSENT,
+    "BadValue": BadValue,
+    "partial": partial,
+    "checked_member": checked_member,
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ _members: WeakKeyDictionary[Read, Mapping[str, Read]] = WeakKeyDictionary()
 
 @dataclass
 class _Writer:
-    names: dict[str, Any] = field(default_factory=lambda: {"ABSENT": ABSENT, "BadValue": BadValue, "NOTHING": {}.get})
+    names: dict[str, Any] = field(default_factory=_GLOBALS.copy)
 
     def constant(self, value: object) -> str:
         self.names[name := f"c{len(self.names)}"] = value

@@ -1,5 +1,6 @@
 """The entities' types in the small form that compiling needs, taken from their models."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from types import UnionType
@@ -8,6 +9,12 @@ from typing import Any, TypeAlias, get_args, get_origin
 from pydantic import BaseModel
 
 from crossdock.mapping.shape import ListOf, Shape
+
+_IDENTIFIERS = re.compile(r"code|barcode|number|reference|phone|priceList|\w+(?:Code|Number|Id|Phone)")
+
+
+class Identifier(str):
+    """The kind of a text field in which every character counts, such as a code or a barcode."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,18 @@ def _kind_of(annotation: Any, name: str) -> Kind:
     if get_origin(annotation) is list:
         return Many(_kind_of(get_args(annotation)[0], f"an element of {name}"))
     plain: type = get_origin(annotation) or annotation
+    if plain is str and _IDENTIFIERS.fullmatch(name):
+        return Identifier
     return struct_of(plain, name) if issubclass(plain, BaseModel) else plain
 
 
 def is_single(kind: Kind) -> bool:
     """Whether it is known to be neither a list nor an object."""
     return isinstance(kind, type) and kind is not dict
+
+
+def is_text(kind: Kind) -> bool:
+    return kind is str or kind is Identifier
 
 
 def full_shape(kind: Kind) -> Shape:

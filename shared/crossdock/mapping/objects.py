@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from crossdock.mapping import inlining
+from crossdock.mapping import currencies, inlining
 from crossdock.mapping.kinds import Kind, Many, Struct, is_single
 from crossdock.mapping.scope import Compiled, Known, no_such_field, one_of
 from crossdock.mapping.site import Site
@@ -35,7 +35,10 @@ def _object(branch: Branch, kind: Kind, compile_leaf: CompileLeaf) -> Compiled:
         for name, target in branch.members.items()
     }
     shape = {name: member.known.shape for name, member in members.items()}
-    return Compiled(inlining.builder({name: member.read for name, member in members.items()}), Known(shape=shape))
+    build = inlining.builder({name: member.read for name, member in members.items()})
+    # The plan checks the entity's own currency, so that its builder can still be taken apart into columns.
+    is_inner = "currency" in struct.fields and "extra" not in struct.fields
+    return Compiled(currencies.with_own_currency(build) if is_inner else build, Known(shape=shape))
 
 
 def _check_object(branch: Branch, kind: Kind) -> None:

@@ -4,8 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from crossdock.mapping.badvalue import BadValue, show
+
 _MOST_DOTS = 64
 _POSITION = re.compile(r"-?[0-9]{1,9}")
+_JSON_TEXT = re.compile(r'\{\s*"|\[\s*[{"]')
 _DOT = re.compile(r"(?<!\\)\.")
 
 
@@ -34,7 +37,25 @@ def member(value: Any, step: str) -> Any:
     return None
 
 
-def follower(steps: Sequence[str]) -> Callable[[Any], Any]:
+def checked_member(value: Any, step: str) -> Any:
+    """As `member`, but raises BadValue where null would hide a value: for a name in a list or in JSON text.
+
+    An empty list has nothing to hide, and is how PHP writes an empty object.
+    """
+    if type(value) is list and value and not is_position(step):
+        fix = "Put a position such as 0 before that name, or take it from each element with map(attribute=…)."
+        raise BadValue(value, f"is a list, so it has no field {show(step)}", fix)
+    if type(value) is str and _JSON_TEXT.match(value):
+        raise BadValue(value, f"is text, so it has no part {show(step)}", "Read it with parseJson first.")
+    return member(value, step)
+
+
+def checked_follower(steps: Sequence[str]) -> Callable[[Any], Any]:
+    """Follows a path of a rule or an expression."""
+    return follower(steps, checked_member)
+
+
+def follower(steps: Sequence[str], member: Callable[[Any, str], Any] = member) -> Callable[[Any], Any]:
     """At each object, the longest name that the remaining steps spell is taken first."""
     count = len(steps)
     ends = [range(min(count, at + _MOST_DOTS), at + 1, -1) for at in range(count)]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from crossdock import exactjson
 from crossdock.entities import ENTITIES
 from crossdock.errors import ConfigurationError, Problem, suggest
-from crossdock.mapping import budget, paths, values
+from crossdock.mapping import budget, currencies, paths, values
 from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.conventions import DECIMAL_COMMAS, Conventions, zone
 from crossdock.mapping.kinds import Struct, struct_of
@@ -17,7 +17,7 @@ from crossdock.mapping.rules import compile_fields
 from crossdock.mapping.scope import Compiled, Known, Read, Scope
 from crossdock.mapping.shape import Shape
 from crossdock.mapping.site import Site
-from crossdock.mapping.sources import from_expression
+from crossdock.mapping.sources import from_condition
 from crossdock.mapping.spec import Normalization, Transformation
 from crossdock.mapping.stretches import Pass
 
@@ -57,10 +57,14 @@ class Plan:
         if DECIMAL_COMMAS in raw and self._with_commas:
             return self._with_commas().to_canonical(raw)
         budget.renew()
+        if currencies.noted():
+            currencies.forget()
         try:
             if self._filter and not self._filter(raw, None):
                 return None
             canonical: Record = self._normalize(raw, None)
+            if currencies.noted():
+                currencies.check(canonical)
         except BadValue as bad:
             raise FieldError(bad if bad.path else bad.under("normalization", "filter")) from None
         return canonical
@@ -97,9 +101,9 @@ def compile_plan(entity_type: str, normalization: object, transformation: object
 
     here = site.at("normalization")
     first = _block(Normalization, normalization, here)
-    conventions = Conventions(zone(first.timezone), first.date_order, first.decimal_separator)
+    conventions = Conventions(zone(first.timezone), first.date_order, first.decimal_separator, first.repeated_hour)
     source = Scope(Known(origin=()), conventions, "column")
-    keep = None if first.filter is None else from_expression(first.filter, source, here.at("filter")).read
+    keep = None if first.filter is None else from_condition(first.filter, source, here.at("filter"))
     canonical = compile_fields(first.fields, source, here.at("fields"), entity if _has_fields(here) else None)
 
     here = site.at("transformation")

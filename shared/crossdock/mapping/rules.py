@@ -1,17 +1,20 @@
 """Compiles rules into functions of a record, and checks them on the way."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from crossdock.mapping import budget, finishing, inlining, lists, values
 from crossdock.mapping.badvalue import ABSENT, BadValue
-from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single
+from crossdock.mapping.kinds import Kind, Many, Struct, full_shape, is_single, is_text
 from crossdock.mapping.objects import compile_object
 from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope, one_of
 from crossdock.mapping.site import Site
-from crossdock.mapping.sources import expression_name, failing, from_expression, from_path, from_value
+from crossdock.mapping.sources import expression_name, failing, from_condition, from_expression, from_path, from_value
 from crossdock.mapping.spec import Rule
 from crossdock.mapping.targets import Leaf
+from crossdock.mapping.transformers.registry import KEEP_TEXT
 
 # A rule's `when`, if it has one, and the rest of it.
 Branch = tuple[Read | None, Compiled]
@@ -64,13 +67,31 @@ def _branch(written: object, scope: Scope, site: Site, kind: Kind, is_required: 
     if not isinstance(written, dict) or (parsed := site.parse(Rule, written)) is None:
         site.report('a rule is a path, an object or a list of objects. For a fixed value, write {"value": …}.')
         return None, BROKEN
-    when = None if parsed.when is None else from_expression(parsed.when, scope, site.at("when")).read
+    when = None if parsed.when is None else from_condition(parsed.when, _guarding(parsed, scope, kind), site.at("when"))
     if parsed.fail is not None:
         if when is None or parsed.model_fields_set != {"when", "fail"}:
             site.report('a rule with "fail" has a "when" and no other key. Give the value in the next rule of a list.')
         return when, failing(parsed.fail, scope, site.at("fail"))
-    source = _source(parsed, scope, site, kind if _builds_in_place(parsed) else None)
+    if kind is Decimal:
+        scope = replace(scope, conventions=replace(scope.conventions, checks_currency=True))
+    source = _source(parsed, scope, site, kind if _builds_in_place(parsed) or _copies_text(parsed, kind) else None)
     return when, _finished(parsed, source, scope, site, kind, is_required)
+
+
+def _guarding(rule: Rule, scope: Scope, kind: Kind) -> Scope:
+    """The scope of a rule's `when`. `{"when": "size", "from": "size"}` asks only whether there is a size."""
+    if kind is not None or rule.from_ is None or not _keeps_text(rule):
+        return scope
+    return replace(scope, guarded=from_path(rule.from_, scope, Site()).known.origin)
+
+
+def _copies_text(rule: Rule, kind: Kind) -> bool:
+    return is_text(kind) and rule.concat is None and rule.fields is None and _keeps_text(rule)
+
+
+def _keeps_text(rule: Rule) -> bool:
+    steps = rule.transform if isinstance(rule.transform, list) else [rule.transform]
+    return all(step in (None, *KEEP_TEXT) for step in steps)
 
 
 def _builds_in_place(rule: Rule) -> bool:
@@ -103,7 +124,7 @@ def _given_sources(rule: Rule, scope: Scope, site: Site, kind: Kind) -> dict[str
     if "value" in rule.model_fields_set:
         given['"value"'] = from_value(rule.value)
     if rule.expr is not None:
-        given['"expr"'] = from_expression(rule.expr, scope, site.at("expr"))
+        given['"expr"'] = from_expression(rule.expr, scope, site.at("expr"), gives_text=is_text(kind))
     if rule.concat is not None:
         given['"concat"'] = _concat(rule.concat, scope, site.at("concat"), kind)
     return given
@@ -132,7 +153,7 @@ def _each(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind) ->
         site.report('"fields" and "where" need a list or an object, but this reads a single value.')
         source = BROKEN
     inner, build, known = scope.within(source.known.element), None, source.known.element
-    where = None if rule.where is None else from_expression(rule.where, inner, site.at("where")).read
+    where = None if rule.where is None else from_condition(rule.where, inner, site.at("where"))
     if rule.fields is not None:
         build, known = compile_fields(rule.fields, inner, site.at("fields"), Known(kind).element.kind)
     is_list = isinstance(kind, Many) if kind else not _is_object(source.known)
@@ -156,6 +177,8 @@ def _refusing_lists(source: Read) -> Read:
 
 def _finished(rule: Rule, source: Compiled, scope: Scope, site: Site, kind: Kind, is_required: bool) -> Compiled:
     chain = finishing.transformers(rule, site)
+    if _copies_text(rule, kind):
+        scope.note_text(source.known)
     # A single value of the entity, which normalize has checked, needs nothing more to be copied.
     is_copy = kind is None and rule.from_ is not None and is_single(source.known.kind)
     steps = [] if rule.default is None else [finishing.defaulting(rule.default)]

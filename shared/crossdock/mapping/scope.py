@@ -8,7 +8,7 @@ from crossdock.errors import suggest
 from crossdock.mapping import budget, inlining, paths
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.inlining import Read as Read
-from crossdock.mapping.kinds import Kind, Many, Struct, is_single
+from crossdock.mapping.kinds import Kind, Many, Struct, is_single, is_text
 from crossdock.mapping.shape import ListOf, Shape, merged
 from crossdock.mapping.site import Site
 from crossdock.mapping.values import MAX_DEPTH
@@ -70,6 +70,19 @@ class Scope:
     """What the outermost record's fields are called in messages."""
     outer: "Scope | None" = None
     reads: set[tuple[str, ...]] = field(default_factory=set)
+    texts: set[tuple[str, ...]] = field(default_factory=set)
+    """The paths that some rule copies into a text field. It is complete only once all rules are compiled."""
+    guarded: tuple[str, ...] | None = None
+    """In a `when`, the path that its own rule copies."""
+
+    def is_text(self, known: Known) -> bool:
+        """Whether the mapping shows that a value is text, and not a flag or a number that is written as text."""
+        origin = known.origin
+        return is_text(known.kind) or (origin is not None and (origin in self.texts or origin == self.guarded))
+
+    def note_text(self, known: Known) -> None:
+        if known.origin:
+            self.texts.add(known.origin)
 
     def within(self, element: Known) -> "Scope":
         return replace(self, record=element, outer=self)
@@ -115,7 +128,7 @@ class Scope:
 
 
 def _following(steps: Sequence[str]) -> Read:
-    follow = paths.follower(steps)
+    follow = paths.checked_follower(steps)
     if not steps or paths.is_position(steps[0]):  # An object stands for a list of one.
         return inlining.reader("{follow}(record)", None, follow=follow)
     if len(steps) == 1:

@@ -5,7 +5,7 @@ from typing import Any
 
 from crossdock.mapping import inlining, paths
 from crossdock.mapping.badvalue import BadValue, Ruled, show
-from crossdock.mapping.scope import BROKEN, Compiled, Known, Scope
+from crossdock.mapping.scope import BROKEN, Compiled, Known, Read, Scope
 from crossdock.mapping.shape import shape_of
 from crossdock.mapping.site import Site
 
@@ -22,11 +22,21 @@ def from_value(value: object) -> Compiled:
     return Compiled(inlining.constant(value), known)
 
 
-def from_expression(text: str, scope: Scope, site: Site) -> Compiled:
+def from_condition(text: str, scope: Scope, site: Site) -> Read:
+    """Compiles a `when`, a `where` or a `filter`."""
+    return _evaluator(text, scope, site, is_condition=True, gives_text=False).read
+
+
+def from_expression(text: str, scope: Scope, site: Site, *, gives_text: bool = False) -> Compiled:
+    """`gives_text` says that a text field takes the value as it is."""
+    return _evaluator(text, scope, site, is_condition=False, gives_text=gives_text)
+
+
+def _evaluator(text: str, scope: Scope, site: Site, *, is_condition: bool, gives_text: bool) -> Compiled:
     # Imported late, so that a mapping without expressions does not pay for Jinja.
     from crossdock.mapping.expressions import compile_expression
 
-    read, known = compile_expression(text, scope, site)
+    read, known = compile_expression(text, scope, site, is_condition=is_condition, gives_text=gives_text)
 
     def evaluate(record: Any, frame: Any) -> Any:
         try:

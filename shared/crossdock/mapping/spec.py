@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, SkipValidation
 
-from crossdock.mapping.conventions import DateOrder, DecimalSeparator, ZoneName
+from crossdock.mapping.conventions import DateOrder, DecimalSeparator, RepeatedHour, ZoneName
 from crossdock.models import Model
 
 
@@ -70,6 +70,8 @@ class Normalization(Model):
     """An expression over the source record. Records for which it does not hold count as filtered."""
     timezone: ZoneName | None = None
     """The zone of times that carry none, and in which a time is cut down to its date. UTC if not set."""
+    repeated_hour: RepeatedHour | None = None
+    """Which is meant by a local time that occurs twice, when the clocks go back. If not set, it fails its record."""
     date_order: DateOrder | None = None
     """Whether 03/04/2026 starts with the day or the month. If not set, such a date fails its record."""
     decimal_separator: DecimalSeparator | None = None

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from crossdock import exactjson, limits, structs
-from crossdock.mapping import budget, inlining, paths
+from crossdock.mapping import budget, currencies, inlining, paths
 from crossdock.mapping.columns import Column, converted
 from crossdock.mapping.conventions import DECIMAL_COMMAS
 from crossdock.mapping.inlining import Outline, Read, Strand
@@ -50,11 +50,13 @@ class Pass:
         if not columns or DECIMAL_COMMAS in columns or any("." in name for name in columns):
             return None
         budget.renew()  # What all of them can do on one record's allowance, each can do on its own.
+        currencies.forget()
         try:
             made = exactjson.encode_each(whole.make(columns, len(bodies)))
         except Exception:
             return None
-        return made if limits.are_plain(made, whole.objects) else None
+        # Only a single record can tell whether a currency sign is its own.
+        return made if not currencies.noted() and limits.are_plain(made, whole.objects) else None
 
     @cached_property
     def _whole(self) -> _Part | None:
@@ -83,7 +85,9 @@ def _field(strand: Strand) -> _Part:
 
 
 def _within(steps: Sequence[str]) -> Callable[[Column], Column]:
+    follow = paths.checked_follower(steps)
     if len(steps) == 1 and not paths.is_position(name := steps[0]):
-        return lambda column: [value.get(name) if type(value) is dict else None for value in column]
-    follow = paths.follower(steps)
+        return lambda column: [
+            value.get(name) if type(value) is dict else None if value is None else follow(value) for value in column
+        ]
     return lambda column: list(map(follow, column)) if steps else column

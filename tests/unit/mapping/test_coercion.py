@@ -36,7 +36,7 @@ def test_a_number_with_one_meaning_is_read(written, number):
     assert f"{coerced('total', written):f}" == number
 
 
-@pytest.mark.parametrize("written", ["12,50 EUR", "1,2,3", "1.234.56", "12 34", "--1", ".", "1_000", "NaN", True, [1]])
+@pytest.mark.parametrize("written", ["12,50 kg", "1,2,3", "1.234.56", "12 34", "--1", ".", "1_000", "NaN", True, [1]])
 def test_what_is_no_number_fails(written):
     with pytest.raises(PermanentError, match=r"^total: .* is not a decimal \(from column v\)"):
         coerced("total", written)

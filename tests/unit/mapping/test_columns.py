@@ -10,6 +10,7 @@ from crossdock.mapping import columns
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import REQUIRED, coercer
 from crossdock.mapping.conventions import Conventions, zone
+from crossdock.mapping.kinds import Identifier
 from crossdock.mapping.transformers import shortcuts
 from crossdock.mapping.transformers.registry import BUILT_IN
 
@@ -23,7 +24,7 @@ TRANSFORMERS = [
 ]
 CONVERTERS = {
     **{repr(each): shortcuts.converter(each, BERLIN) for each in TRANSFORMERS},
-    **{str(kind): coercer(kind, BERLIN) for kind in (None, str, bool, int, Decimal, datetime)},
+    **{str(kind): coercer(kind, BERLIN) for kind in (None, str, Identifier, bool, int, Decimal, datetime)},
     "required": REQUIRED,
 }
 ORDINARY = ["Y", "2026-03-15T23:30:00+00:00", Decimal("2.665"), 7, True]

@@ -4,12 +4,13 @@ from decimal import Decimal
 import pytest
 
 from crossdock.entities import ENTITIES
-from crossdock.mapping.kinds import Many, Struct, full_shape, struct_of
+from crossdock.mapping.kinds import Identifier, Many, Struct, full_shape, struct_of
 from crossdock.mapping.plan import compile_plan
 from unit.mapping.plans import mapped
 
 SAMPLES = {
     str: 7,
+    Identifier: 7,
     Decimal: "1,5",
     int: "3",
     bool: "Y",

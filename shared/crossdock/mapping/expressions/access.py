@@ -15,7 +15,7 @@ def item(value: Any, key: Any) -> Any:
         return None
     if type(value) is str and paths.is_position(step):
         return value[int(step)] if -len(value) <= int(step) < len(value) else None
-    return paths.member(value, step)
+    return paths.checked_member(value, step)
 
 
 def sliced(value: Any, bounds: list[Any], conventions: Conventions) -> Any:

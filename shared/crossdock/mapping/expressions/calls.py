@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from inspect import signature
 from typing import Any, NamedTuple
 
 from crossdock.errors import ConfigurationError, suggest
 from crossdock.mapping import budget, paths
 from crossdock.mapping.badvalue import ABSENT, BadValue, printable
+from crossdock.mapping.expressions import truth
 from crossdock.mapping.expressions.comparisons import TESTS
 from crossdock.mapping.expressions.filters import FILTERS, Getter, elements, itself
+from crossdock.mapping.kinds import Struct, is_text
 from crossdock.mapping.scope import Known, Read, Scope, one_of
 from crossdock.mapping.site import Site
 from crossdock.mapping.transformers import Transformer, registry
@@ -65,6 +68,8 @@ def compile_filter(call: Call) -> Applied:
         return call.refuse("format would take numbers through a float. Use formatDecimal, zfill and ~ instead.")
     if call.name in PER_ELEMENT:
         return PER_ELEMENT[call.name](call)
+    if call.name == "default" and (len(call.args) > 1 or "boolean" in call.kwargs):
+        return _default_unless_true(call)
     if call.name in FILTERS:
         return _function(FILTERS[call.name], call)._replace(known=_result(call))
     if call.name not in registry.BUILT_IN and call.name not in registry.names():
@@ -82,7 +87,22 @@ def compile_test(call: Call) -> Applied:
     return _function(TESTS[call.name], call)
 
 
+def _default_unless_true(call: Call) -> Applied:
+    """`a | default(b, true)` treats text as `a or b` does."""
+    apply, either = _function(FILTERS["default"], call).apply, truth.fallback(call.subject, call.scope)
+    boolean = call.kwargs.get("boolean") or call.args[1]
+
+    def replaced(value: Any, record: Any, frame: Any) -> Any:
+        if type(value) is not str or not boolean.read(record, frame):
+            return apply(value, record, frame)
+        return either(value, partial(apply, None), record, frame)
+
+    return Applied(replaced, _result(call))
+
+
 def _result(call: Call) -> Known:
+    if call.name == "join":
+        return Known(str)
     if call.name == "default":
         return one_of([call.subject, *(each.known for each in call.args[:1])])
     if isinstance(call.subject.kind, type):
@@ -113,7 +133,20 @@ def _attribute(term: Term, call: Call) -> tuple[Getter, Known]:
         call.refuse(f"{call.name}: name one field of the elements in quotes, such as 'total'.")
         return itself, Known()
     steps = paths.split(str(term.constant))
-    return paths.follower(steps), call.scope.follow(call.subject.element, steps, call.site)
+    element = call.subject.element
+    is_line = isinstance(element.kind, Struct) and "unitPrice" in element.kind.fields
+    adds_prices = call.name == "sum" and is_line and steps in (["total"], ["unitPrice"])
+    get = partial(_line_amount, steps[0]) if adds_prices else paths.checked_follower(steps)
+    return get, call.scope.follow(element, steps, call.site)
+
+
+def _line_amount(name: str, line: Any) -> Any:
+    """Passing over a line without its amount would make the document cheaper."""
+    amount = paths.member(line, name)
+    if amount is None and paths.member(line, "quantity"):
+        fix = f'Correct it at the source, or give the rule for its {name} a "default".'
+        raise BadValue(line, f"is a line without a {name}, so the sum would be too low", fix)
+    return amount
 
 
 def _named_by_first_argument(call: Call, subject: Known, compile_call: Callable[[Call], Applied]) -> Applied:
@@ -154,7 +187,9 @@ def _selection(call: Call) -> Applied:
     if call.name.endswith("attr"):
         get, known = _attribute(call.args[0] if call.args else constant(None), call)
         call = replace(call, args=call.args[1:])
-    test, _ = _named_by_first_argument(call, known, compile_test) if call.args or call.kwargs else _UNCHANGED
+    holds = truth.condition(known, call.scope)
+    plain = Applied(lambda value, record, frame: holds(value))
+    test, _ = _named_by_first_argument(call, known, compile_test) if call.args or call.kwargs else plain
 
     def apply(value: Any, record: Any, frame: Any) -> list[Any]:
         return [each for each in elements(value) if bool(test(get(each), record, frame)) is wanted]
@@ -183,6 +218,9 @@ def _transformer(model: type[Transformer], call: Call) -> Applied:
         return _varying_transformer(model, options, call)
     convert = registry.converter(transformer, call.scope.conventions)
     known = Known(call.subject.kind if model.keeps_fields else None, model.shape)
+    if call.name in registry.KEEP_TEXT:
+        gives_text = is_text(call.subject.kind) or call.name == "countryCode"
+        known = Known(str if gives_text else None, origin=call.subject.origin)
     return Applied(lambda value, record, frame: convert(value), known)
 
 

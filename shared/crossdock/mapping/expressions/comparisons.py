@@ -9,7 +9,7 @@ from typing import Any
 
 from crossdock.mapping import budget
 from crossdock.mapping.badvalue import BadValue, Doubt, show
-from crossdock.mapping.coercion import to_bool, to_text
+from crossdock.mapping.coercion import NO, YES, to_bool, to_text
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.dates import to_time
 from crossdock.mapping.decimals import to_decimal
@@ -91,6 +91,10 @@ def _remainder_is(conventions: Conventions, value: Any, divisor: Any, remainder:
     return calculate("%", value, divisor, conventions) == remainder
 
 
+def _spells(value: Any, words: tuple[str, ...]) -> bool:
+    return type(value) is str and value.strip().lower() in words
+
+
 def _is_integer(conventions: Conventions, value: Any) -> bool:
     return type(value) in _NUMBERS and _remainder_is(conventions, value, 1, 0)
 
@@ -123,8 +127,8 @@ TESTS: dict[str, Callable[..., bool]] = {
     "undefined": lambda conventions, value: value is None,
     "none": lambda conventions, value: value is None,
     "null": lambda conventions, value: value is None,
-    "true": lambda conventions, value: value is True,
-    "false": lambda conventions, value: value is False,
+    "true": lambda conventions, value: value is True or _spells(value, YES),
+    "false": lambda conventions, value: value is False or _spells(value, NO),
     "boolean": lambda conventions, value: type(value) is bool,
     "string": lambda conventions, value: type(value) is str,
     "number": lambda conventions, value: type(value) in _NUMBERS,

@@ -70,6 +70,10 @@ def _sum(
     total = start
     for element in elements(value):
         amount = number(attribute(element), conventions)
+        if times and amount and number(times(element), conventions) is None:
+            raise BadValue(
+                element, "has nothing to multiply by, so the sum would be too low", "Correct it at the source."
+            )
         if (amount := calculate("*", amount, times(element), conventions) if times else amount) is not None:
             total = calculate("+", total, amount, conventions)
     return total

@@ -7,11 +7,12 @@ from jinja2 import nodes
 
 from crossdock.mapping import budget, paths
 from crossdock.mapping.badvalue import ABSENT, BadValue
-from crossdock.mapping.expressions import access, arithmetic
+from crossdock.mapping.expressions import access, arithmetic, truth
 from crossdock.mapping.expressions.calls import Call, Term, compile_filter, compile_test, constant
 from crossdock.mapping.expressions.comparisons import COMPARISONS
-from crossdock.mapping.scope import Known, Scope, one_of
+from crossdock.mapping.scope import Known, Read, Scope, one_of
 from crossdock.mapping.site import Site
+from crossdock.mapping.transformers.registry import KEEP_TEXT
 from crossdock.mapping.transformers.text import joined
 from crossdock.mapping.values import checked
 
@@ -34,6 +35,37 @@ def compile_term(node: nodes.Node, scope: Scope, site: Site) -> Term:
     if not site.is_sound() and not isinstance(node, nodes.Const):
         return term
     return _folded(term, site, checked)
+
+
+def compile_condition(node: nodes.Node, scope: Scope, site: Site) -> Read:
+    """Compiles a node of which only matters whether it holds."""
+    if isinstance(node, nodes.And | nodes.Or):
+        left, right = (compile_condition(each, scope, site) for each in (node.left, node.right))
+        if isinstance(node, nodes.And):
+            return lambda record, frame: left(record, frame) and right(record, frame)
+        return lambda record, frame: left(record, frame) or right(record, frame)
+    read, known, _ = compile_term(node, scope, site)
+    if isinstance(node, nodes.Compare | nodes.Not | nodes.Test):
+        return read
+    holds = truth.condition(known, scope)
+    return lambda record, frame: holds(read(record, frame))
+
+
+def note_texts(node: nodes.Node, scope: Scope) -> None:
+    """Notes the fields that an expression may give as they are, for one whose value goes into a text field."""
+    match node:
+        case nodes.Or():
+            parts = [node.left, node.right]
+        case nodes.CondExpr():
+            parts = [node.expr1, node.expr2 or nodes.Const(None)]
+        case nodes.Filter(node=nodes.Expr() as subject) if node.name in (*KEEP_TEXT, "default"):
+            parts = [subject]
+        case _:
+            parts = []
+    if isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem):
+        scope.note_text(compile_term(node, scope, Site()).known)
+    for part in parts:
+        note_texts(part, scope)
 
 
 def _folded(term: Term, site: Site, check: Callable[[Any], Any]) -> Term:
@@ -101,7 +133,7 @@ def _fixed_step(node: nodes.Node, site: Site) -> str | None:
 
 def _part_of(node: nodes.Node, steps: list[str], scope: Scope, site: Site) -> Term:
     read, known, _ = compile_term(node, scope, site)
-    follow = paths.follower(steps)
+    follow = paths.checked_follower(steps)
     return Term(lambda record, frame: follow(read(record, frame)), scope.follow(known, steps, site))
 
 
@@ -169,21 +201,33 @@ def _text(node: nodes.Node, scope: Scope, site: Site) -> Term:
 
 
 def _logic(node: nodes.And | nodes.Or, scope: Scope, site: Site) -> Term:
+    if isinstance(node, nodes.Or) and isinstance(node.left, nodes.Or):
+        # In `a or b or c`, what is known of b must not be lost among what is known of `a or b`.
+        return _logic(nodes.Or(node.left.left, nodes.Or(node.left.right, node.right)), scope, site)
     (left, first, _), (right, second, _) = _terms((node.left, node.right), scope, site)
     if isinstance(node, nodes.And):
-        return Term(lambda record, frame: left(record, frame) and right(record, frame))
-    return Term(lambda record, frame: left(record, frame) or right(record, frame), one_of([first, second]))
+        holds = truth.condition(first, scope)
+        return Term(lambda record, frame: right(record, frame) if holds(value := left(record, frame)) else value)
+    either = truth.fallback(first, scope)
+
+    def read(record: Any, frame: Any) -> Any:
+        if type(value := left(record, frame)) is not str:
+            return value or right(record, frame)
+        return either(value, right, record, frame)
+
+    return Term(read, one_of([first, second]))
 
 
 def _not(node: nodes.Not, scope: Scope, site: Site) -> Term:
-    read = compile_term(node.node, scope, site).read
+    read = compile_condition(node.node, scope, site)
     return Term(lambda record, frame: not read(record, frame))
 
 
 def _conditional(node: nodes.CondExpr, scope: Scope, site: Site) -> Term:
-    test, yes, no = _terms((node.test, node.expr1, node.expr2), scope, site)
+    test = compile_condition(node.test, scope, site)
+    yes, no = _terms((node.expr1, node.expr2), scope, site)
     known = one_of([yes.known, no.known])
-    return Term(lambda record, frame: (yes if test.read(record, frame) else no).read(record, frame), known)
+    return Term(lambda record, frame: (yes if test(record, frame) else no).read(record, frame), known)
 
 
 def _comparison(node: nodes.Compare, scope: Scope, site: Site) -> Term:

@@ -1,6 +1,7 @@
 """Transformers that write numbers and dates in a set form, or read dates from one."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from crossdock.mapping import dateparsing, datepatterns
+from crossdock.mapping import dateparsing, datepatterns, timestamps
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import to_text
 from crossdock.mapping.conventions import Conventions, ZoneName, zone
@@ -54,6 +55,10 @@ class DateFormat(Transformer):
     def _zone(self) -> tzinfo | None:
         return zone(self.timezone)
 
+    @cached_property
+    def _shows_zone(self) -> bool:
+        return any(field.startswith(tuple("xXzZ")) for field, _ in datepatterns.pieces_of(self.format))
+
     def apply(self, value: Any, conventions: Conventions) -> str | None:
         moment = read_moment(value, conventions)
         return None if moment is None else self._write(self._shown(moment, conventions))
@@ -70,21 +75,25 @@ class DateFormat(Transformer):
             return datetime.combine(moment, MIDNIGHT, self._zone or conventions.timezone)
         if moment.tzinfo and self.timezone is None:
             return moment
-        return in_zone(moment, self._zone or conventions.timezone or UTC, conventions.timezone)
+        shown_in = self._zone or conventions.timezone or UTC
+        if not moment.tzinfo and shown_in is conventions.timezone and not self._shows_zone:
+            return moment
+        return in_zone(moment, shown_in, conventions)
 
 
 class ParseDate(Transformer):
     """Reads a date or a time, and gives it in ISO 8601: a date as it is, a time in UTC."""
 
     format: str | None = None
-    """The pattern of the text, such as `ddMMyy`. If not set, any spelling with one meaning is read."""
+    """The pattern of the text, such as `ddMMyy`; or `unix`, `unixMillis` or `excel` for a count of seconds,
+    milliseconds or Excel's serial days. If not set, any spelling with one meaning is read."""
     timezone: ZoneName | None = None
     """The zone of a time that carries none. If not set, `normalization.timezone` applies."""
 
     @field_validator("format")
     @classmethod
     def _is_pattern(cls, pattern: str | None) -> str | None:
-        if pattern is not None:
+        if pattern is not None and pattern not in timestamps.FORMATS:
             dateparsing.parser(pattern)
         return pattern
 
@@ -95,10 +104,15 @@ class ParseDate(Transformer):
     def apply(self, value: Any, conventions: Conventions) -> str | None:
         moment = self._read(value, conventions)
         if isinstance(moment, datetime):
-            return utc_text(moment, zone(self.timezone) or conventions.timezone)
+            return utc_text(
+                moment, replace(conventions, timezone=zone(self.timezone)) if self.timezone else conventions
+            )
         return moment.isoformat() if moment else None
 
     def _read(self, value: Any, conventions: Conventions) -> date | None:
+        if from_count := timestamps.FORMATS.get(self.format or ""):
+            count = to_decimal(value, conventions)
+            return None if count is None else from_count(count)
         if self._parse is None:
             return read_moment(value, conventions)
         text = " ".join(to_text(value).split())

@@ -40,6 +40,8 @@ BUILT_IN: dict[str, type[Transformer]] = {
     "netAmounts": netting.NetAmounts,
     "shopifyAmounts": shopify.ShopifyAmounts,
 }
+# These only tidy a text, so their result is a flag or a code if their value is.
+KEEP_TEXT = ("trim", "upper", "lower", "countryCode")
 # What these give needs no check.
 ALWAYS_SOUND = (formats.FormatDecimal, formats.DateFormat)
 
