@@ -76,14 +76,14 @@ def test_endless_empty_pages_are_an_error_and_the_position_stays_small(api):
         scan(api.profile(), position=position, records="data", paging=TOKEN)
 
 
-def test_a_404_ends_the_list_after_a_short_page_but_not_after_a_full_one(api):
+def test_a_404_ends_the_list_unless_the_page_before_showed_more(api):
     def up_to(count):
-        return lambda call, usual: Answer(404) if call.query["page"] == "3" else listing(range(count))(call, usual)
+        return lambda call, usual: Answer(404) if call.query.get("page") == "3" else listing(range(count))(call, usual)
 
     api.script = up_to(6)
     assert ids(scan(api.profile(), records="data", paging=PAGE)) == list(range(6))
     api.script = up_to(12)
-    with pytest.raises(PermanentError, match=r"404.*was full"):
+    with pytest.raises(PermanentError, match=r"404.*showed a further page"):
         scan(api.profile(), records="data", paging=PAGE)
 
 

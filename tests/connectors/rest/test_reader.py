@@ -98,7 +98,8 @@ def test_the_floor_is_sent_as_the_mapping_says_and_a_first_run_sends_none(api):
     for keys in ({"cursorParam": "since"}, in_braces):
         scan(api.profile(), None, cursor="changed", **keys)
         scan(api.profile(), floor, cursor="changed", **keys)
-    expected = [{}, {"since": floor.value}, {"all": "1"}, {"q": "changed>15.03.2026", "all": "1"}]
+    # A date without a zone is the one that it is furthest west.
+    expected = [{}, {"since": floor.value}, {"all": "1"}, {"q": "changed>14.03.2026", "all": "1"}]
     assert [call.query for call in api.calls] == expected
 
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.complaints import complaint_in
 from crossdock.connectors.http.messages import Reply, Request
-from crossdock.connectors.http.reasons import reason_in
+from crossdock.connectors.http.outlines import field_names, not_json_outline, outline
 from crossdock.errors import InDoubtError, PermanentError, suggest
 from crossdock.mapping import paths
 
-QUOTED_BYTES = 256 * 1024
+LONGEST_MESSAGE = 4096
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,23 +44,24 @@ class Document:
             raise self._unreadable(cause) from None
 
     def list_at(self, steps: Sequence[str], setting: str) -> list[bytes]:
-        """A null list is an empty one."""
+        """Returns the list's elements. A null list is an empty one, and one beside an error may not be whole."""
         found = rawjson.NULL if self.reply.status == 204 else self.at(steps)
-        if found == rawjson.NULL:
-            self.check_for_errors()
-            return []
         try:
-            elements = rawjson.members(found or b"")
+            elements = [] if found == rawjson.NULL else rawjson.members(found or b"")
         except ValueError as cause:
             raise self._unreadable(cause) from None
         if not isinstance(elements, list):
             raise self.lacks("list", steps, setting)
+        for depth in range(len(steps)):
+            # An object with an id is a record around the list, and its error is a field like any other.
+            if not elements or self.at([*steps[:depth], "id"]) is None:
+                self.check_for_errors(steps[:depth])
         return elements
 
-    def check_for_errors(self) -> None:
-        """For a reply that lacks its data."""
-        if tells_of_errors(self.text):
-            raise self.error(f"holds an error in place of its data. It says: {self._said()}.")
+    def check_for_errors(self, steps: Sequence[str] = ()) -> None:
+        """Raises if the reply, or the object at `steps` in it, reports a failure."""
+        if complaint := complaint_in(self.at(steps) or b""):
+            raise self.error(f"holds an error. It says: {self._quoted(complaint)}.")
 
     def lacks(self, what: str, steps: Sequence[str], setting: str) -> PermanentError:
         if not steps:
@@ -71,25 +73,28 @@ class Document:
         return PermanentError(f"The reply to {self.client.title(self.request, self.reply)} {flaw}")
 
     def _hint(self, steps: Sequence[str]) -> str:
-        """Of the deepest part of the reply that the path reaches."""
+        """Describes the deepest part of the reply that the path reaches, without its values."""
         depth = next(depth for depth in range(len(steps), -1, -1) if self.at(steps[:depth]) is not None)
+        part = self.at(steps[:depth]) or rawjson.NULL
+        is_record = self.at(["id"]) is not None
+        if not is_record and (complaint := complaint_in(self.text) or _lone_message(self.text)):
+            return f"It says: {self._quoted(complaint)}."
+        hint = f"Its shape is {self._quoted(outline(self.text))}."
         with suppress(ValueError):
-            if isinstance(found := rawjson.members(self.at(steps[:depth]) or b""), dict) and found:
-                if found.keys() & {"error", "errors", "message"}:
-                    return f"It says: {self._said()}."
-                return self.client.mask.quote(suggest("".join(steps[depth : depth + 1]), found))
-        return f"It says: {self._said()}."
+            if depth < len(steps) and isinstance(found := rawjson.members(part), dict) and field_names(found):
+                return f"{self.client.mask.quote(suggest(steps[depth], field_names(found)))} {hint}"
+        return hint
 
-    def _said(self) -> str:
-        start = replace(self.reply, body=self.reply.body[:QUOTED_BYTES])
-        return self.client.mask.quote(reason_in(start)).rstrip(".") or "nothing"
+    def _quoted(self, text: str) -> str:
+        return self.client.mask.quote(text).rstrip(".")
 
     def _unreadable(self, cause: ValueError) -> PermanentError:
         return self.error(str(cause)) if isinstance(cause, rawjson.PastLimit) else self.not_json()
 
     def not_json(self) -> PermanentError:
         kind = "a web page, perhaps to log in on, and not JSON" if self.reply.is_web_page else "not a JSON document"
-        return self.error(f'is {kind}. It says: {self._said()}. Check the request, "baseUrl" and the credentials.')
+        described = self.client.mask.quote(not_json_outline(self.reply))
+        return self.error(f'is {kind}. {described} Check the request, "baseUrl" and the credentials.')
 
 
 async def send_write(client: Client, request: Request) -> Reply:
@@ -100,9 +105,12 @@ async def send_write(client: Client, request: Request) -> Reply:
     return reply
 
 
-def tells_of_errors(text: bytes) -> bool:
-    """Some APIs fail with status 200."""
-    return any(rawjson.value_at(text, [name]) for name in ("error", "errors"))
+def _lone_message(text: bytes) -> str | None:
+    """A message is quoted only where the reply is nothing else, since a record may have a field of that name."""
+    value = rawjson.value_at(text) if len(text) < LONGEST_MESSAGE else None
+    if isinstance(value, dict) and value.keys() <= {"message", "detail", "code", "status"}:
+        return next((each for each in map(value.get, ("message", "detail")) if isinstance(each, str)), None)
+    return None
 
 
 def json_in(reply: Reply) -> bytes:

@@ -23,20 +23,31 @@ class Pager(Protocol):
     def request(self, first: Request, spot: Spot) -> Request: ...
 
     def following(self, spot: Spot, page: Document, count: int) -> Spot:
-        """None after the last page. `count` is the number of records on this one."""
+        """None where it knows of no further page. `count` is the number of records on this one."""
 
 
-class OnePage:
+class Evidence(Model):
+    """The keys that say where a reply shows the end of its list."""
+
+    more: Text | Literal[False] | None = None
+    """The path to a reply's "there is more" flag, or `not` and the path to its opposite. If not set, the usual
+    names are looked for. False ignores such flags, and links that the paging does not follow."""
+    total: Text | Literal[False] | None = None
+    """The path to a reply's count of all records. If not set, the usual names are looked for. False ignores it."""
+
+
+class OnePage(Evidence):
+    type: Literal["none"]
+    """The first reply is the whole list."""
+
     def request(self, first: Request, spot: Spot) -> Request:
         return first
 
     def following(self, spot: Spot, page: Document, count: int) -> Spot:
-        if page.reply.link("next"):
-            raise page.error('links to a further page. Add "paging": {"type": "link"} to the extraction.')
         return None
 
 
-class Sized(Model):
+class Sized(Evidence):
     size_param: Text | None = None
     """The query parameter that says how many records a page should hold."""
     size: int = Field(default=USUAL_SIZE, ge=1)
@@ -47,7 +58,7 @@ class Sized(Model):
 
 
 class Counted(Sized):
-    """Only an empty page ends the list, since a short one may be the server's own limit."""
+    """Pages that are asked for by a number. A short one does not end the list, as it may be the server's limit."""
 
     param: Text
     """The query parameter that says which page is wanted."""
@@ -70,7 +81,7 @@ class PagePaging(Counted):
     type: Literal["page"]
     """Asks for pages by number."""
     first: int = Field(default=1, ge=0, le=1)
-    """The number of the first page."""
+    """The number of the first page. If not set, each read finds out whether there is a page 0."""
 
     def stride(self, count: int) -> int:
         return 1
@@ -92,7 +103,7 @@ class TokenPaging(Sized):
     param: Text
     """The query parameter that takes the token."""
     next: Text
-    """The path to the token in a reply. The list ends where it is missing, null or empty."""
+    """The path to the token in a reply. The last page has none there."""
 
     def request(self, first: Request, spot: Spot) -> Request:
         return self.sized(first) if spot is None else self.sized(first).with_parameter(self.param, spot)
@@ -110,7 +121,7 @@ class NextUrlPaging(Linked):
     type: Literal["nextUrl"]
     """Follows an address in each reply."""
     next: Text
-    """The path to the address in a reply. The list ends where it is missing, null or empty."""
+    """The path to the address in a reply. The last page has none there."""
 
     def following(self, spot: Spot, page: Document, count: int) -> Spot:
         return _address(page, _pointer(page, self.next))
@@ -122,6 +133,9 @@ class LinkPaging(Linked):
 
     def following(self, spot: Spot, page: Document, count: int) -> Spot:
         return _address(page, page.reply.link("next"))
+
+
+Paging = PagePaging | OffsetPaging | TokenPaging | NextUrlPaging | LinkPaging | OnePage
 
 
 def _pointer(page: Document, path: str) -> str | None:

@@ -1,6 +1,9 @@
 """Reads a list page by page, to its true end, from a position that is small and can be stored."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable
+import re
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,16 +12,26 @@ from xxhash import xxh3_64_hexdigest
 
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.endings import Ending, Tally
+from crossdock.connectors.http.envelopes import Envelope
 from crossdock.connectors.http.messages import Request
-from crossdock.connectors.http.paging import Counted, Pager, Spot
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.numbering import Numbering
+from crossdock.connectors.http.paging import Counted, OffsetPaging, PagePaging, Pager, Spot
+from crossdock.connectors.http.refusals import RejectedError, WebPageError
 from crossdock.connectors.reading import Chunk, SourceRecord
 
 MOST_EMPTY_PAGES = 1000
 STORED_LANDMARKS = 8
+PAST_THE_END = (400, 404, 416, 422)
+UNCOUNTED = 10**15
+"""What a position without a tally is taken to have read, so that no total exceeds it."""
 CHECK_PAGING = 'Compare the names in "paging" with the API\'s documentation.'
-AFTER_FULL_PAGE = (
-    'The page before it was full, so records may be unread. If the API ends its lists so, page by "nextUrl" or "link".'
+NAME_THE_END = 'If the API ends its lists so, name its flag in "paging.more" or its count in "paging.total".'
+
+# A search engine's refusal to page any deeper says nothing about the end of the list.
+_TOO_DEEP = re.compile(r"result.window|too deep|deep pag|max(imum)?.(offset|skip|depth)|only the first", re.IGNORECASE)
+_NO_SUCH_PAGE = re.compile(
+    r"invalid.page\b(?!.token)|out.of.range|no.more|no.such.page|page.(not.found|does.not.exist)", re.I
 )
 
 
@@ -37,7 +50,7 @@ class LoopGuard(msgspec.Struct):
         return met
 
 
-class Trail(msgspec.Struct):
+class Trail(msgspec.Struct, omit_defaults=True):
     spot: Spot = None
     has_ended: bool = False
     spots: LoopGuard = msgspec.field(default_factory=LoopGuard)
@@ -52,12 +65,20 @@ class Trail(msgspec.Struct):
     """Some records of the page before the latest, at which reading backwards can stop."""
     landmarks: list[str] = []
     """Some records of the latest page."""
+    tally: Tally = msgspec.field(default_factory=lambda: Tally(UNCOUNTED, UNCOUNTED))
+    numbering: Numbering | None = None
+    previous: Spot = None
+    """The latest page that held records."""
+    recounts: bool = False
+    """The page at `spot` gave a doubtful end, so the previous one is to be read again first."""
+    has_recounted: bool = False
 
 
 @dataclass
 class Walk:
-    """Where pages are counted, a record that leaves an earlier page makes the next one slide onto it, unread.
+    """Reads one list, and ends quietly only where the replies show that it is over.
 
+    Where pages are counted, a record that leaves an earlier page makes the next one slide onto it, unread.
     With `rechecks`, each page is therefore followed by a look back, as far as the first record that is known.
     """
 
@@ -65,46 +86,162 @@ class Walk:
     first: Request
     pager: Pager
     records_in: Callable[[Document], list[SourceRecord]]
+    steps: Sequence[str] = ()
+    """The path to the records in a reply."""
     rechecks: bool = False
-    advice: str = CHECK_PAGING
-    """What to do about a list that would never end."""
+    advice: str | None = None
+    """What to do about a list that does not end as it should, for users who have no `paging` to correct."""
     _trail: Trail = field(default_factory=Trail)
     _before: set[str] = field(default_factory=set)
     _lately: set[str] = field(default_factory=set)
 
     async def pages(self, position: Any) -> AsyncGenerator[Chunk]:
         """One request and one chunk at a time, of any size."""
-        trail = self._trail = msgspec.convert(position, Trail) if position else Trail()
+        trail = self._trail = msgspec.convert(position, Trail) if position else self._new_trail()
         self._before, self._lately = set(trail.earlier), set(trail.landmarks)
         public = self.client.base_url + self.first.target
         while trail.back is not None or not trail.has_ended:
-            records = await (self._go_on() if trail.back is None else self._look_back(trail.back))
-            is_secret = isinstance(trail.spot, str) and self.client.mask.finds(trail.spot, public)
+            records = await self._step()
+            is_secret = any(
+                isinstance(it, str) and self.client.mask.finds(it, public) for it in (trail.spot, trail.previous)
+            )
             yield Chunk(records, None if is_secret else msgspec.to_builtins(trail))
+
+    def _new_trail(self) -> Trail:
+        is_unknown = isinstance(self.pager, PagePaging) and "first" not in self.pager.model_fields_set
+        return Trail(tally=Tally(), numbering=Numbering() if is_unknown else None)
+
+    @property
+    def _ending(self) -> Ending:
+        return Ending(self.pager, self.steps, self.advice)
+
+    async def _step(self) -> list[SourceRecord]:
+        trail, numbering = self._trail, self._trail.numbering
+        if numbering and numbering.stage in ("default", "zero"):
+            await (numbering.ask_default if numbering.stage == "default" else numbering.ask_zero)(self._names_on)
+            return []
+        if numbering and isinstance(self.pager, PagePaging) and self.pager.first != numbering.first:
+            self.pager = self.pager.model_copy(update={"first": numbering.first})
+        if trail.back is not None:
+            return await self._look_back(trail.back)
+        if trail.recounts:
+            await self._recount()
+            return []
+        return await self._go_on()
 
     async def _read(self, spot: Spot) -> tuple[Document, list[SourceRecord]]:
         page = await Document.get(self.client, self.pager.request(self.first, spot))
         return page, self.records_in(page)
 
+    async def _names_on(self, number: int | None) -> list[str]:
+        assert isinstance(self.pager, Counted)
+        request = self.pager.sized(self.first) if number is None else self.pager.request(self.first, number)
+        return list(map(_name, self.records_in(await Document.get(self.client, request))))
+
     async def _go_on(self) -> list[SourceRecord]:
         trail = self._trail
         try:
             page, records = await self._read(trail.spot)
-        except RejectedError as error:
-            if error.status not in (404, 416) or not isinstance(trail.spot, int):
-                raise
-            if not self._seems_over():
-                raise RejectedError(f"{error} {AFTER_FULL_PAGE}", error.status) from None
-            trail.has_ended = True
+        except (RejectedError, WebPageError) as error:
+            self._end_at_refusal(error)
             return []
-        following = self.pager.following(trail.spot, page, len(records))
         names = list(map(_name, records))
+        if trail.numbering and not trail.numbering.accepts(names):
+            return []
+        if names and trail.tally.is_complete and trail.contents.last == _digest(sorted(names)):
+            trail.has_ended = True  # Past the end, some APIs give their last page again.
+            return []
+        envelope, tally = self._ending.envelope(page, trail.spot, len(names)), copy(trail.tally)
+        tally.add(envelope, len(names))
+        following = self._following(page, envelope, tally, len(names))
+        if following is None:
+            if not names and tally.shortfall and self._plan_recount():
+                return []
+            self._ending.check(page, trail.spot, envelope, tally, len(names))
+            if not names:
+                await self._check_offsets()
         self._guard(page, names, following)
         self._plan_look_back(names)
-        trail.spot, trail.has_ended = following, following is None
         if records:
             trail.latest, trail.longest = len(records), max(trail.longest, len(records))
+            trail.previous = trail.spot
+        trail.spot, trail.has_ended, trail.tally, trail.has_recounted = following, following is None, tally, False
         return records
+
+    def _following(self, page: Document, envelope: Envelope, tally: Tally, count: int) -> Spot:
+        spot = self._trail.spot
+        if self._ending.is_declared(envelope, tally):
+            return None
+        following = self.pager.following(spot, page, count)
+        if count:
+            return following
+        if envelope.says_more:  # A server that filters after it has paged may leave nothing on a page.
+            is_numbered = isinstance(self.pager, PagePaging) and not tally.is_complete
+            return self.pager.following(spot, page, 1) if is_numbered else following
+        # The last page may still have a link, to an empty one that links to itself or on and on.
+        return None if following == spot or tally.is_complete or envelope.says_last else following
+
+    def _plan_recount(self) -> bool:
+        """Has the previous page and then this one read again, once. Returns whether that is to happen."""
+        trail = self._trail
+        trail.recounts = trail.latest > 0 and not trail.has_recounted
+        return trail.recounts
+
+    async def _recount(self) -> None:
+        """Shows that the API still answers, and takes its total afresh, since the list may have shrunk."""
+        trail = self._trail
+        page, records = await self._read(trail.previous)
+        envelope = self._ending.envelope(page, trail.previous, len(records))
+        trail.tally.revise(envelope)
+        trail.tally.note_promises(envelope)
+        trail.recounts, trail.has_recounted = False, True
+
+    def _end_at_refusal(self, error: RejectedError | WebPageError) -> None:
+        """Takes a refusal for the end of the list where there is evidence of that, and raises where there is not."""
+        trail, tally = self._trail, self._trail.tally
+        if error.status not in PAST_THE_END:
+            raise error
+        if isinstance(error, RejectedError) and trail.numbering and not trail.numbering.accepts([]):
+            return
+        if not tally.is_complete:
+            if not trail.latest:
+                raise error
+            if self._plan_recount():
+                return
+            if doubt := self._doubt_about(error):
+                kind = WebPageError if isinstance(error, WebPageError) else RejectedError
+                raise kind(f"{error} {doubt}", error.status) from None
+            self._plan_look_back([])
+        trail.has_ended = True
+
+    def _doubt_about(self, error: RejectedError | WebPageError) -> str | None:
+        """Says why a refusal that came twice, around a previous page that answered, is still not the end."""
+        trail, tally = self._trail, self._trail.tally
+        if tally.shortfall:
+            return f"That is not the end of the list: {tally.shortfall}. {self._ending.fix('total')}"
+        if tally.is_reached and not tally.promised_more:  # The list has shrunk to what was read.
+            return None
+        is_short, is_page = trail.latest < trail.longest, isinstance(error, WebPageError)
+        is_linked = tally.linked_more or not isinstance(self.pager, Counted)
+        if tally.promised_more or (is_linked and not is_short and (is_page or not _NO_SUCH_PAGE.search(str(error)))):
+            return f"The page before it showed a further page. {self._ending.fix('more')}"
+        if _TOO_DEEP.search(str(error)):
+            return 'The API will not page any deeper. Narrow the list, or page by "token" or "nextUrl".'
+        if is_page and not is_short:
+            return f"The page before it was full, so records may be unread. {self.advice or NAME_THE_END}"
+        return None
+
+    async def _check_offsets(self) -> None:
+        """Where a promised page is empty, makes sure that the offset was not taken for a page's number."""
+        trail, tally = self._trail, self._trail.tally
+        is_promised = (tally.promised_more or tally.linked_more) and not tally.is_complete
+        if not isinstance(self.pager, OffsetPaging) or not is_promised or trail.latest < 2:
+            return
+        with suppress(RejectedError):
+            _, ours = await self._read(trail.previous)
+            page, shifted = await self._read(int(trail.previous or self.pager.first) + 1)
+            if shifted and set(map(_name, ours)).isdisjoint(map(_name, shifted)):
+                raise page.error(f'shows that "{self.pager.param}" counts pages. Set "paging.type" to "page".')
 
     def _seems_over(self) -> bool:
         """Whether the latest page was a short one. The first may be short only of what was asked for."""
@@ -114,16 +251,15 @@ class Walk:
         return trail.latest < (self.pager.size if trail.contents.count == 1 else trail.longest)
 
     def _guard(self, page: Document, names: list[str], following: Spot) -> None:
-        trail = self._trail
+        trail, advice = self._trail, self.advice or CHECK_PAGING
         trail.empty_pages = 0 if names else trail.empty_pages + 1
-        if following is None:
-            return
-        if trail.spots.has_met(_digest([str(following)])):
-            raise page.error(f"leads to a page that was read before, so the list would never end. {self.advice}")
-        if names and trail.contents.has_met(_digest(sorted(names))):
-            raise page.error(f"repeats an earlier page, so the API ignores which page is asked for. {self.advice}")
+        if following is not None and trail.spots.has_met(_digest([str(following)])):
+            raise page.error(f"leads to a page that was read before, so the list would never end. {advice}")
+        is_counted = isinstance(self.pager, Counted)
+        if names and (following is not None or is_counted) and trail.contents.has_met(_digest(sorted(names))):
+            raise page.error(f"repeats an earlier page, so the API ignores which page is asked for. {advice}")
         if trail.empty_pages >= MOST_EMPTY_PAGES:
-            raise page.error(f"is the last of {MOST_EMPTY_PAGES:,} empty pages in a row. {self.advice}")
+            raise page.error(f"is the last of {MOST_EMPTY_PAGES:,} empty pages in a row. {advice}")
 
     def _plan_look_back(self, names: list[str]) -> None:
         trail = self._trail

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 from crossdock.connectors.context import Context
@@ -24,6 +24,9 @@ from crossdock.errors import PermanentError
 from crossdock.keys import respell_key
 from crossdock.mapping import datepatterns, paths
 
+WITNESSES = 3
+WESTMOST = timedelta(hours=-12)
+
 
 @asynccontextmanager
 async def open_reader(
@@ -43,13 +46,15 @@ class RestReader:
         self.scale = Scale("unknown", now, client.base_url) if extraction.cursor else None
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
-        walk = Walk(
-            self._client, self._first(floor), self._extraction.paging or OnePage(), self._listed, self._rechecks
-        )
-        async with aclosing(walk.pages(position)) as pages:
+        async with self._pages(floor, position) as pages:
             async for page in pages:
                 for chunk in in_chunks(page, size):
                     yield chunk
+
+    def _pages(self, floor: Floor | None, position: Any) -> aclosing[AsyncGenerator[Chunk]]:
+        pager = self._extraction.paging or OnePage(type="none")
+        walk = Walk(self._client, self._first(floor), pager, self._listed, self._records_path, self._rechecks)
+        return aclosing(walk.pages(position))
 
     @property
     def _rechecks(self) -> bool:
@@ -71,20 +76,55 @@ class RestReader:
             return value
         if kind_of(value) == "number":
             raise PermanentError(f'"cursorFormat" is for times, and the cursor is the number {value}. Remove that key.')
-        return datepatterns.formatter(pattern)(datetime.fromisoformat(value))
+        time, write = datetime.fromisoformat(value), datepatterns.formatter(pattern)
+        # The API reads a time without a zone in its own, which may be far behind UTC. The surplus is sifted out.
+        if time.tzinfo and "'Z'" not in pattern and write(time) == write(time.replace(tzinfo=timezone(WESTMOST))):
+            time = time.astimezone(timezone(WESTMOST))
+        return write(time)
 
     def _listed(self, page: Document) -> list[SourceRecord]:
         return [source_record(each, self._extraction) for each in page.list_at(self._records_path, "records")]
 
 
 class FetchingReader(RestReader):
+    """A reader with `get`. A miss counts only if `get` finds another record, and then misses this one again."""
+
     keeps_records = True
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
-        for typed in keys:
-            if (key := respell_key(typed, len(self._extraction.key))) and (records := await self._fetched(key)):
+        missed, witness = [], None
+        for key in filter(None, (respell_key(typed, len(self._extraction.key)) for typed in keys)):
+            if records := await self._fetched(key):
+                witness = key
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
+            else:
+                missed.append(key)
+        if missed and await self._get_works(witness, missed):
+            for key in missed:
+                if records := await self._fetched(key):
+                    for chunk in in_chunks(Chunk(records), size):
+                        yield chunk
+
+    async def _get_works(self, witness: str | None, missed: list[str]) -> bool:
+        """Raises unless `get` finds a record that exists. False for an empty list, which shows the absence itself."""
+        if witness and await self._fetched(witness):
+            return True
+        listed: list[str] = []
+        async with self._pages(None, None) as pages:
+            async for page in pages:
+                if listed := [each.key for each in page.records if each.key and not each.error]:
+                    break
+        # A record that the list has and `get` lacks is the best test. Any other may have left this moment.
+        for key in [each for each in listed if each in missed][:1] or listed[:WITNESSES]:
+            if await self._fetched(key):
+                return True
+        if listed:
+            raise PermanentError(
+                f'"{self._extraction.get}" does not find records that the list has, so it cannot show that one has '
+                'left the source. Correct "get".'
+            )
+        return False
 
     async def _fetched(self, key: str) -> list[SourceRecord]:
         assert self._extraction.get

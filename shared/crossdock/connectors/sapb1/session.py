@@ -11,9 +11,10 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import is_within, resolved
 from crossdock.connectors.http.client import Client, Proof
-from crossdock.connectors.http.documents import Document, json_in, send_write
+from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
 from crossdock.connectors.http.messages import Reply, Request, place
+from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.sapb1 import odata, refusals
 from crossdock.connectors.sapb1.profile import SapProfile
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, TransientError
@@ -101,7 +102,7 @@ class ServiceLayer(Client):
     async def post(self, resource: str, body: Record, key: str) -> Record | None:
         """The new record, which has this key field. None for a 204."""
         request = Request("POST", f"/{resource}", exactjson.spell(body), writes=True)
-        if (reply := await send_write(self, request)).status == 204:
+        if (reply := await send_write(self, request, id_path=[key])).status == 204:
             return None
         if isinstance(record := rawjson.value_at(json_in(reply)), dict) and record.get(key) is not None:
             return record

@@ -59,7 +59,8 @@ class WixList:
         def records_in(page: Document) -> list[SourceRecord]:
             return [source_record(each, self.extraction) for each in query.elements(page)]
 
-        walk = Walk(self.client, query.request(), query.pager, records_in, rechecks=True, advice=CHECK_ADDRESS)
+        steps = [query.listing.list_key]
+        walk = Walk(self.client, query.request(), query.pager, records_in, steps, rechecks=True, advice=CHECK_ADDRESS)
         return walk.pages(position)
 
     async def find(self, values: Collection[str], name: str = "id") -> list[SourceRecord]:

@@ -53,6 +53,7 @@ class Query:
         name = self.listing.list_key
         if (found := page.at([name])) is not None and found.startswith((b"[", rawjson.NULL)):
             return page.list_at([name], "baseUrl")
+        page.check_for_errors()
         others = rawjson.members(page.text)
         if not isinstance(others, dict) or others.keys() - METADATA or _metadata(page, "count"):
             raise page.lacks("list", [name], "baseUrl")

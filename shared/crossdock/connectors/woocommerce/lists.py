@@ -21,6 +21,7 @@ Record = dict[str, Any]
 # They differ from one reply to the next: related products are shuffled, and links depend on the request.
 UNSTEADY = ("related_ids", "_links")
 UNCACHE = "Exclude /wp-json/wc/ from the site's cache, and from its CDN's."
+EMPTY_PAGE = "Make the key for a user who may see every record, and exclude /wp-json/wc/ from the site's cache."
 _KEYED = Extraction.model_construct(key=["id"], cursor=MODIFIED)
 
 
@@ -33,7 +34,11 @@ class Pages(PagePaging):
 def has_more(page: Document, number: int, count: int) -> bool:
     """A page may be short of records that the key's user may not see. Some proxies drop the header."""
     total = page.reply.headers.get("x-wp-totalpages", "")
-    return number < int(total) if total.isdecimal() else count > 0
+    if not total.isdecimal():
+        return count > 0
+    if not count and number < int(total):
+        raise page.error(f"is empty, though it is page {number} of {total}. {EMPTY_PAGE}")
+    return number < int(total)
 
 
 def record_of(text: bytes, **added: object) -> SourceRecord:
@@ -53,6 +58,7 @@ def by_id(
 ) -> aclosing[AsyncGenerator[Chunk]]:
     """The order of ids is one that no edit changes. The walk looks back for what a removal has moved."""
     ordered = first.with_parameter("orderby", "id").with_parameter("order", "asc")
-    pages = Pages.model_construct(type="page", param="page", size_param="per_page", size=size)
+    # X-WP-Total counts records that the key's user may not see, so `has_more` goes by the pages.
+    pages = Pages.model_construct(type="page", param="page", first=1, size_param="per_page", size=size, total=False)
     walk = Walk(shop, ordered, pages, lambda page: list(map(make, listed(page))), rechecks=True, advice=UNCACHE)
     return aclosing(walk.pages(position))

@@ -1,0 +1,222 @@
+"""Reads what a reply says about the rest of its list: a flag, a total or a next page, under the usual names.
+
+These signs never steer the paging. They only keep a read from ending where the reply shows that it is not over.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import parse_qsl, urlsplit
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.addresses import resolved
+from crossdock.connectors.http.complaints import plain_name
+from crossdock.connectors.http.documents import Document
+from crossdock.mapping import paths
+
+# A path, False where the reply's own signs are not to be believed, or None to look under the usual names.
+Setting = str | Literal[False] | None
+
+# Each pattern is for a name in lower case, without punctuation or a header's prefix.
+_MORE = re.compile(
+    r"(has|is)?(more(data|items|pages?|records|results|rows)?(available|incollection|exist)?)"
+    r"|(has|is)next(page)?|nextpageexists|(is)?truncated"
+)
+_LAST = re.compile(r"(is)?last(page|batch)?|done|endoflist|nomore(data|pages|results)?")
+_THINGS = "(count|elements|entries|hits|items|matches|objects|records?|results?|rows|size)"
+_TOTAL = re.compile(rf"total(number(of)?)?{_THINGS}(count)?|{_THINGS}total|odatacount|numfound|nbhits|hydratotalitems")
+_PAGES = re.compile(r"totalpages?(count)?|(page|pages)(count|total)|(num|nb|numberof)?pages|lastpage")
+_NEXT = re.compile(
+    r"(odata|hydra)?next(page|records)?(cursor|href|key|link|marker|number|offset|start|token|uri|url)?"
+    r"|continuation(token)?|lastevaluatedkey"
+)
+_HOLDER = re.compile(r".*(pag(e|ing|ination)|meta).*|links?|cursors?|(result)?info|additionaldata|hydraview")
+_HEADER_PREFIX = re.compile(r"^(x-)?(wp-|pagination-|paging-)?")
+_RANGE = re.compile(r"(?!bytes)(?:\w+[ =])?(?:\d+-\d+|\*)/(\d{1,18})")
+# An object with one of these is a record, such as an order around its lines, so its `total` is no count.
+_OF_A_RECORD = {"id", "uuid", "currency", "currencycode", "subtotal", "tax", "ordernumber", "orderid", "invoicenumber"}
+_AMBIGUOUS = {"total", "count", "pages", "pagecount", "done", "last", "more", "next", "truncated"}
+DEEPEST = 3
+
+
+@dataclass(frozen=True)
+class Sign:
+    """One value of a reply, outside its records."""
+
+    name: str
+    place: str
+    """For a message: its path in quotes, or its header."""
+    value: Any
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """What one page says about its list. Each part is None where it says nothing."""
+
+    more: Sign | None = None
+    """Its value is whether a further page follows."""
+    total: Sign | None = None
+    pages: Sign | None = None
+    """The number of pages, where there is no total of records."""
+    next: Sign | None = None
+
+    @property
+    def says_more(self) -> bool:
+        return bool(self.more and self.more.value)
+
+    @property
+    def says_last(self) -> bool:
+        return bool(self.more and not self.more.value)
+
+
+def shows_more(page: Document, steps: Sequence[str], count: int) -> str | None:
+    """Returns how a first page shows that its list, at `steps`, has more than `count` records. None if it does not."""
+    envelope = envelope_of(page, steps, count)
+    if sign := (envelope.more if envelope.says_more else None if envelope.says_last else envelope.next):
+        return f"{sign.place} shows a further page"
+    for sign, read in ((envelope.total, count), (envelope.pages, 1)):
+        if sign and sign.value > read:
+            return f"{sign.place} is {sign.value:,}"
+    return None
+
+
+def next_address(page: Document, steps: Sequence[str]) -> str | None:
+    """Returns the URL of the next page, where the reply gives an address and not only a token."""
+    link = sign.value if (sign := envelope_of(page, steps, 0).next) else None
+    return resolved(link, page.reply.url) if isinstance(link, str) and re.match(r"https?://|.*\?\S+=", link) else None
+
+
+def envelope_of(
+    page: Document, steps: Sequence[str], count: int, more: Setting = None, total: Setting = None
+) -> Envelope:
+    """Reads the envelope of a page that has `count` records at `steps`."""
+    signs = [*_in_body(page, steps), *_in_headers(page)]
+    flag = _named_flag(page, more) if more else None
+    counted = _named_total(page, total) if total else _total(page, signs) if total is None else None
+    return Envelope(
+        more=flag or (_flag(signs) if more is not False else None),
+        total=counted,
+        pages=_pages(signs, count) if total is None and not counted else None,
+        next=_next(signs) if more is not False else None,
+    )
+
+
+def flag_path(setting: str) -> tuple[str, bool]:
+    """Splits `paging.more` into its path, and whether it starts with "not"."""
+    path = setting.removeprefix("not ").strip()
+    return path, path != setting.strip()
+
+
+def _named_flag(page: Document, setting: str) -> Sign | None:
+    path, is_inverted = flag_path(setting)
+    if (found := page.at(paths.split(path))) is None:
+        return None
+    value = rawjson.value_at(found)
+    if (truth := False if value is None else _truth(value)) is None:
+        raise page.lacks("true or false", paths.split(path), "paging.more")
+    return Sign("", f'"{path}"', truth != is_inverted)
+
+
+def _named_total(page: Document, path: str) -> Sign | None:
+    if (found := page.at(paths.split(path))) in (None, rawjson.NULL):
+        return None
+    if (number := _count(rawjson.value_at(found or b""))) is None:
+        raise page.lacks("count", paths.split(path), "paging.total")
+    return Sign("", f'"{path}"', number)
+
+
+def _flag(signs: list[Sign]) -> Sign | None:
+    """Of several, one that says more wins."""
+    flags = [
+        Sign(each.name, each.place, truth == bool(_MORE.fullmatch(each.name)))
+        for each in signs
+        if (truth := _truth(each.value)) is not None
+        and (_MORE.fullmatch(each.name) or (_LAST.fullmatch(each.name) and type(each.value) is bool))
+    ]
+    return max(flags, key=lambda each: each.value, default=None)
+
+
+def _total(page: Document, signs: list[Sign]) -> Sign | None:
+    """A plain name counts only where there is no better one, and `count` may repeat the size that was asked for."""
+    counts = [Sign(it.name, it.place, number) for it in signs if (number := _count(it.value)) is not None]
+    asked = {value for _, value in parse_qsl(urlsplit(page.request.target).query)}
+    is_window = any(each.name in ("start", "startindex") for each in signs)
+    ranks = (
+        [each for each in counts if _TOTAL.fullmatch(each.name)],
+        [each for each in counts if each.name == "total"],
+        [each for each in counts if each.name == "count" and str(each.value) not in asked and not is_window],
+    )
+    if any(_PAGES.fullmatch(each.name) for each in counts):  # Beside those, `count` is that of the page.
+        ranks[2].clear()
+    return next((max(rank, key=lambda each: each.value) for rank in ranks if rank), None)
+
+
+def _pages(signs: list[Sign], count: int) -> Sign | None:
+    for each in signs:
+        number = _count(each.value) if _PAGES.fullmatch(each.name) else None
+        if number is not None and not (each.name == "pagecount" and number == count):
+            return Sign(each.name, each.place, number)
+    return None
+
+
+def _next(signs: list[Sign]) -> Sign | None:
+    for each in signs:
+        # An `offset` that is no number is a token, as in Airtable.
+        is_token = each.name == "offset" and isinstance(each.value, str) and not each.value.isdecimal()
+        if (is_token or _NEXT.fullmatch(each.name)) and each.value and each.value not in (-1, "0", "-1", "null"):
+            return each
+    return None
+
+
+def _truth(value: Any) -> bool | None:
+    words = {"true": True, "1": True, "yes": True, "y": True, "false": False, "0": False, "no": False, "n": False}
+    return words.get(str(value).lower()) if isinstance(value, str | int) else None
+
+
+def _count(value: Any) -> int | None:
+    """A fraction is an amount of money."""
+    text = str(value) if isinstance(value, str | int) else ""
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 19 else None
+
+
+def _in_body(page: Document, steps: Sequence[str]) -> Iterator[Sign]:
+    """The values in the objects around the list, and in those of their members that are about paging."""
+    for depth in range(len(steps)):
+        if (text := page.at(steps[:depth])) and text.startswith(b"{"):
+            yield from _in_object(text, list(steps[:depth]), steps[depth], DEEPEST)
+
+
+def _in_object(text: bytes, path: list[str], skipped: str | None, depth: int) -> Iterator[Sign]:
+    try:
+        members = rawjson.members(text)
+    except ValueError:
+        return
+    assert isinstance(members, dict)
+    is_record = not _OF_A_RECORD.isdisjoint(map(plain_name, members))
+    for key, each in members.items():
+        name, here = plain_name(key), [*path, key]
+        if key == skipped or (is_record and name in _AMBIGUOUS):
+            continue
+        if each.startswith(b"{") and depth and _HOLDER.fullmatch(name) and not _NEXT.fullmatch(name):
+            yield from _in_object(each, here, None, depth - 1)
+        elif each.startswith(b"["):
+            links = rawjson.value_at(each) if name in ("link", "links") else None
+            for link in (it for it in links or () if isinstance(it, dict)):
+                if link.get("rel", link.get("relation")) == "next":
+                    yield Sign("next", f'"{".".join(here)}"', link.get("href", link.get("url")))
+        elif each.startswith(b"{"):
+            if _NEXT.fullmatch(name) and (inner := rawjson.value_at(each)):
+                yield Sign(name, f'"{".".join(here)}"', inner.get("href", inner.get("link", any(inner.values()))))
+        else:
+            yield Sign(name, f'"{".".join(here)}"', rawjson.value_at(each))
+
+
+def _in_headers(page: Document) -> Iterator[Sign]:
+    if link := page.reply.link("next"):
+        yield Sign("next", "the Link header", link)
+    for header, value in page.reply.headers.items():
+        if header == "content-range" and (found := _RANGE.fullmatch(value.strip())):
+            yield Sign("totalcount", "the Content-Range header", found[1])
+        else:
+            yield Sign(plain_name(_HEADER_PREFIX.sub("", header)), f"the {header.title()} header", value.strip())
