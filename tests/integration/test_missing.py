@@ -1,6 +1,6 @@
 from support.scripted import Answer
 from support.systems import tally
-from support.things import FIND, WRITE, at_first, switching_off, things, wares
+from support.things import FIND, PATCH, WRITE, at_first, switching_off, things, wares
 
 
 def test_a_record_that_left_the_source_is_sent_once_and_again_when_it_returns(cd, erp, shop):
@@ -31,10 +31,10 @@ def test_only_a_read_of_everything_finds_what_is_missing_and_a_mass_exit_sends_n
 
 def test_a_refused_farewell_is_parked_and_its_replay_sends_it(cd, erp, api):
     erp.stock(10)
-    job = cd.job(erp.profile, api.profile(), things(WRITE, {"cursor": None}, **switching_off()))
+    job = cd.job(erp.profile, api.profile(), things(WRITE | PATCH, {"cursor": None}, **switching_off()))
     cd.run(job)
     erp.execute("delete from goods where id = 3")
-    at_first(api, "PUT", lambda call, usual: Answer(409, {"message": "it is in a basket"}), times=2)
+    at_first(api, "PATCH", lambda call, usual: Answer(409, {"message": "it is in a basket"}), times=2)
     [letter] = cd.run(job, status=3)["failures"]
     assert cd.json("dlq", "show", letter["id"])["payload"] == {"active": False}
     assert tally(cd.replay(job)) == {"read": 1, "removed": 1}
@@ -43,7 +43,7 @@ def test_a_refused_farewell_is_parked_and_its_replay_sends_it(cd, erp, api):
 
 def test_a_record_that_is_back_under_another_key_is_not_switched_off(cd, erp, api):
     erp.stock(20)
-    mapping = things(FIND, {"cursor": None}, **switching_off())
+    mapping = things(FIND | PATCH, {"cursor": None}, **switching_off())
     mapping["transformation"]["fields"] |= {"sku": "name", "active": {"value": True}}
     cd.run(job := cd.job(erp.profile, api.profile(), mapping))
     erp.execute("update goods set id = 99 where id = 1")

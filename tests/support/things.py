@@ -6,6 +6,7 @@ import threading
 from support.systems import goods
 
 WRITE = {"create": "POST /things", "update": "PUT /things/{targetId}"}
+PATCH = {"patch": "PATCH /things/{targetId}"}
 FIND = WRITE | {"find": "GET /things?sku={sku}", "foundId": "0.id"}
 
 

@@ -154,7 +154,7 @@ def test_one_mistake_in_a_mapping_hides_no_other(problems):
 
 
 def test_what_is_sent_for_a_missing_record_must_be_enough_to_address_it(problems):
-    execution = {"create": "POST /things", "update": "PUT /things/{sku}"}
+    execution = {"create": "POST /things", "update": "PATCH /things/{sku}"}
     document = whole(items={"execution": execution, **block("missing", {"value": False})})
     document["profiles"]["drop"] = {"connector": "rest", "baseUrl": "https://shop.example"}
     assert 'needs "sku"' in problems(document)["mappings.items.missing.fields"]

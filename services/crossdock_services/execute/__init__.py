@@ -5,6 +5,7 @@ from crossdock.runs import restores, systems
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.runs.systems import FileWriting
+from crossdock.store import pages
 from crossdock_services.execute import pickups, turns
 from crossdock_services.execute.appends import append, repair
 from crossdock_services.execute.deliveries import deliver
@@ -28,7 +29,8 @@ async def execute(site: Site, batch: Batch) -> Leftover:
 
 async def _deliver(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
     async with turns.in_order(step.id), site.store.connection() as db:
-        writing = await systems.writing(site, db, step)
+        is_departed = bool(step.mapping.missing) and await pages.is_departed(db, batch.page)
+        writing = await systems.writing(site, db, step, for_missing=is_departed)
         if isinstance(writing, FileWriting):
             await restores.check_deliverable(db, step, can_find=False)
         if isinstance(writing, FileWriting) and not writing.target.is_remote:

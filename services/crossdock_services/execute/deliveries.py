@@ -15,6 +15,7 @@ from crossdock.connectors.writing import Sink
 from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
 from crossdock.logs import log
 from crossdock.runs import doubts, restores
+from crossdock.runs.cleared_fields import ClearedFields
 from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
 from crossdock.runs.site import Site
@@ -94,6 +95,9 @@ class Deliveries:
     behind: set[int] = field(default_factory=set)
     """The positions that were created with an earlier payload, and are on their way to this one."""
 
+    def __post_init__(self) -> None:
+        self._cleared = ClearedFields(self.step, self.policy.execution)
+
     @property
     def searches(self) -> bool:
         return bool(self.policy.execution.sought)
@@ -105,6 +109,7 @@ class Deliveries:
         self.is_departed, admitted, later = page.is_departed, [], []
         payloads = {at: self.payloads[at] for at in positions}
         due = await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest)
+        await self._cleared.add_to(db, due, page.is_departed)
         errands = [Errand.of(each, page.id) for each in due]
         self._unpack(errands)
         if not self.searches and not self.behind:
@@ -138,6 +143,7 @@ class Deliveries:
         step, unfinished = self.step, [each for each in errands if not each.result]
         results = [each.result for each in errands if each.result]
         self.done += len(results)
+        await self._cleared.delivered(db, page, results)
         self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in errands})
         await amendments.start_over(db, step.lane_id, [each.due.key for each in unfinished if each.is_gone])
         notes = [note for each in unfinished if (note := self._interim(page, each))]

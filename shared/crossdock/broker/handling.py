@@ -15,7 +15,7 @@ from crossdock.broker.messages import Batch, Failure, Internal, Leftover, Read, 
 from crossdock.broker.publisher import Broker, stage_of
 from crossdock.config.models import Retry
 from crossdock.errors import AwayError, CrossdockError, PermanentError, ThrottledError
-from crossdock.logs import log
+from crossdock.logs import log, without_values
 
 Handler = Callable[[Any], Awaitable[Leftover | None]]
 
@@ -101,10 +101,11 @@ class Handling:
             await self._again(afresh.only(set(leftover.unreached)), spent, 0)
         if again:
             meters.retries[batch.job] += len(again)
-            log.warning("retrying", retry=spent + 1, records=len(again), error=next(iter(again.values())).error)
+            error = without_values(next(iter(again.values())).error)
+            log.warning("retrying", retry=spent + 1, records=len(again), error=error)
             await self._again(afresh.only(again), spent + 1, batch.retry.delay(spent))
         if exhausted := [each for each in leftover.failures if each.position not in again]:
-            log.error("parking", records=len(exhausted), error=exhausted[0].error)
+            log.error("parking", records=len(exhausted), error=without_values(exhausted[0].error))
             await self.broker.send(batch.failed(exhausted, spent))
 
     async def _again(self, message: Internal, retries: int, delay: float) -> None:

@@ -9,7 +9,7 @@ from crossdock.config.models import Mapping
 from crossdock.connectors.protocols import FileTarget, Source, Target
 from crossdock.connectors.registry import usable
 from crossdock.connectors.settings import Execution, Extraction, Writeback, not_in_payload
-from crossdock.errors import ConfigurationError, Problem
+from crossdock.errors import ConfigurationError, PermanentError, Problem
 from crossdock.mapping.aftermath import compile_missing, compile_writeback
 from crossdock.mapping.plan import FaultyMapping, compile_plan
 from crossdock.mapping.shape import Shape
@@ -47,11 +47,16 @@ class Blocks:
         with self._reporting("missing", "fields"):
             shape = compile_missing(self._fields("missing")).shape
             self._report(_not_columns(shape, columns) if columns else [], "missing", "fields")
-            for path in execution.needed_by_update if execution else ():
+            try:
+                needed = execution.for_missing().needed_by_update if execution else []
+            except PermanentError as error:
+                return self._report([Problem(("missing",), str(error))])
+            for path in needed:
                 if not_in_payload(path, shape):
                     fix = f'Give it a rule here, such as "{path}": "key", or address the update by its id.'
                     flaw = f'an update needs "{path}", and only these fields are sent. {fix}'
                     self._report([Problem(("missing", "fields"), flaw)])
+        return None
 
     def _compile(self) -> dict[str, Shape] | None:
         blocks, named = self._document, self._document.get("entityType")

@@ -1,6 +1,6 @@
 """The configuration keys that every connector takes. Its own models add to these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -141,6 +141,9 @@ class Extraction(Model):
 
 
 class Execution(Model):
+    never_empty: ClassVar[Mapping[str, object]] = {}
+    """The payload fields that the target cannot clear, each with its value for a record that returns, if it has one."""
+
     skip_unchanged: bool | None = None
     """Skips a payload equal to the last one delivered. True, except for a file fed without a cursor."""
     only: Literal["create", "update"] | None = None
@@ -179,6 +182,10 @@ class Execution(Model):
         if "otherwise" in self.model_fields_set and not self.only:
             return [Problem(("otherwise",), 'says what to do where "only" rules a record out. Add that key.')]
         return []
+
+    def for_missing(self) -> Self:
+        """Returns the settings for sending the fields of `missing` alone. Raises where that would wipe the others."""
+        return self
 
     @property
     def needed_by_update(self) -> list[str]:

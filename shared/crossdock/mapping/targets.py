@@ -55,15 +55,15 @@ def _place(branch: Branch, steps: list[str], leaf: Leaf) -> str | None:
         branch.members[step] = leaf
         return None
     if taken is None:
-        taken = branch.members[step] = Branch({}, leaf.site, _is_position(rest[0]))
+        taken = branch.members[step] = Branch({}, leaf.site, is_list_position(rest[0]))
     if not rest or isinstance(taken, Leaf):
         return _clash(taken, f'"{step}" cannot both have a rule of its own and hold other fields')
-    if taken.is_list != _is_position(rest[0]):
+    if taken.is_list != is_list_position(rest[0]):
         return _clash(taken, f'"{step}" cannot be both a list and an object')
     return _place(taken, rest, leaf)
 
 
-def _is_position(step: str) -> bool:
+def is_list_position(step: str) -> bool:
     """A longer number, such as a year, is a name."""
     return len(step) < 4 and paths.is_position(step)
 

@@ -20,6 +20,7 @@ from crossdock.connectors.writing import Delivery, Sink
 from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.redaction import Redactor
 from crossdock.runs import redaction, restores
+from crossdock.runs.cleared_fields import ClearedFields
 from crossdock.runs.deciding import Policy
 from crossdock.runs.gate import Gate
 from crossdock.runs.site import Site
@@ -85,6 +86,7 @@ class SinkWriting(System):
             await restores.check_deliverable(db, step, sink.can_find)
             if self.policy.execution.only != "create":
                 await restores.distrust_ledger(db, step)
+                await ClearedFields(step, self.policy.execution).note_rules(db)
             return BULK_BATCH if sink.batch_size >= USUAL_BATCH else USUAL_BATCH
 
 
@@ -101,11 +103,12 @@ async def reading(site: Site, db: Db, step: Step) -> Reading:
     return Reading(step.source_id, profile, redactor, step, connector.source, extraction)
 
 
-async def writing(site: Site, db: Db, step: Step) -> Writing:
+async def writing(site: Site, db: Db, step: Step, *, for_missing: bool = False) -> Writing:
     connector, profile = unlock(site, stored := await configuration.by_id(db, "profile", step.target_id))
     if not (side := connector.target) or profile.lacks("target"):
         raise PermanentError(f"The job's target has become a {profile.connector} profile that cannot be written.")
     execution: Execution = parse(side.execution, step.mapping.execution)
+    execution = execution.for_missing() if for_missing else execution
     about = step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id
     delivery = Delivery(*about, reads_answers=step.mapping.writeback is not None)
     redactor = await _redactor(db, step, stored, profile, step.mapping.execution)

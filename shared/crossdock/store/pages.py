@@ -88,6 +88,10 @@ async def lock_again(db: Db, page: Page) -> Page | None:
     return replace(page, outcomes=bytearray(outcomes)) if outcomes else None
 
 
+async def is_departed(db: Db, page: int) -> bool:
+    return bool(await db.fetchval("select is_departed from pages where id = $1", page))
+
+
 async def records(db: Db, page: int) -> list[msgspec.Raw]:
     return packing.unpack(await db.fetchval("select records from pages where id = $1", page))
 

@@ -10,7 +10,7 @@ from crossdock.connectors.http.paging import Counted, LinkPaging, NextUrlPaging,
 from crossdock.connectors.http.settings import by_type
 from crossdock.connectors.http.templates import names_in, template
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Text, Writeback, not_in_payload
-from crossdock.errors import Problem, suggest
+from crossdock.errors import PermanentError, Problem, suggest
 from crossdock.mapping import datepatterns
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.shape import Shape
@@ -113,6 +113,8 @@ class RestExecution(MatchingExecution):
     """The request that creates a record, such as `POST /items`. Needed unless `only` is `update`."""
     update: Writing | None = None
     """The request that changes a record, such as `PUT /items/{targetId}`. Without it, a changed record fails."""
+    patch: Writing | None = None
+    """The request that changes only the fields that it is given, for `missing`. If not set, `update`, unless a PUT."""
     create_only: Names | None = None
     """Payload paths that an update leaves out, such as a code that the API does not let change."""
     created_id: Text = "id"
@@ -141,9 +143,20 @@ class RestExecution(MatchingExecution):
     def needed_by_update(self) -> list[str]:
         return [name for name in names(self.update) if name not in (KEY, TARGET_ID)]
 
+    def for_missing(self) -> Self:
+        if self.patch:
+            return self.model_copy(update={"update": self.patch})
+        if self.update and self.update.upper().split()[0] == "PUT":
+            raise PermanentError(
+                '"missing" sends only its own fields, and a PUT may wipe the record\'s others. Add "patch" to the '
+                f'execution: a request that leaves them, such as "PATCH {self.update.split(maxsplit=1)[1]}". If this '
+                "API's PUT leaves them, give that."
+            )
+        return self
+
     @property
     def needs_id(self) -> bool:
-        return TARGET_ID in names(self.update) or "created_id" in self.model_fields_set
+        return TARGET_ID in (*names(self.update), *names(self.patch)) or "created_id" in self.model_fields_set
 
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
         flaws = (not_in_payload(path, shape) for path in self.create_only or ())
@@ -162,9 +175,10 @@ class RestExecution(MatchingExecution):
             yield Problem(("find",), "would find the same for every record. Put a payload path in it, as in {sku}.")
 
     def _brace_problems(self, shape: dict[str, Shape]) -> Iterator[Problem]:
-        for setting, request in (("create", self.create), ("update", self.update), ("find", self.find)):
+        requests = {"create": self.create, "update": self.update, "patch": self.patch, "find": self.find}
+        for setting, request in requests.items():
             for name in names(request):
-                if name == TARGET_ID and setting != "update":
+                if name == TARGET_ID and setting in ("create", "find"):
                     yield Problem((setting,), "is sent before there is a {targetId}. Use {key} or a payload path.")
                 elif name not in (KEY, TARGET_ID) and (flaw := _not_fillable(name, shape)):
                     yield Problem((setting,), flaw)

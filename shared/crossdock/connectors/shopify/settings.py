@@ -1,6 +1,7 @@
 """The keys that the shopify connector adds to a mapping."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -43,6 +44,12 @@ class ShopifyExtraction(Extraction):
 
 
 class ShopifyExecution(Execution):
+    never_empty: ClassVar[Mapping[str, object]] = {
+        "status": "ACTIVE",
+        **dict.fromkeys(("title", "price", "taxable", "inventoryPolicy", "tracked", "requiresShipping", "weight")),
+        **dict.fromkeys(("sku", "quantity", "location")),
+    }
+
     resource: Literal["products", "inventory"]
     """What to write. Either is matched by the payload's `sku`."""
     create_only: list[Text] = []  # noqa: RUF012

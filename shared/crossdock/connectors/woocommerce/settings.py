@@ -1,7 +1,7 @@
 """The keys of a mapping that reads from or writes to a shop."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -47,6 +47,13 @@ class WooCommerceExtraction(Extraction):
 
 
 class WooCommerceExecution(Execution):
+    never_empty: ClassVar[Mapping[str, object]] = {
+        "status": "publish",
+        "catalog_visibility": "visible",
+        "stock_status": "instock",
+        **dict.fromkeys(("name", "sku", "type", "manage_stock", "stock_quantity")),
+    }
+
     resource: Literal["products", "stock"]
     """What to write: a product's own fields, or the stock of one that the shop has."""
     match: Names = ["sku"]  # noqa: RUF012

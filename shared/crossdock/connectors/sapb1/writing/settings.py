@@ -1,7 +1,8 @@
 """The keys of a mapping's execution and writeback."""
 
+from collections.abc import Mapping
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -20,6 +21,12 @@ Rates = dict[Annotated[str, AfterValidator(_rate)], Text]
 
 
 class SapExecution(Execution):
+    never_empty: ClassVar[Mapping[str, object]] = {
+        "Valid": "tYES",
+        "Frozen": "tNO",
+        **dict.fromkeys(("CardType", "GroupCode", "Currency", "PayTermsGrpCode", "PriceListNum", "BPAddresses")),
+    }
+
     resource: Literal["BusinessPartners", "Orders", "Quotations"]
     """The Service Layer's entity set to write."""
     create_only: list[Text] = []  # noqa: RUF012

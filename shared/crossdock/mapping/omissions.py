@@ -1,0 +1,56 @@
+"""Tells which fields of a mapping's payloads can be left out, because their rules have a `when`."""
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import Any
+
+from crossdock.mapping import paths
+from crossdock.mapping.shape import ListOf, Shape
+from crossdock.mapping.targets import is_list_position
+
+Path = tuple[str, ...]
+
+
+def payload_paths(normalization: Any, transformation: Any, shape: dict[str, Shape]) -> dict[Path, bool]:
+    """Returns each path that a rule fills, and whether a payload may lack it. Lists count as single values."""
+    entity, payload = (_paths((block or {}).get("fields") or {}, ()) for block in (normalization, transformation))
+    if not payload:
+        return entity
+    if any(is_conditional and len(path) > 1 for path, is_conditional in entity.items()):
+        # An object that is taken whole from the entity lacks whatever the entity's object lacks.
+        return {inner: True for path in payload for inner in _within(shape_at(shape, path), path)} | payload
+    return payload
+
+
+def shape_at(shape: Shape, path: Path) -> Shape:
+    for name in path:
+        shape = shape.get(name) if isinstance(shape, dict) else None
+    return shape
+
+
+def empty_value(shape: dict[str, Shape], path: Path) -> list[Any] | None:
+    return [] if isinstance(shape_at(shape, path), ListOf) else None
+
+
+def _paths(fields: Mapping[str, Any], parents: Path) -> dict[Path, bool]:
+    found: dict[Path, bool] = {}
+    for target, written in fields.items():
+        if written is None:
+            continue
+        steps = paths.split(target)
+        path = (*parents, *takewhile(lambda step: not is_list_position(step), steps)) or tuple(steps)
+        rules = [
+            each if isinstance(each, dict) else {} for each in (written if isinstance(written, list) else [written])
+        ]
+        found[path] = found.get(path, True) and rules[-1].get("when") is not None
+        if len(path) == len(parents) + len(steps):
+            for rule in rules:
+                inner = _paths(rule.get("fields") or {}, path)
+                found |= {name: is_conditional or len(rules) > 1 for name, is_conditional in inner.items()}
+    return found
+
+
+def _within(shape: Shape, path: Path) -> Iterator[Path]:
+    for name, inner in shape.items() if isinstance(shape, dict) else ():
+        yield (*path, name)
+        yield from _within(inner, (*path, name))

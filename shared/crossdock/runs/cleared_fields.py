@@ -1,0 +1,128 @@
+"""Clears at the target what Crossdock once set and a record's payload no longer has.
+
+That is a field whose `when` has stopped holding, and the fields of `missing` when the record returns.
+A field that Crossdock never set is left alone.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+import asyncpg
+from msgspec import Raw
+
+from crossdock import exactjson
+from crossdock.connectors.settings import Execution
+from crossdock.mapping import omissions, paths
+from crossdock.mapping.omissions import Path
+from crossdock.runs.step import Step
+from crossdock.store import sent_fields
+from crossdock.store.database import Db
+from crossdock.store.ledger import Result
+from crossdock.store.pages import Page
+from crossdock.store.sent_fields import SentFields
+
+SWITCHED_OFF = ""
+"""Stands among a record's paths for all the fields of `missing`."""
+
+Record = dict[str, Any]
+
+
+class Pending(Protocol):
+    key: str
+    payload: Raw
+    entry: asyncpg.Record | None
+
+
+@dataclass
+class ClearedFields:
+    """Serves one batch of deliveries."""
+
+    step: Step
+    execution: Execution
+    _once_delivered: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    @cached_property
+    def _paths(self) -> dict[Path, bool]:
+        mapping = self.step.mapping
+        return omissions.payload_paths(mapping.normalization, mapping.transformation, self.step.plan.payload_shape)
+
+    @cached_property
+    def _conditional(self) -> dict[str, Path]:
+        """Outer objects come before their fields."""
+        return {paths.join(path): path for path in sorted(self._paths, key=len) if self._paths[path]}
+
+    async def note_rules(self, db: Db) -> None:
+        plain = [paths.join(path) for path, is_conditional in self._paths.items() if not is_conditional]
+        await sent_fields.note_rules(db, self.step.lane_id, plain, self._conditional)
+
+    async def add_to(self, db: Db, records: Sequence[Pending], is_departed: bool) -> None:
+        """Adds the empty values to the payloads, in the transaction that claims the records."""
+        if not records or self.execution.only == "create" or not (self._conditional or self.step.mapping.missing):
+            return
+        stored, changed = await sent_fields.look_up(db, self.step.lane_id, [each.key for each in records]), {}
+        for record in records:
+            before = stored.get(record.key, SentFields())
+            held = _held(before, record.entry)
+            payload = exactjson.decode(record.payload) if held or self._conditional else {}
+            sets = held | {SWITCHED_OFF} if is_departed else self._set_by(payload)
+            if held - sets:
+                record.payload = Raw(exactjson.encode(self._cleared(record.key, payload, held - sets)))
+            if (now := SentFields(held, sets - held)) != before:
+                changed[record.key] = now
+            if sets != held:
+                self._once_delivered[record.key] = sets
+            else:
+                self._once_delivered.pop(record.key, None)
+        await sent_fields.save(db, self.step.lane_id, changed)
+
+    async def delivered(self, db: Db, page: Page, results: Sequence[Result]) -> None:
+        if not self._once_delivered:
+            return
+        keys = [page.keys[each.position] or "" for each in results if each.payload_hash is not None]
+        done = {key: SentFields(self._once_delivered.pop(key)) for key in keys if key in self._once_delivered}
+        await sent_fields.save(db, self.step.lane_id, done)
+
+    def _set_by(self, payload: Record) -> frozenset[str]:
+        return frozenset(name for name, path in self._conditional.items() if _value_at(payload, path) is not None)
+
+    def _cleared(self, key: str, payload: Record, stale: frozenset[str]) -> Record:
+        never_empty, shape = self.execution.never_empty, self.step.plan.payload_shape
+        if SWITCHED_OFF in stale and self.step.mapping.missing:
+            for path, sent in _leaves(self.step.farewell.payload(key, self.step.started_at), ()):
+                if isinstance(sent, bool):
+                    _set_default(payload, path, not sent)
+                elif (name := paths.join(path)) not in never_empty:
+                    _set_default(payload, path, [] if isinstance(sent, list) else None)
+                elif never_empty[name] is not None:
+                    _set_default(payload, path, never_empty[name])
+        for name, path in self._conditional.items():
+            if name in stale and paths.join(path[:1]) not in never_empty:
+                _set_default(payload, path, omissions.empty_value(shape, path))
+        return payload
+
+
+def _held(sent: SentFields, entry: asyncpg.Record | None) -> frozenset[str]:
+    """The paths that the target may hold from Crossdock."""
+    if entry is not None and entry["doubt_hash"] is not None:
+        return sent.paths | sent.tried
+    return sent.paths if entry is not None and entry["payload_hash"] is not None else frozenset()
+
+
+def _value_at(record: Any, path: Path) -> Any:
+    for name in path:
+        record = record.get(name) if isinstance(record, dict) else None
+    return record
+
+
+def _set_default(record: Any, path: Path, value: Any) -> None:
+    for name in path[:-1]:
+        if not isinstance(record := record.setdefault(name, {}), dict):
+            return
+    record.setdefault(path[-1], value)
+
+
+def _leaves(record: Mapping[str, Any], parents: Path) -> Iterator[tuple[Path, Any]]:
+    for name, value in record.items():
+        yield from _leaves(value, (*parents, name)) if isinstance(value, dict) else [((*parents, name), value)]
