@@ -44,6 +44,9 @@ def show_dry_run(run: RunReport) -> None:
 
 
 def _show_counts(run: RunReport) -> None:
+    for mapping in run.mappings:
+        if mapping.rescan:
+            show(plain(f"{mapping.name}: {mapping.rescan}", "dim"))
     if run.counts["read"]:
         names = [name for name, count in run.counts.items() if count]
         rows = [(it.name, state(it.status), *(it.counts[name] for name in names)) for it in run.mappings]

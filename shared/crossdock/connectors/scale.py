@@ -14,6 +14,17 @@ Mark: TypeAlias = Any
 
 
 @dataclass(frozen=True)
+class Transaction:
+    """A transaction that is open at the source. Its rows may appear later, with cursor values from the past."""
+
+    id: str
+    began: str | None = None
+    """When it began, on the cursor's scale, where the source tells."""
+    is_continued: bool = False
+    """True where it may have had another id before, as a prepared transaction has."""
+
+
+@dataclass(frozen=True)
 class Scale:
     """What a source's cursor measures: times with a zone, times without one, days or numbers.
 
@@ -22,9 +33,13 @@ class Scale:
 
     kind: Kind
     now: str | None = None
-    """The source's clock, where the cursor is a time."""
+    """The highest value that the cursor may take. For times, the source's clock, or else the present with its zone."""
     origin: str | None = None
     """Names the system itself, at whatever address. A cursor saved from another one is not applied."""
+    transactions: tuple[Transaction, ...] | None = None
+    """All that were open just before this view of the source was taken. None where the source cannot tell."""
+    latest: str | None = None
+    """A time that a complete scan reaches although no record has it as its cursor, such as a child row's."""
 
     def parse(self, text: str | None) -> Mark | None:
         """None for null, and for what has no place on the scale, such as infinity."""

@@ -1,13 +1,17 @@
 """Shows and moves a job's cursors."""
 
+from msgspec.structs import replace
+
 from crossdock.checking import parse
+from crossdock.config.models import Document
 from crossdock.connectors.registry import find_connector
-from crossdock.connectors.scale import kind_of, spelled_cursor
+from crossdock.connectors.scale import Mark, Scale, kind_of, spelled_cursor
 from crossdock.errors import UsageError
+from crossdock.runs import corrections
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings
-from crossdock.store import audit, configuration, cursors, locks
+from crossdock.store import audit, configuration, cursors, ledger, locks
 from crossdock.store.configuration import Stored
 from crossdock.store.cursors import Cursor
 from crossdock.store.database import Db, clock
@@ -28,7 +32,7 @@ async def set_cursor(site: Site, job: str, mapping: str, value: str) -> None:
             raise UsageError(f'The mapping "{mapping}" has no extraction.cursor, so every run reads everything.')
         value = _checked(value, await _saved(db, stored, mapping))
         lane = await configuration.lane(db, stored.document, mapping)
-        await cursors.save(db, stored.id, lane, Cursor(basis, value, await clock(db), earlier=value))
+        await cursors.save(db, stored.id, lane, Cursor(basis, value, await clock(db), earlier=value, start=value))
         await audit.note(db, "set cursor", job, f"{mapping} to {value}")
 
 
@@ -38,6 +42,40 @@ async def reset_cursors(site: Site, job: str, mapping: str | None) -> None:
         for name in chosen_mappings(stored, None if mapping is None else [mapping]):
             await cursors.reset(db, stored.id, await configuration.lane(db, stored.document, name))
         await audit.note(db, "reset cursor", job, mapping or "every mapping")
+
+
+async def note_correction(
+    db: Db, job: Stored, mapping: str, before: Document, after: Document, *, dry_run: bool
+) -> str | None:
+    """Returns a notice if a change to a completed mapping makes the job's next run read again."""
+    lane = await configuration.existing_lane(db, job.document, mapping)
+    if not lane or (old := corrections.fingerprint(before)) == corrections.fingerprint(after):
+        return None
+    side = find_connector(
+        (await configuration.find(db, "profile", job.document["source"])).document["connector"]
+    ).source
+    assert side
+    extraction = parse(side.extraction, after["extraction"])
+    saved = await cursors.load(db, job.id, lane, extraction.cursor_basis, extraction.cursor)
+    if not (saved.revision and extraction.cursor) and not (extraction.is_inbox and await _has_entries(db, mapping)):
+        return None
+    if saved.cursor and saved.cursor.fingerprint is None and not dry_run:
+        await cursors.save(db, job.id, lane, replace(saved.cursor, fingerprint=old))
+    starts = list(filter(None, (extraction.since, saved.start)))
+    start = max(starts, key=_comparable, default="the start")
+    return (
+        f'it has changed in what it reads, so the next run of "{job.name}" reads again from {start}, and sends what '
+        "was never delivered. To pass over older records, use `crossdock cursor set` or extraction.since first."
+    )
+
+
+async def _has_entries(db: Db, mapping: str) -> bool:
+    return await ledger.knows_mapping(db, (await configuration.find(db, "mapping", mapping)).id)
+
+
+def _comparable(value: str) -> tuple[bool, Mark]:
+    is_number = kind_of(value) == "number"
+    return is_number, Scale("number" if is_number else "instant").parse(value)
 
 
 def _checked(value: str, saved: Cursor | None) -> str:

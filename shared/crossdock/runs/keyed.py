@@ -2,9 +2,35 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from crossdock.connectors.reading import Chunk, Fetcher, Reader
+from crossdock.connectors.scale import Scale, kind_of
+from crossdock.runs import references
+from crossdock.runs.step import Scope, Step
+
+
+def by_scope(step: Step, scope: Scope, reader: Reader, position: Any, size: int) -> AsyncGenerator[Chunk]:
+    """Reads the scope's keys, and leaves out the records that lie before `since`."""
+    chunks, since = by_keys(reader, scope.keys or [], position, size), since_of(step, scope)
+    return _from_since(chunks, since) if since else chunks
+
+
+def since_of(step: Step, scope: Scope) -> str | None:
+    """Returns the `since` that binds a keyed read. A record that a `ref` needs, or that has a letter, is exempt."""
+    since = step.mapping.extraction.get("since")
+    is_exempt = scope.mode == "replay" or step.run_id.startswith(references.PREFIX)
+    return None if since is None or is_exempt else str(since).strip()
+
+
+async def _from_since(chunks: AsyncGenerator[Chunk], since: str) -> AsyncGenerator[Chunk]:
+    scale = Scale("number" if kind_of(since) == "number" else "instant")
+    lowest = scale.parse(since)
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            kept = [it for it in chunk.records if (mark := scale.parse(it.cursor)) is None or mark >= lowest]
+            yield replace(chunk, records=kept)
 
 
 def by_keys(reader: Reader, keys: list[str], position: Any, size: int) -> AsyncGenerator[Chunk]:

@@ -95,6 +95,8 @@ class MappingReport(Report, frozen=True):
     error: str | None
     cursor_before: str | None = None
     cursor_after: str | None = None
+    rescan: str | None = None
+    """Why it read from further back than its cursor asked, and from where."""
 
 
 class RunReport(Report, frozen=True):
@@ -165,7 +167,10 @@ def _of_step(state: StepState) -> MappingReport:
     before = progress.outset and progress.outset.saved.cursor
     after = progress.next_cursor if state.status in ("success", "partial") and not state.error else None
     cursors = (each.value if each else None for each in (before, after or before))
-    return MappingReport(state.name, state.entity_type, state.status, state.counts, state.files, state.error, *cursors)
+    report = MappingReport(
+        state.name, state.entity_type, state.status, state.counts, state.files, state.error, *cursors
+    )
+    return msgspec.structs.replace(report, rescan=progress.outset.note if progress.outset else None)
 
 
 def _of_run(run: Run, states: Sequence[StepState], failures: Sequence[asyncpg.Record]) -> RunReport:

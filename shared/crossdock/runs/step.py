@@ -21,6 +21,7 @@ from crossdock.errors import PermanentError
 from crossdock.mapping.aftermath import Farewell, Receipt, compile_missing, compile_writeback
 from crossdock.mapping.plan import Plan, compile_plan
 from crossdock.mapping.transformers import registry
+from crossdock.runs import corrections
 from crossdock.store.cursors import Cursor, Saved
 from crossdock.store.ledger import content_hash
 from crossdock.store.steps import StepState
@@ -64,6 +65,17 @@ class Outset(msgspec.Struct, frozen=True):
     saved: Saved
     scale: Scale
     at: datetime
+    clocked_at: datetime | None = None
+    """The store's time just after the source's clock was read."""
+    fingerprint: str | None = None
+    last_version: int = 0
+    may_rescan: bool = False
+    note: str | None = None
+    """Why the scan looks further back than usual."""
+
+
+# A read's highest time, or its highest few numbers.
+Highest = str | list[str] | None
 
 
 class FieldTally(msgspec.Struct):
@@ -83,7 +95,7 @@ class Progress(msgspec.Struct):
     snapshots: int = 0
     batch_size: int = USUAL_BATCH
     outset: Outset | None = None
-    highest: str | None = None
+    highest: Highest = None
     next_cursor: Cursor | None = None
     keyless: int = 0
     departed: str | None = None
@@ -137,6 +149,11 @@ class Step:
     def farewell(self) -> Farewell:
         assert self.mapping.missing
         return compile_missing(self.mapping.missing.fields)
+
+    @cached_property
+    def read_fingerprint(self) -> str:
+        """A hash of what the mapping reads and lets through."""
+        return corrections.fingerprint(dict(self.mapping))
 
     @property
     def is_scan(self) -> bool:

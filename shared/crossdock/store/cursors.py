@@ -1,5 +1,6 @@
 """The table cursors."""
 
+import re
 from datetime import datetime
 from uuid import UUID
 
@@ -7,8 +8,28 @@ import msgspec
 
 from crossdock.store.database import Db
 
+# In place of a transaction's id, for what a read that reached its limit has left.
+UNREAD = ""
+
+
+class Rescans(msgspec.Struct, frozen=True):
+    """When a mapping last looked further back than its cursor, and how long that took."""
+
+    whole_at: datetime
+    recent_at: datetime
+    whole_seconds: float = 0
+    recent_seconds: float = 0
+    runs: int = 0
+    """Since the last whole read."""
+    trail: list[tuple[datetime, str]] = []
+    """The cursor's values over about the last day, oldest first."""
+    lowest: str | None = None
+    """A value below which no rescan goes."""
+
 
 class Cursor(msgspec.Struct, frozen=True):
+    """How far a job has read one mapping's source, and what it must still come back for."""
+
     basis: str
     value: str | None
     """None while every record's cursor has been null or in the future."""
@@ -21,19 +42,65 @@ class Cursor(msgspec.Struct, frozen=True):
     """The system that it was read from. None for a value that a user set."""
     settled: bool = False
     """Whether the lookback has been read in full since it passed, so that no run need look back again."""
+    start: str | None = None
+    """The value of the last `cursor set`."""
+    peak: str | None = None
+    """For a number: the highest that has been read, outliers included."""
+    read_at: datetime | None = None
+    """When the last read looked at the source's clock."""
+    holds: dict[str, str | None] = {}
+    """For each transaction that was open then, the value to read from once it has ended. None stands for the start."""
+    fingerprint: str | None = None
+    """Of what the mapping read and let through. None where no read has recorded it."""
+    corrected_at: int = 0
+    """The last version that was read before the fingerprint changed."""
+    rescans: Rescans | None = None
 
 
 class Saved(msgspec.Struct, frozen=True):
     cursor: Cursor | None = None
     revision: UUID | None = None
+    start: str | None = None
+    """The value of the last `cursor set`, which outlasts a new basis that has the same field."""
 
 
-async def load(db: Db, job: int, lane: int, basis: str) -> Saved:
+async def load(db: Db, job: int, lane: int, basis: str, field: str | None = None) -> Saved:
     row = await db.fetchrow("select state, revision from cursors where job_id = $1 and lane_id = $2", job, lane)
     if not row:
         return Saved()
-    cursor = msgspec.convert(row["state"], Cursor)
-    return Saved(cursor if cursor.basis == basis else None, UUID(bytes=row["revision"].bytes))
+    cursor, revision = msgspec.convert(row["state"], Cursor), UUID(bytes=row["revision"].bytes)
+    start = cursor.start if cursor.start or cursor.rescans else await _audited_start(db, job, lane)
+    if cursor.basis == basis:
+        return Saved(cursor, revision, start)
+    has_field = field and re.search(rf"(^|[ .]){re.escape(field)}( |$)", cursor.basis)
+    return Saved(None, revision, start if has_field else None)
+
+
+async def _audited_start(db: Db, job: int, lane: int) -> str | None:
+    """Returns the last `cursor set` of a cursor that was stored without it, as far as the audit log goes back."""
+    start: str | None = await db.fetchval(
+        """select case when action = 'set cursor' then substr(details, length(m.name || ' to ') + 1) end
+           from audit, jobs, lanes join mappings m on m.id = mapping_id
+           where jobs.id = $1 and lanes.id = $2 and subject = jobs.name
+             and (action = 'set cursor' and starts_with(details, m.name || ' to ')
+                  or action = 'reset cursor' and details in (m.name, 'every mapping'))
+           order by audit.id desc limit 1""",
+        job,
+        lane,
+    )
+    return start
+
+
+async def position_of_store(db: Db) -> tuple[datetime, int]:
+    """Returns the store's clock, and the last version that it has given to a page."""
+    [row] = await db.fetch("select clock_timestamp(), last_value from pages_id_seq")
+    return row[0], row[1]
+
+
+async def amend(db: Db, job: int, lane: int, cursor: Cursor, revision: UUID | None) -> None:
+    """Changes a cursor that still has this revision, and keeps the revision, so that a run can still save its own."""
+    sql = "update cursors set state = $3 where job_id = $1 and lane_id = $2 and revision = $4"
+    await db.execute(sql, job, lane, cursor, revision)
 
 
 async def save(db: Db, job: int, lane: int, cursor: Cursor) -> None:

@@ -38,6 +38,10 @@ RECORD += ["\\x0001", Decimal("0.1"), "2026-03-15T10:00:00"]
 ANSWERS = {
     "sp_describe": [(False, at, name, True, 0, type) for at, (name, (type, _)) in enumerate(COLUMNS.items())],
     "sysdatetime": [("2026-03-15T11:00:00.1234567", "2026-03-15T10:00:00.1234567")],
+    "has_perms": [(1,)],
+    "dm_tran": [(4711,)],
+    "min_active": [(41,)],
+    "as latest": [("2026-03-15T10:30:00",)],
     "db_name": [("erp", "server")],
     "sys.objects": [("dbo", "changes")],
     "select top 100": [("2026-03-15T10:00:00",)],

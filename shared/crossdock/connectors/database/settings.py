@@ -71,6 +71,8 @@ class Child(Rows):
     """Each of the child's columns, and the parent's column that it must equal."""
     order_by: Names = []  # noqa: RUF012
     """The child's column to sort by, or a list of them. Each may end in " desc"."""
+    cursor: Text | None = None
+    """The child's column whose change brings its parent. If not set, the one that is named as the parent's cursor."""
 
 
 def _plain(value: object) -> object:
@@ -97,6 +99,8 @@ class SqlExtraction(Extraction, Rows):
         return {"table": name} if name else {}
 
     def arguments_from(self, floor: str | None) -> list[Any]:
+        """A procedure's own filter would hide a parent of which only a child has changed."""
+        floor = None if any(child.cursor for child in self.children.values()) else floor
         return [floor if each == CURSOR else each for each in self.arguments]
 
     def problems(self) -> list[Problem]:
@@ -107,6 +111,9 @@ class SqlExtraction(Extraction, Rows):
             found.append(Problem(("arguments",), 'are for a "procedure". Add that key, or remove this one.'))
         if CURSOR in self.arguments and not self.cursor:
             found.append(Problem(("arguments",), f'{CURSOR} needs "cursor", the column that it is a value of.'))
+        if not self.cursor:
+            fix = 'is compared with the parent\'s "cursor". Add that key, or remove this one.'
+            found += [Problem(("children", name, "cursor"), fix) for name, it in self.children.items() if it.cursor]
         unclear = (name for name, child in self.children.items() if (child.table is None) == (child.query is None))
         return found + [Problem(("children", name), 'needs exactly one of "table" and "query".') for name in unclear]
 

@@ -23,13 +23,13 @@ NONE: Brood = b"[]", 2, None
 
 class Children:
     def __init__(self, link: Link, name: str, child: Child, paths: SourcePaths) -> None:
-        self._link, self._dialect, self._child = link, link.dialect, child
+        self._link, self._dialect, self._child, self.name = link, link.dialect, child, name
         self._used_by, self.label = f"extraction.children.{name}", b"," + exactjson.encode(name) + b":"
         link.connect()
-        self._relation = describe(link, child, f' of the child "{name}"')
-        columns = self._relation.columns
+        self.relation = describe(link, child, f' of the child "{name}"')
+        columns = self.relation.columns
         self._shape = RowShape(columns.all, columns.mapped(child_paths(paths, name)))
-        self._on = columns.each_named(child.on, f"{self._used_by}.on")
+        self.on = columns.each_named(child.on, f"{self._used_by}.on")
         self._sorting = dict(columns.sorting(child.order_by, f"{self._used_by}.orderBy"))
         self._sorted_by = list(map(self._shape.index, self._sorting))
 
@@ -53,13 +53,13 @@ class Children:
                 yield from iter(cursor.fetchone, None)
 
     def _statements(self, parents: Sequence[Sequence[Any]]) -> Iterator[str]:
-        dialect, relation = self._dialect, self._relation
+        dialect, relation = self._dialect, self.relation
         plains = ([it if isinstance(it, bytes) else plain(it) for it in values] for values in parents)
-        wanted = ((n, found) for n, each in enumerate(plains) if (found := comparable(dialect, each, self._on)))
+        wanted = ((n, found) for n, each in enumerate(plains) if (found := comparable(dialect, each, self.on)))
         select = f"{relation.preamble}select {selecting(dialect, relation.columns.all)}, p.n"
-        on = " and ".join(dialect.joins(column, f"p.c{at}") for at, column in enumerate(self._on))
+        on = " and ".join(dialect.joins(column, f"p.c{at}") for at, column in enumerate(self.on))
         order = ", ".join(("p.n", *(f"{dialect.of(column)} {way}" for column, way in self._sorting.items())))
-        for table in given(dialect, wanted, self._on):
+        for table in given(dialect, wanted, self.on):
             yield f"{select} from {table} join {relation.sql} as t on {on} order by {order}"
 
     def _brood(self, rows: Iterable[Any]) -> Brood:

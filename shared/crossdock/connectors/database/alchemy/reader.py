@@ -3,23 +3,29 @@
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import UTC
+from functools import partial
 from typing import Any
 
 from crossdock.connectors.context import Context
+from crossdock.connectors.database import child_cursors
 from crossdock.connectors.database.alchemy.catalog import Relation, describe, samples, split_name, unique_keys
 from crossdock.connectors.database.alchemy.children import Children
-from crossdock.connectors.database.alchemy.dialects.base import Term
+from crossdock.connectors.database.alchemy.dialects.base import SCALES, Term
 from crossdock.connectors.database.alchemy.records import Recorder
 from crossdock.connectors.database.alchemy.session import Session, open_session
-from crossdock.connectors.database.alchemy.statements import Selection, position_of
-from crossdock.connectors.database.columns import Columns
+from crossdock.connectors.database.alchemy.statements import ChildCursor, Selection, position_of
+from crossdock.connectors.database.alchemy.values import text_of
+from crossdock.connectors.database.columns import Column, Columns
 from crossdock.connectors.database.failures import no_such, unfit_cursor
 from crossdock.connectors.database.settings import SqlExtraction, SqlProfile
 from crossdock.connectors.reading import Chunk, Floor, Reader, SourcePaths
-from crossdock.connectors.scale import Kind, Scale, kind_of
+from crossdock.connectors.scale import Kind, Scale, Transaction, kind_of
 from crossdock.errors import PermanentError
 
 SUPERFLUOUS = re.compile(r"(?<=:\d\d\.\d{3})000Z?$|Z$")
+NUMBERS = ("integer", "decimal", "single", "double")
 
 
 @asynccontextmanager
@@ -37,6 +43,7 @@ class ThreadedReader:
     def __init__(self, session: Session, extraction: SqlExtraction, paths: SourcePaths, context: Context) -> None:
         self._session, self._link, self._dialect = session, session.link, session.link.dialect
         self._extraction, self._paths, self._context = extraction, paths, context
+        self._open = self._dialect.open_transactions(self._link.ask) if extraction.cursor else None
         self._children = [Children(session.beside, name, it, paths) for name, it in extraction.children.items()]
 
     async def _streamed(self, chunks: Generator[Chunk]) -> AsyncGenerator[Chunk]:
@@ -48,12 +55,37 @@ class ThreadedReader:
         finally:
             await self._session.tidy(chunks.close)
 
-    def _scale(self, kind: Kind) -> Scale:
+    def _scale(self, kind: Kind, ceiling: str | None = None) -> Scale:
         """Where the column's zone is not known, the earlier clock loses no row."""
         local, utc = self._dialect.clocks(self._link.ask)
         now = {"instant": utc, "unknown": min(local, utc)}.get(kind, local)
+        now = now if self._dialect.has_clock else utc.replace(tzinfo=UTC)
         origin = "/".join(map(str, self._link.ask(self._dialect.identity)[0]))
-        return Scale(kind, None if kind == "number" else now.isoformat(), origin)
+        if ceiling:
+            return Scale(kind, ceiling, origin, transactions=())
+        transactions = None if self._open is None else tuple(map(Transaction, self._open))
+        return Scale(kind, None if kind == "number" else now.isoformat(), origin, transactions)
+
+    def _child_columns(self, kind: Kind) -> list[tuple[Children, Column]]:
+        """Returns each child that has a cursor, with that column. Until the kind is known, it may be a number."""
+        is_number, found = kind in ("number", "unknown"), []
+        for child in self._children if self._extraction.cursor else ():
+            columns = child.relation.columns
+            if not (column := child_cursors.column_of(self._extraction, child.name, columns, is_number=is_number)):
+                continue
+            if kind != "unknown" and column.kind in SCALES and (SCALES[column.kind] == "number") != is_number:
+                child_cursors.check_unneeded(self._extraction, child.name, column)
+            else:
+                found.append((child, column))
+        return found
+
+    def _columns_to_compare(self, kind: Kind) -> dict[str, str]:
+        """Returns the children's cursors that may stand for their parent's. A number may be of another series."""
+        return {
+            child.name: column.name
+            for child, column in self._child_columns(kind)
+            if self._extraction.children[child.name].cursor or not (kind == "number" or column.kind in NUMBERS)
+        }
 
 
 class SelectReader(ThreadedReader):
@@ -66,21 +98,51 @@ class SelectReader(ThreadedReader):
         keys = relation.columns.each_named(extraction.key, "extraction.key")
         self.keys_are_unique = any(set(key) <= set(extraction.key) for key in unique_keys(self._link, relation.table))
         cursor, self.scale = self._find_cursor(relation, extraction.cursor) if extraction.cursor else (None, None)
+        watched = self._watched(relation, self.scale.kind) if cursor and self.scale else None
+        if self.scale and watched is None:
+            cursor, self._recorder.child_cursors = None, self._columns_to_compare(self.scale.kind)
+        elif self.scale and watched:
+            self.scale = replace(self.scale, latest=self._latest(watched, self.scale))
         self.is_ordered = bool(cursor) or not self.scale
         order = [self._dialect.key_term(each, self.keys_are_unique) for each in keys]
-        self._selection = Selection(self._dialect, relation, keys, cursor, [cursor, *order] if cursor else order)
+        order = [cursor, *order] if cursor else order
+        self._selection = Selection(self._dialect, relation, keys, cursor, order, watched or ())
         if cursor:
             self._recorder.cursor_at = len(relation.columns.all)
 
     def _find_cursor(self, relation: Relation, name: str) -> tuple[Term | None, Scale | None]:
         column = relation.columns.named(name, "extraction.cursor")
         if found := self._dialect.cursor_term(column, lambda: samples(self._link, relation, column)):
-            return found[0], self._scale(found[1])
+            return found[0], self._scale(found[1], self._dialect.ceiling(self._link.ask, column))
         if not (texts := samples(self._link, relation, column)):
             return None, self._scale("unknown")
         if not (kind := next(filter(None, map(kind_of, texts)), None)):
             raise unfit_cursor(column)
         return None, self._scale(kind)
+
+    def _watched(self, parent: Relation, kind: Kind) -> list[ChildCursor] | None:
+        """Returns the children's cursors, or None if the database cannot compare one with the parent's floor."""
+        watched = []
+        for child, column in self._child_columns(kind):
+            found = self._dialect.cursor_term(column, partial(samples, self._link, child.relation, column))
+            if not found or found[1] != kind or child.relation.preamble:
+                return None
+            links = [parent.columns.all[at] for at in child.links_in(parent.columns)]
+            watched.append(ChildCursor(child.relation, found[0], list(zip(child.on, links, strict=True))))
+        return watched
+
+    def _latest(self, children: list[ChildCursor], scale: Scale) -> str | None:
+        """Returns the time of the last change to a child, so that the cursor moves on where only children change."""
+        if scale.kind == "number" or (now := scale.parse(scale.now)) is None:
+            return None
+        marks = []
+        for child in children:
+            is_future = self._dialect.from_floor(child.cursor, ">", scale.spell(now))
+            rest = f"{child.cursor.exact} as latest from {child.relation.sql} as t where not ({is_future})"
+            for [value] in self._link.ask(self._dialect.first(1, f"{rest} order by {child.cursor.sql} desc")):
+                marks.append(scale.parse(text_of(value)))
+        latest = max(filter(None, marks), default=None)
+        return scale.spell(latest) if latest else None
 
     def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
         return self._streamed(self._scanned(self._selection.scan(floor, position), size))
@@ -127,4 +189,5 @@ class ProcedureReader(ThreadedReader):
                 raise PermanentError(f"{title} gave no result, not even an empty one. Make it end in a SELECT.")
             columns = Columns(title, self._dialect.result_columns(cursor))
             recorder = Recorder(columns, self._extraction, self._paths, self._children)
+            recorder.child_cursors = self._columns_to_compare("unknown")
             yield from recorder.chunks(iter(cursor.fetchone, None), size, lambda _: None)

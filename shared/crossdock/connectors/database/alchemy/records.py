@@ -7,11 +7,13 @@ from typing import Any
 
 import msgspec
 
+from crossdock import exactjson
 from crossdock.connectors.database.alchemy.children import Children
 from crossdock.connectors.database.alchemy.values import RowShape, text_of
 from crossdock.connectors.database.columns import Columns, own_paths
 from crossdock.connectors.database.settings import SqlExtraction
 from crossdock.connectors.reading import Chunk, SourcePaths, SourceRecord
+from crossdock.connectors.scale import Scale, kind_of
 from crossdock.limits import BATCH_BYTES, RECORD_BYTES, too_large
 
 # Enough of a record that is too large to tell when it has changed.
@@ -37,6 +39,8 @@ class Recorder:
         self._keys = list(map(self._shape.index, columns.each_named(extraction.key, "extraction.key")))
         self._children = [(each, each.links_in(columns)) for each in children]
         self._width = len(columns.all)
+        self.child_cursors: dict[str, str] = {}
+        """By child, the column that counts as the record's cursor where it is higher. For rows in no order."""
         self.cursor_at = None
         if extraction.cursor:
             self.cursor_at = self._shape.index(columns.named(extraction.cursor, "extraction.cursor"))
@@ -74,7 +78,16 @@ class Recorder:
         cursor = None if self.cursor_at is None else text_of(draft.row[self.cursor_at])
         if draft.size > RECORD_BYTES:
             return SourceRecord(key, b"%d %b" % (draft.size, draft.body[:EXCERPT_BYTES]), cursor, too_large(draft.size))
-        return SourceRecord(key, draft.body, cursor and cursor.strip(), draft.flaw)
+        cursor = cursor and cursor.strip()
+        return SourceRecord(key, draft.body, self._latest(cursor, draft) if self.child_cursors else cursor, draft.flaw)
+
+    def _latest(self, own: str | None, draft: Draft) -> str | None:
+        if not own or not (kind := kind_of(own)):
+            return own
+        scale, record = Scale(kind), exactjson.decode(draft.body)
+        texts = [text_of(row[column]) for name, column in self.child_cursors.items() for row in record[name]]
+        marks = [mark for text in (own, *texts) if text and (mark := scale.parse(text.strip())) is not None]
+        return scale.spell(max(marks))
 
 
 def _joined(parents: list[Draft], label: bytes, broods: Iterable[tuple[bytes, int, str | None]]) -> list[Draft]:

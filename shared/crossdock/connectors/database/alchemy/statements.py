@@ -25,6 +25,20 @@ PARSERS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
+class ChildCursor:
+    """The cursor of a child, and how its rows belong to their parents."""
+
+    relation: Relation
+    cursor: Term
+    links: Sequence[tuple[Column, Column]]
+    """Each of the child's columns, with the parent's."""
+
+    def has_changed(self, dialect: Dialect, sign: str, floor: str) -> str:
+        where = f"{self.cursor.sql} is not null and ({dialect.from_floor(self.cursor, sign, floor)})"
+        return dialect.has_row_in(self.links, f"{self.relation.sql} as t where {where}")
+
+
+@dataclass(frozen=True)
 class Selection:
     dialect: Dialect
     relation: Relation
@@ -32,6 +46,7 @@ class Selection:
     cursor: Term | None
     order: Sequence[Term]
     """The cursor, and then the keys."""
+    child_cursors: Sequence[ChildCursor] = ()
 
     @property
     def _select(self) -> str:
@@ -41,7 +56,9 @@ class Selection:
     def scan(self, floor: Floor | None, position: Sequence[Any] | None) -> str:
         conditions = []
         if floor and self.cursor:
-            conditions.append(self.dialect.from_floor(self.cursor, ">=" if floor.inclusive else ">", floor.value))
+            sign = ">=" if floor.inclusive else ">"
+            reasons = (each.has_changed(self.dialect, sign, floor.value) for each in self.child_cursors)
+            conditions.append(" or ".join((self.dialect.from_floor(self.cursor, sign, floor.value), *reasons)))
         if position:
             conditions.append(self._after([each and PARSERS[each[0]](each[1]) for each in position]))
         where = " and ".join(f"({each})" for each in conditions) or "1 = 1"

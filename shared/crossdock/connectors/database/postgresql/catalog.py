@@ -1,7 +1,7 @@
 """What the database says about a table or a query: its columns, their types and its unique keys."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -28,6 +28,7 @@ KINDS: dict[Kind, tuple[str, ...]] = {
     "instant": ("timestamp with time zone",),
     "uuid": ("uuid",),
 }
+MONEY = {"money": "numeric", "money[]": "numeric[]"}
 
 TYPE_NAMES = """
     select format_type(type, -1) from unnest($1::oid[]) with ordinality as given(type, n) order by n"""
@@ -78,6 +79,17 @@ async def describe(connection: Connection, rows: Rows, owner: str = "") -> Relat
     types = await connection.fetch(TYPE_NAMES, [each.type.oid for each in attributes])
     columns = (typed(each.name, row[0], KINDS) for each, row in zip(attributes, types, strict=True))
     return Relation(sql, Columns(title, columns), is_table=bool(rows.table))
+
+
+def with_exact_money(relation: Relation) -> Relation:
+    """Returns the relation with its `money` as numbers. The server would print it by its lc_monetary."""
+    columns = relation.columns.all
+    if not any(each.type in MONEY for each in columns):
+        return relation
+    names = ", ".join(f"c{at}" for at in range(len(columns)))
+    casts = (f"::{MONEY[each.type]}" if each.type in MONEY else "" for each in columns)
+    values = ", ".join(f"c{at}{cast} as {quote(columns[at].name)}" for at, cast in enumerate(casts))
+    return replace(relation, sql=f"(select {values} from {relation.sql} as t({names}))")
 
 
 def function_call(extraction: SqlExtraction, floor: str | None) -> str:

@@ -3,10 +3,19 @@
 from dataclasses import dataclass
 
 from crossdock import exactjson
+from crossdock.connectors.database import child_cursors
 from crossdock.connectors.database.columns import child_paths, own_paths
 from crossdock.connectors.database.failures import unfit_cursor
-from crossdock.connectors.database.postgresql.catalog import Connection, Relation, describe, identify, is_unique
-from crossdock.connectors.database.postgresql.statements import Selection, Term, children_sql, term
+from crossdock.connectors.database.postgresql.catalog import (
+    Connection,
+    Relation,
+    describe,
+    identify,
+    is_unique,
+    with_exact_money,
+)
+from crossdock.connectors.database.postgresql.statements import ChildCursor, Selection, Term, children_sql, term
+from crossdock.connectors.database.postgresql.transactions import OpenRow, on_scale
 from crossdock.connectors.database.settings import SqlExtraction
 from crossdock.connectors.reading import SourcePaths
 from crossdock.connectors.scale import Kind, Scale, kind_of
@@ -37,29 +46,45 @@ class Layout:
     scale: Scale | None
 
 
-async def find_layout(connection: Connection, extraction: SqlExtraction, paths: SourcePaths) -> Layout:
-    relation = await describe(connection, extraction)
+async def find_layout(
+    connection: Connection, extraction: SqlExtraction, paths: SourcePaths, open_rows: list[OpenRow] | None
+) -> Layout:
+    stored = await describe(connection, extraction)
+    relation = with_exact_money(stored)
     keys = [term(relation, name, "extraction.key") for name in extraction.key]
     relation.columns.mapped(own_paths(paths, extraction.children))
+    cursor, kind = await _find_cursor(connection, relation, extraction.cursor)
     links: list[Term] = []
-    children = []
+    children, watched = [], []
     for name, child in extraction.children.items():
-        rows = await describe(connection, child, f' of the child "{name}"')
+        rows = with_exact_money(await describe(connection, child, f' of the child "{name}"'))
         rows.columns.mapped(child_paths(paths, name))
         own = [term(relation, column, f"extraction.children.{name}.on") for column in child.on.values()]
         label = b"," + exactjson.encode(name) + b":"
         children.append(Children(label, children_sql(rows, name, child, own), range(len(links), len(links + own))))
         links += own
-    cursor, scale = await _find_cursor(connection, relation, extraction.cursor)
-    unique = await is_unique(connection, relation, extraction.key)
-    return Layout(Selection(relation, cursor, keys, links, unique), children, scale)
+        if kind and (changed := await _child_cursor(connection, rows, extraction, name, kind)):
+            on = [term(rows, column, f"extraction.children.{name}.on") for column in child.on]
+            watched.append(ChildCursor(rows, changed, list(zip(on, own, strict=True))))
+    scale = None
+    if cursor and kind:
+        now, origin = await connection.fetchval(f"select {CLOCKS[kind]}::text"), await identify(connection)
+        latest = None if kind == "number" else await _latest(connection, watched, cursor, CLOCKS[kind])
+        scale = Scale(kind, now, origin, on_scale(open_rows, kind), latest)
+    unique = await is_unique(connection, stored, extraction.key)
+    return Layout(Selection(relation, cursor, keys, links, unique, watched), children, scale)
 
 
-async def _find_cursor(
-    connection: Connection, relation: Relation, name: str | None
-) -> tuple[Term | None, Scale | None]:
+async def _find_cursor(connection: Connection, relation: Relation, name: str | None) -> tuple[Term | None, Kind | None]:
     if name is None:
         return None, None
+    if not (found := await _comparable(connection, relation, name)):
+        raise unfit_cursor(relation.columns.named(name, "extraction.cursor"))
+    return found
+
+
+async def _comparable(connection: Connection, relation: Relation, name: str) -> tuple[Term, Kind | None] | None:
+    """Returns the column as times or numbers, or None if it holds neither. Text without any value has no kind."""
     cursor = term(relation, name, "extraction.cursor")
     kind = next((kind for kind, types in TYPES.items() if cursor.type in types), None)
     if cursor.type in TEXT_TYPES:
@@ -70,6 +95,27 @@ async def _find_cursor(
             return Term("null::numeric", "numeric"), None
         if kind := kind_of(sample):
             cursor = Term(f"{text}::{TYPES[kind][0]}", TYPES[kind][0])
-    if kind is None:
-        raise unfit_cursor(relation.columns.named(name, "extraction.cursor"))
-    return cursor, Scale(kind, await connection.fetchval(f"select {CLOCKS[kind]}::text"), await identify(connection))
+    return (cursor, kind) if kind else None
+
+
+async def _child_cursor(
+    connection: Connection, rows: Relation, extraction: SqlExtraction, name: str, parent: Kind
+) -> Term | None:
+    if not (column := child_cursors.column_of(extraction, name, rows.columns, is_number=parent == "number")):
+        return None
+    cursor, kind = await _comparable(connection, rows, column.name) or (None, None)
+    if not cursor or (kind and (kind == "number") != (parent == "number")):
+        child_cursors.check_unneeded(extraction, name, column)
+        return None
+    return cursor if kind else None
+
+
+async def _latest(connection: Connection, children: list[ChildCursor], parent: Term, now: str) -> str | None:
+    """Returns the time of the last change to a child, so that the cursor moves on where only children change."""
+    times = ", ".join(
+        f"(select max({it.cursor.sql}) from {it.relation.sql} as t where {it.cursor.sql} <= {now})"
+        for it in children
+        if it.cursor.type == parent.type
+    )
+    latest: str | None = await connection.fetchval(f"select greatest({times})::text") if times else None
+    return latest

@@ -9,10 +9,11 @@ from typing import Any
 import asyncpg
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.database.postgresql.catalog import Connection, function_call, quote
+from crossdock.connectors.database.postgresql.catalog import Connection, function_call, quote, with_exact_money
 from crossdock.connectors.database.postgresql.layout import Children, Layout, find_layout
-from crossdock.connectors.database.postgresql.session import snapshot, translated
+from crossdock.connectors.database.postgresql.session import BEGIN, snapshot, translated
 from crossdock.connectors.database.postgresql.statements import LONGEST_TERM, PIECE, Statement
+from crossdock.connectors.database.postgresql.transactions import OpenRow, list_open
 from crossdock.connectors.database.settings import SqlExtraction, SqlProfile
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.keys import join_key, split_key
@@ -37,8 +38,19 @@ async def open_reader(
     url = profile.url.get_secret_value()
     async with snapshot(url) as connection:
         with translated(url):
-            layout = await find_layout(connection, extraction, paths)
+            open_rows = await _open_before_snapshot(connection) if extraction.cursor else None
+            layout = await find_layout(connection, extraction, paths, open_rows)
         yield SqlReader(url, connection, extraction, layout, context)
+
+
+async def _open_before_snapshot(connection: Connection) -> list[OpenRow] | None:
+    """Lists the open transactions and then begins anew, so that the snapshot holds all that are not listed."""
+    try:
+        found = await list_open(connection)
+    except (asyncpg.SyntaxOrAccessError, asyncpg.FeatureNotSupportedError):
+        found = None
+    await connection.execute(f"rollback; {BEGIN}")
+    return found
 
 
 class SqlReader:
@@ -57,7 +69,7 @@ class SqlReader:
         selection = self._selection
         if floor and self._extraction.procedure:
             called = replace(selection.relation, sql=function_call(self._extraction, floor.value))
-            selection = replace(selection, relation=called)
+            selection = replace(selection, relation=with_exact_money(called))
         return self._chunks(selection.scan(floor, position), size)
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:

@@ -4,7 +4,7 @@ their digits and every column type has a value. Users' values travel as paramete
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from crossdock.connectors.database.postgresql.catalog import Relation, quote
+from crossdock.connectors.database.postgresql.catalog import MONEY, Relation, quote
 from crossdock.connectors.database.settings import Child
 from crossdock.connectors.reading import Floor
 from crossdock.limits import RECORD_BYTES
@@ -29,7 +29,25 @@ class Term:
 
 
 def term(relation: Relation, name: str, used_by: str) -> Term:
-    return Term(f"t.{quote(name)}", relation.columns.named(name, used_by).type)
+    type = relation.columns.named(name, used_by).type
+    return Term(f"t.{quote(name)}", MONEY.get(type, type))
+
+
+@dataclass(frozen=True)
+class ChildCursor:
+    """The cursor of a child, and how its rows belong to their parents."""
+
+    relation: Relation
+    cursor: Term
+    links: Sequence[tuple[Term, Term]]
+    """Each of the child's columns, with the parent's."""
+
+    def join(self, alias: str, floor: str) -> str:
+        """Returns a join that finds at most one row, for a parent that has a child from this floor on."""
+        links = ", ".join(f"{own.sql}::{parent.type} as k{at}" for at, (own, parent) in enumerate(self.links))
+        on = " and ".join(f"{alias}.k{at} = {parent.sql}" for at, (_, parent) in enumerate(self.links))
+        changed = f"select distinct {links} from {self.relation.sql} as t where {self.cursor.sql} {floor}"
+        return f" left join ({changed}) as {alias} on {on}"
 
 
 @dataclass
@@ -55,6 +73,7 @@ class Selection:
     keys: Sequence[Term]
     links: Sequence[Term]
     unique: bool
+    child_cursors: Sequence[ChildCursor] = ()
 
     @property
     def order(self) -> list[Term]:
@@ -63,14 +82,20 @@ class Selection:
 
     def scan(self, floor: Floor | None, position: Sequence[str | None] | None) -> Statement:
         statement, conditions = Statement(), []
+        joins = ""
         if floor and self.cursor:
             # A whole-number column is compared with the floor as it was typed, fraction and all.
             type = "numeric" if "." in floor.value and "int" in self.cursor.type else self.cursor.type
-            bound = f"{'>=' if floor.inclusive else '>'} {statement.value(floor.value, type)}"
-            conditions.append(f"({self.cursor.sql} {bound} or {self.cursor.sql} is null)")
+            value = statement.value(floor.value, type)
+            bound = f"{'>=' if floor.inclusive else '>'} {value}"
+            reasons = [f"{self.cursor.sql} {bound}", f"{self.cursor.sql} is null"]
+            for at, child in enumerate(self.child_cursors):
+                joins += child.join(f"changed{at}", f">= {value}::date" if child.cursor.type == "date" else bound)
+                reasons.append(f"changed{at}.k0 is not null")
+            conditions.append(f"({' or '.join(reasons)})")
         if position:
             conditions.append(_after(statement, self.order, position))
-        return self._where(statement, " and ".join(conditions) or "true")
+        return self._where(statement, " and ".join(conditions) or "true", joins)
 
     def fetch(self, keys: Sequence[Sequence[str]], as_text: bool) -> Statement:
         statement, names = Statement(), [f"k{index}" for index in range(len(self.keys))]
@@ -80,7 +105,7 @@ class Selection:
         wanted = ", ".join(f"{name}::{type}" for name, type in zip(names, types, strict=True))
         return self._where(statement, f"({columns}) in (select {wanted} from unnest({arrays}) k({', '.join(names)}))")
 
-    def _where(self, statement: Statement, condition: str) -> Statement:
+    def _where(self, statement: Statement, condition: str, joins: str = "") -> Statement:
         terms = [*self.order, *self.links]
         inner = ", ".join(f"{each.sql} as c{index}" for index, each in enumerate(terms))
         cut = [_bounded(f"c{index}::text", each.type) for index, each in enumerate(self.order)]
@@ -91,7 +116,7 @@ class Selection:
         statement.sql = f"""
             select {SIZE_AND_PIECE}, {"" if self.cursor else "null::text, "}{texts}
             from (select convert_to(row_to_json(whole)::text, 'UTF8') as body, {", ".join(columns)}
-                  from (select coalesce(t.*) as whole, {inner} from {self.relation.sql} as t where {condition}
+                  from (select coalesce(t.*) as whole, {inner} from {self.relation.sql} as t{joins} where {condition}
                         order by {order} offset 0) as s
                   order by {order} offset 0) as s
             order by {", ".join(f"s.{name}" for name in names)}"""

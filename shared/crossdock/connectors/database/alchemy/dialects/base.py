@@ -61,6 +61,8 @@ class Dialect(ABC):
     undo: ClassVar[str] = "rollback to savepoint batch"
     commit: ClassVar[str] = "commit"
     join: ClassVar[str] = "join"
+    has_clock: ClassVar[bool] = True
+    """False where the times in a table are those of whichever program wrote them."""
 
     def __init__(self, url: str) -> None:
         self.url, self.place = url, urls.place(url)
@@ -94,6 +96,14 @@ class Dialect(ABC):
     @abstractmethod
     def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
         """The local time and UTC, without zones."""
+
+    def open_transactions(self, ask: Ask) -> list[str] | None:
+        """The ids of those that may still commit after what is read next. None where the user cannot see them."""
+        return None
+
+    def ceiling(self, ask: Ask, cursor: Column) -> str | None:
+        """For a number that the database gives out itself: the highest below which no row can still appear."""
+        return None
 
     def stored_name(self, ask: Ask, name: str) -> str:
         """A table's name as the catalog spells it."""
@@ -165,6 +175,14 @@ class Dialect(ABC):
         is_time = cursor.column and cursor.column.kind in TIMES
         value = fit(floor, cursor.column) if cursor.column and is_time else Decimal(floor)
         return f"{cursor.sql} {sign} {self.literal(value, cursor.column)} or {cursor.sql} is null"
+
+    def has_row_in(self, links: Sequence[tuple[Column, Column]], rows: str) -> str:
+        """Whether t has a child among `rows`, which follows FROM. Each link is the child's column and the parent's."""
+        values = ", ".join(self.collated_like(self.of(own), parent) for own, parent in links)
+        return f"({', '.join(self.of(parent) for _, parent in links)}) in (select {values} from {rows})"
+
+    def collated_like(self, value: str, column: Column) -> str:
+        return value
 
     def first(self, count: int, rest: str) -> str:
         return f"select {rest} limit {count}"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -71,6 +72,22 @@ class SqlServer(Dialect):
         [[local, utc]] = ask(f"select {_iso('sysdatetime()')} as here, {_iso('sysutcdatetime()')} as utc")
         return datetime.fromisoformat(local), datetime.fromisoformat(utc)
 
+    def open_transactions(self, ask: Ask) -> list[str] | None:
+        """Without VIEW SERVER STATE, the views fail or show only this session."""
+        if not any(it for [it] in ask("select has_perms_by_name(null, null, 'VIEW SERVER STATE') as allowed")):
+            return None
+        with suppress(failures.RefusalError):
+            found = ask("""select d.transaction_id from sys.dm_tran_database_transactions as d
+                           join sys.dm_tran_session_transactions as s on s.transaction_id = d.transaction_id
+                           where d.database_id = db_id() and s.session_id <> @@spid""")
+            return [str(id) for [id] in found]
+        return None
+
+    def ceiling(self, ask: Ask, cursor: Column) -> str | None:
+        if cursor.type != ROWVERSION:
+            return None
+        return str(ask("select cast(min_active_rowversion() as bigint) - 1 as highest")[0][0])
+
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         return self.query_columns(ask, f"select * from {self.qualified(schema, name)}")
 
@@ -123,6 +140,12 @@ class SqlServer(Dialect):
         if column.type == ROWVERSION:
             return Term(sql := f"cast({self.of(column)} as bigint)", sql), "number"
         return (self.key_term(column, False), SCALES[column.kind]) if column.kind in SCALES else None
+
+    def has_row_in(self, links: Sequence[tuple[Column, Column]], rows: str) -> str:
+        """IN takes only one column."""
+        values = ", ".join(f"{self.of(own)} as k{at}" for at, (own, _) in enumerate(links))
+        pairs = (f"{self.of(it)} = c.k{at}" for at, (_, it) in enumerate(links))
+        return f"exists (select 1 from (select {values} from {rows}) as c where {' and '.join(pairs)})"
 
     def first(self, count: int, rest: str) -> str:
         return f"select top {count} {rest}"

@@ -41,6 +41,7 @@ RESULT_TYPES = {
     **{getattr(FIELD_TYPE, name.upper()): name for name in ("date", "time", "datetime", "timestamp")},
 }
 BINARY = 63
+TO_READ = "start transaction with consistent snapshot, read only"
 
 # Access denied (three ways), a host that may not connect, an expired password, a locked account (two ways).
 LOGIN = (1044, 1045, 1698, 1130, 1862, 3118, 4151)
@@ -91,11 +92,14 @@ class MySql(Dialect):
             ask(f"""set sql_mode = concat_ws(',', nullif(@@sql_mode, ''), 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'),
                     innodb_lock_wait_timeout = {failures.LOCK_SECONDS}, lock_wait_timeout = {failures.LOCK_SECONDS},
                     wait_timeout = {failures.IDLE_SECONDS}""")
+            # In a zone with summer time, two instants share one TIMESTAMP literal. The present offset keeps NOW().
+            [[minutes]] = ask("select timestampdiff(minute, utc_timestamp(), now())")
+            ask(f"set time_zone = '{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}'")
             return
         # Only in UTC does a TIMESTAMP name one instant. A sort fails unless its buffer holds the largest rows.
         ask("set @crossdock_zone = @@time_zone")
         ask(f"set time_zone = '+00:00', sort_buffer_size = {64 << 20}, net_write_timeout = {failures.READ_SECONDS}")
-        ask("start transaction with consistent snapshot, read only")
+        ask(TO_READ)
 
     def cursor(self, connection: Any) -> Any:
         return connection.cursor(SSCursor)
@@ -117,6 +121,16 @@ class MySql(Dialect):
     def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
         [[local, utc]] = ask("select convert_tz(utc_timestamp(6), '+00:00', @crossdock_zone), utc_timestamp(6)")
         return datetime.fromisoformat(local), datetime.fromisoformat(utc)
+
+    def open_transactions(self, ask: Ask) -> list[str] | None:
+        """It takes the PROCESS privilege. A transaction's own id changes when it first writes."""
+        try:
+            found = ask("""select trx_mysql_thread_id, trx_started from information_schema.innodb_trx
+                           where not trx_is_read_only and trx_mysql_thread_id <> connection_id()""")
+        except failures.RefusalError:
+            return None
+        ask(TO_READ)  # The snapshot must hold every transaction that is not listed.
+        return [f"{thread} {started}" for thread, started in found]
 
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         return [typed(row[0], _text(row[1]), KINDS) for row in self._shown(ask, schema, name)]
@@ -147,6 +161,11 @@ class MySql(Dialect):
         converted = f"convert({value} using {charset})"
         is_whole = f"hex(convert({converted} using utf8mb4)) = hex(convert({value} using utf8mb4))"
         return f"{self.of(column)} = {converted} collate {column.collation} and {is_whole}"
+
+    def collated_like(self, value: str, column: Column) -> str:
+        if column.collation in (None, "binary"):
+            return value
+        return f"convert({value} using {(column.collation or '').partition('_')[0]}) collate {column.collation}"
 
     def literal(self, value: Any, column: Column | None = None) -> str:
         if value is not None and column and column.kind == "instant":

@@ -38,7 +38,7 @@ TIMES, NUMBERS = Scale("local"), Scale("number")
 class Sqlite(Dialect):
     title, driver = "SQLite", "sqlite+pysqlite"
     identity = "select file from pragma_database_list where name = 'main'"
-    streams_share_a_connection = True
+    streams_share_a_connection, has_clock = True, False
     to_write, to_look = ("begin immediate", "savepoint batch"), ("begin", "savepoint batch")
 
     def __init__(self, url: str) -> None:
@@ -75,9 +75,7 @@ class Sqlite(Dialect):
         cursor.close()
 
     def clocks(self, ask: Ask) -> tuple[datetime, datetime]:
-        """Nothing says whether a file's times are local or UTC. A clock that is behind loses no row."""
-        utc = datetime.now(UTC).replace(tzinfo=None)
-        return min(datetime.now(), utc), utc
+        return datetime.now(), datetime.now(UTC).replace(tzinfo=None)
 
     def stored_name(self, ask: Ask, name: str) -> str:
         found = ask(
