@@ -92,12 +92,12 @@ def test_a_new_address_asks_about_the_ledger_and_so_does_going_back(cd, admin, e
     cd.run(job := cd.job(erp.profile, api.profile(), things()))
     with Scripted() as other:
         page = send(admin, admin.get(f"/profiles/{job}-out"), {"f.baseUrl": other.url})
-    assert "Which system is there?" in text_at(page, "outcome")
+    assert "the ledger holds 1 record" in text_at(page, "outcome")
     assert ("Saved as version 2" in send(admin, page, {"ledger": "keep"}).text, len(cd.json("record", job, "1"))) == (
         True,
         1,
     )
-    assert "Which system is there?" in admin.submit(back := f"/profiles/{job}-out/versions/1", version=2).text
+    assert "the ledger holds 1 record" in admin.submit(back := f"/profiles/{job}-out/versions/1", version=2).text
     assert "Saved as version 3" in admin.submit(back, version=2, ledger="forget").text
     assert cd.json("record", job, "1") == []
 

@@ -2,6 +2,7 @@ import json
 import stat
 from urllib.parse import urlsplit
 
+from crossdock import urls
 from support.deployment import crossdock
 from support.systems import goods, tally
 
@@ -19,7 +20,8 @@ def test_apply_shows_what_changes_and_a_dry_run_stores_nothing(own, erp, drop):
     }
     before, found = own.json("export"), changes(own, document, "--dry-run")
     assert [it["change"] for it in found.values()] == ["updated", "unchanged", "updated", "created"]
-    assert found[f"{job}-in"]["differences"] == [{"path": "url", "before": "***", "after": "***"}]
+    place = urls.place(erp.url)
+    assert found[f"{job}-in"]["differences"] == [{"path": "url", "before": place, "after": "db:5432/b"}]
     assert [it["path"].split(".")[-1] for it in found[f"{job}-1"]["differences"]] == ["price", "cost", "fields (order)"]
     assert (own.json("export"), changes(own, document)) == (before, found)
     assert {it["change"] for it in changes(own, document).values()} == {"unchanged"}
@@ -108,7 +110,7 @@ def test_a_job_with_a_new_target_starts_afresh_and_replays_its_old_letters_there
     job = cd.job(erp.profile, drop, goods())
     cd.run(job, status=3)
     moved = {**cd.json("export")["jobs"][job], "target": f"{job}-other"}
-    cd.call("apply", cd.file({"profiles": {f"{job}-other": drop}, "jobs": {job: moved}}))
+    cd.call("apply", cd.file({"profiles": {f"{job}-other": drop}, "jobs": {job: moved}}), "--forget-ledger")
     erp.execute("update goods set name = 'Mended'")
     assert (cd.cursor(job), tally(cd.replay(job)), cd.letters(job)) == (None, {"read": 1, "created": 1}, [])
 

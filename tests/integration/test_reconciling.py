@@ -134,12 +134,6 @@ def test_a_new_address_needs_the_users_word_on_the_ledger(cd, erp, api, flag, co
         assert tally(cd.run(job)) == counts
 
 
-def test_pointing_a_mapping_at_another_table_warns_of_the_ledgers_ids(cd, erp, shop):
-    erp.stock(1)
-    cd.run(job := cd.job(erp.profile, shop.profile, wares()))
-    assert "ledger forget" in cd.call("apply", cd.file({"mappings": {f"{job}-1": wares(table="others")}})).err
-
-
 def test_nested_credentials_are_stored_encrypted_and_exported_as_variables(cd, erp, api):
     erp.stock(1)
     (cd.home / "tenant").write_text("from-a-file")

@@ -96,7 +96,7 @@ def test_a_released_store_keeps_its_history_cursor_ledger_letters_and_credential
         assert re.search(r'finished_records_total\{.*"created"\} 3', console.anyone().get("/metrics").text)
 
     erp.stock(5, changed="'2026-03-15 02:00Z'")
-    own.call("apply", own.file({"profiles": {"goods-in": erp.profile, "goods-out": drop}}))
+    own.call("apply", own.file({"profiles": {"goods-in": erp.profile, "goods-out": drop}}), "--keep-ledger")
     own.start_all()
     assert tally(own.replay("goods")) == {"read": 2, "created": 2}
     assert tally(own.run("goods", "--mode", "reconcile")) == {"read": 5, "unchanged": 5}

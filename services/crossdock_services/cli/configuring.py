@@ -11,17 +11,17 @@ from crossdock_services.cli.terminal import counted, print_json, say, show, warn
 
 if TYPE_CHECKING:
     from crossdock.config.models import Kind
-    from crossdock.operations.addresses import Choice
+    from crossdock.operations.questions import Choice
 
 PANEL = "Configuration"
 
 commands = typer.Typer()
-profiles = typer.Typer(help="Check a stored profile.")
+profiles = typer.Typer(help="Check a stored profile, or accept its new address.")
 
 KindName = Annotated[str, typer.Argument(metavar="KIND", help="profile, mapping or job.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and store nothing.")]
-Keep = Annotated[bool, typer.Option("--keep-ledger", help="A target's new address is the same system.")]
-Forget = Annotated[bool, typer.Option("--forget-ledger", help="A target's new address is another system.")]
+Keep = Annotated[bool, typer.Option("--keep-ledger", help="The delivered records are the same ones: keep the ledger.")]
+Forget = Annotated[bool, typer.Option("--forget-ledger", help="They are not: send every record as a new one.")]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -93,14 +93,16 @@ def rename(
     kind: KindName,
     old: Annotated[str, typer.Argument(metavar="OLD", help="Its name.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
+    keep: Keep = False,
+    forget: Forget = False,
     json: Json = False,
 ) -> None:
     """Rename a profile, a mapping or a job, and keep its ledger, cursors and history."""
     from crossdock.operations import upkeep
     from crossdock_services.cli.session import connected
 
-    what = kind_of(kind)
-    jobs = connected(lambda site: upkeep.rename(site, what, old, new))
+    what, choice = kind_of(kind), ledger_choice(keep, forget)
+    jobs = connected(lambda site: upkeep.rename(site, what, old, new, choice))
     if json:
         return print_json({"kind": what, "name": new, "jobs": jobs})
     also = f", in {', '.join(jobs)} too" if jobs else ""
@@ -134,6 +136,22 @@ def kind_of(word: str) -> "Kind":
         if word.lower() in (kind, f"{kind}s"):
             return kind
     raise UsageError(f'"{word}" is no kind of configuration. {suggest(word, KINDS)}')
+
+
+@profiles.command()
+def accept(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The profile's name.")],
+    keep: Keep = False,
+    forget: Forget = False,
+    json: Json = False,
+) -> None:
+    """Answer for an address that has changed behind a secret, so that the profile's runs go on."""
+    from crossdock.operations import acceptance
+    from crossdock_services.cli.session import connected
+
+    choice = ledger_choice(keep, forget)
+    done = connected(lambda site: acceptance.accept(site, name, choice, is_remote=False))
+    print_json(done) if json else show(done.summary())
 
 
 @profiles.command("test")

@@ -1,6 +1,5 @@
 """Stores configuration: all of it, or none."""
 
-from dataclasses import replace
 from typing import Literal
 
 from crossdock.config import variables
@@ -8,16 +7,20 @@ from crossdock.config.credentials import split_credentials, with_credentials
 from crossdock.config.loading import Loaded
 from crossdock.config.models import Entry, Kind
 from crossdock.errors import ConfigurationError, Problem
-from crossdock.keys import key_fields
-from crossdock.operations import addresses, differences, versioning, vetting
-from crossdock.operations.addresses import Choice
+from crossdock.operations import catalog, dependencies, differences, notices, questions, versioning, vetting
 from crossdock.operations.differences import Difference
+from crossdock.operations.questions import Choice, Question
 from crossdock.operations.vetting import Draft
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
-from crossdock.store import configuration, ledger, locks, versions
-from crossdock.store.configuration import Stored
+from crossdock.store import configuration, gates, locks, versions
 from crossdock.store.database import Db
+
+ORPHANED = ", which no job between its two profiles would deliver any more. Keep that mapping, or remove the ref."
+TOKENS_LEFT = (
+    "the tokens that were stored for the old address are dropped. If its server has replaced the profile's "
+    "refresh token, the profile needs a new one."
+)
 
 
 class Change(Report, frozen=True):
@@ -43,30 +46,56 @@ async def apply_within(
     site: Site, db: Db, loaded: Loaded, choice: Choice, *, dry_run: bool, is_revert: bool = False
 ) -> tuple[list[Change], list[Problem]]:
     """The caller holds the configuration's lock, in a transaction that an error rolls back."""
-    drafts, findings = await vetting.vet(site, loaded, await vetting.shelf(db))
+    shelf = await vetting.shelf(db)
+    drafts, findings = await vetting.vet(site, loaded, shelf)
     if findings.problems:
         raise ConfigurationError(findings.problems)
+    given, before = loaded.entries, await catalog.current(site, db, shelf)
+    after = before.with_entries(each.entry for each in drafts)
+    if refs := await vetting.aside(lambda: dependencies.broken(before.documents, after.documents)):
+        raise ConfigurationError(Problem(("jobs", it.job), f"{it}{ORPHANED}", "(stored)") for it in refs)
+    review = await questions.review(db, before, after, given, choice)
+    if (asked := review.questions(given, is_remote=loaded.is_remote)) and not choice:
+        raise ConfigurationError(asked)
+    warnings, new_rules = [*findings.warnings, *(_answered(each, choice) for each in asked)], []
+    for revision in await notices.revisions(db, before, review, choice, given):
+        warnings += await notices.of_corrections(db, before, after, revision, dry_run=dry_run)
+        if notice := await notices.of_new_rules(db, after, revision):
+            warnings.append(notice)
+            new_rules.append(revision.name)
     changes = []
     for draft in drafts:
-        if draft.stored:
-            findings.warnings += await _consequences(db, draft.entry, draft.stored)
-        if draft.entry.kind == "profile":
-            terms = {"is_remote": loaded.is_remote, "dry_run": dry_run}
-            findings.problems += await addresses.guard(db, draft.entry, choice, **terms)
-            findings.warnings += await addresses.leave_tokens(db, draft, **terms)
-        changes.append(change := await _change(db, draft, findings.warnings))
+        if draft.entry.kind == "profile" and loaded.is_remote:
+            warnings += await _leave_tokens(db, draft, dry_run=dry_run)
+        changes.append(change := await _change(db, draft, warnings))
         if change.change != "unchanged" and not dry_run:
             await _store(site, db, draft.entry, change, is_revert)
         if not dry_run:
             await _store_placeholders(db, draft, is_edit=loaded.is_remote or is_revert)
-    if findings.problems:
-        raise ConfigurationError(findings.problems)
-    return changes, findings.warnings
+    if not dry_run:
+        await review.settle(db, choice)
+        for lane in new_rules:
+            await notices.note_new_rules(db, lane)
+    return changes, warnings
+
+
+def _answered(question: Question, choice: Choice) -> Problem:
+    outcome = "The ledger is kept." if choice == "keep" else "The next runs send every record as a new one."
+    return Problem(question.path, f"{question.situation} {outcome}", question.file)
+
+
+async def _leave_tokens(db: Db, draft: Draft, *, dry_run: bool) -> list[Problem]:
+    """For a change over HTTP. Whoever has the command has the key too, and so need not lose a refresh token."""
+    if not draft.stored or not draft.moves or not await gates.tokens(db, draft.stored.id):
+        return []
+    if not dry_run:
+        await gates.save_tokens(db, draft.stored.id, None)
+    return [Problem(("profiles", draft.entry.name), TOKENS_LEFT, draft.entry.file)]
 
 
 async def _change(db: Db, draft: Draft, warnings: list[Problem]) -> Change:
     kind, name, last = draft.entry.kind, draft.entry.name, await versions.last(db, draft.entry.kind, draft.entry.name)
-    own = [str(replace(it, path=it.path[2:], file="")) for it in warnings if it.path[:2] == (f"{kind}s", name)]
+    own = [str(Problem(it.path[2:], it.message)) for it in warnings if it.path[:2] == (f"{kind}s", name)]
     if not draft.stored:
         return Change(kind, name, "created", [], last + 1, own)
     found = differences.from_stored(kind, draft.stored.document, draft.credentials, draft.entry.document)
@@ -76,8 +105,6 @@ async def _change(db: Db, draft: Draft, warnings: list[Problem]) -> Change:
 async def _store(site: Site, db: Db, entry: Entry, change: Change, is_revert: bool) -> None:
     document, credentials = split_credentials(entry.document, entry.kind)
     await configuration.save(db, entry.kind, entry.name, document, site.vault.seal(credentials))
-    if entry.kind == "profile":
-        await configuration.save_address(db, entry.name, addresses.of(entry.document))
     action: versioning.Action = "revert" if is_revert else "create" if change.change == "created" else "change"
     await versioning.record(db, entry.kind, entry.name, action, document, change.differences)
 
@@ -94,27 +121,3 @@ async def _store_placeholders(db: Db, draft: Draft, *, is_edit: bool) -> None:
         carried = variables.carried_over(stored.placeholders, before, entry.document)
         found += (each for each in carried if (each["path"], each["is_key"]) not in given)
     await configuration.save_placeholders(db, entry.kind, entry.name, found)
-
-
-async def _consequences(db: Db, entry: Entry, stored: Stored) -> list[Problem]:
-    """What a change to a mapping that has run means for the records that it has already met."""
-    if entry.kind != "mapping" or not await ledger.knows_mapping(db, stored.id):
-        return []
-    old, new, warnings = stored.document.get("extraction") or {}, entry.document.get("extraction") or {}, {}
-    if key_fields(old) != key_fields(new):
-        warnings["extraction", "key"] = (
-            "the ledger knows the records by their old keys, so each will be sent again, as a new one, when it is "
-            "next read. Tell the receiver, or change the key back before the next run."
-        )
-    if new.get("cursor") and old.get("query") and new.get("query") not in (None, old["query"]):
-        warnings["extraction", "query"] = (
-            "the cursor stays. If the query now returns older rows too, use `crossdock cursor reset`."
-        )
-    old, new = stored.document.get("execution") or {}, entry.document.get("execution") or {}
-    for key in ("table", "id", "createdId"):
-        if (before := old.get(key)) and before != new.get(key):
-            warnings["execution", key] = (
-                f'the ledger\'s ids are those of "{before}". Unless they still name the same records, use '
-                "`crossdock ledger forget` before the next run, or updates will reach the wrong ones."
-            )
-    return [Problem(("mappings", entry.name, *path), text, entry.file) for path, text in warnings.items()]

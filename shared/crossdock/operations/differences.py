@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from crossdock import exactjson
+from crossdock.config import addresses
 from crossdock.config.credentials import HIDDEN, split_credentials
 from crossdock.config.models import Document, Kind
+from crossdock.connectors.registry import find_connector
 from crossdock.runs.reports import Report
 
 
@@ -21,12 +23,21 @@ def between(before: Document, after: Document) -> list[Difference]:
 
 
 def from_stored(kind: Kind, stored: Document, credentials: Document, whole: Document) -> list[Difference]:
-    """Of a credential it tells only that it has changed."""
+    """Of a credential it tells only that it has changed, and the host and the database where those have."""
     document, new = split_credentials(whole, kind)
     differences = between(stored, document)
     shown = tuple(f"{each.path}." for each in differences)
     changed = (path for path in new if credentials.get(path) != new[path] and not f"{path}.".startswith(shown))
-    return differences + [Difference(path, HIDDEN, HIDDEN) for path in changed]
+    differences += [Difference(path, HIDDEN, HIDDEN) for path in changed]
+    keys = find_connector(whole["connector"]).profile.address_keys if kind == "profile" else ()
+    return [_with_places(it, credentials, new) if it.path in keys else it for it in differences]
+
+
+def _with_places(difference: Difference, old: Document, new: Document) -> Difference:
+    path = difference.path
+    before = addresses.label_of_credential(old[path]) if path in old else difference.before
+    after = addresses.label_of_credential(new[path]) if path in new else difference.after
+    return difference if before == after else Difference(path, before, after)
 
 
 def _differences(before: Any, after: Any, path: str, *, ordered: bool) -> Iterator[Difference]:

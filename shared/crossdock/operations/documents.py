@@ -2,7 +2,7 @@
 
 from crossdock.config.checks import references
 from crossdock.config.models import Document, Kind
-from crossdock.config.variables import escaped
+from crossdock.operations import masking
 from crossdock.runs.reports import Report
 from crossdock.runs.site import Site
 from crossdock.store import configuration, versions
@@ -20,13 +20,17 @@ async def list_documents(site: Site, kind: Kind) -> list[NamedDocument]:
     async with site.store.connection() as db, db.transaction(isolation="repeatable_read"):
         numbers = {row["name"]: row["number"] for row in await versions.latest(db, kind)}
         stored = await configuration.each(db, kind)
-    return [NamedDocument(it.name, escaped(it.document), numbers.get(it.name, 0)) for it in stored]
+    return [
+        NamedDocument(it.name, masking.document(it.document, it.placeholders), numbers.get(it.name, 0)) for it in stored
+    ]
 
 
 async def show_document(site: Site, kind: Kind, name: str) -> NamedDocument:
     async with site.store.connection() as db, db.transaction(isolation="repeatable_read"):
         stored = await configuration.find(db, kind, name)
-        return NamedDocument(name, escaped(stored.document), await versions.last(db, kind, name))
+        return NamedDocument(
+            name, masking.document(stored.document, stored.placeholders), await versions.last(db, kind, name)
+        )
 
 
 async def users(site: Site, kind: Kind) -> dict[str, list[str]]:

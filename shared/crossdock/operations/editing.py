@@ -7,8 +7,8 @@ from crossdock.config.loading import Loaded, received
 from crossdock.config.models import Entry, Kind
 from crossdock.errors import UsageError
 from crossdock.operations import configuring, versioning, vetting
-from crossdock.operations.addresses import Choice
 from crossdock.operations.configuring import Change
+from crossdock.operations.questions import Choice
 from crossdock.runs.site import Site
 from crossdock.store import configuration, locks
 

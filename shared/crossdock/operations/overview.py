@@ -11,7 +11,7 @@ from crossdock.runs import reports
 from crossdock.runs.reports import Report, RunReport, Timestamp, with_keys
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES, Stage
-from crossdock.store import configuration, hooks, letterbox, runs, schedules, tallies, workers
+from crossdock.store import configuration, hooks, lanes, letterbox, runs, schedules, tallies, workers
 from crossdock.store.database import clock
 
 Health = Literal["healthy", "attention", "failing", "new"]
@@ -43,6 +43,8 @@ class JobState(Report, frozen=True):
     """Null without a schedule, and while it is paused."""
     overdue: bool
     """It has a schedule and has stopped running: its tick or its run is late, or its run makes no progress."""
+    awaiting_reconcile: list[str]
+    """The mappings whose rules have changed since their last reconcile. Their delivered records have the old values."""
 
 
 class Bar(Report, frozen=True):
@@ -71,6 +73,7 @@ async def job_states(site: Site) -> list[JobState]:
         last = {it.job: it for it in await reports.of_runs(db, await runs.last_of_each_job(db), failures=False)}
         unfinished, succeeded = await runs.unfinished_by_job(db), await runs.successes_by_job(db)
         held, stalls = await hooks.held_by_job(db), await schedules.stalls(db)
+        stale = await lanes.awaiting_reconcile(db)
     return [
         JobState(
             job.name,
@@ -86,6 +89,7 @@ async def job_states(site: Site) -> list[JobState]:
             job.document.get("timezone", "UTC"),
             reports.timestamp(job.next_run_at),
             job.id in stalls,
+            [it for it in job.document["mappings"] if (job.document["source"], job.document["target"], it) in stale],
         )
         for job in jobs
     ]

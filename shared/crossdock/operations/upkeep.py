@@ -5,19 +5,30 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+from msgspec.structs import replace
+
 from crossdock.config import variables
+from crossdock.config.bindings import ROLES, Binding
 from crossdock.config.models import NAME_RULE, Document, Kind, is_name
-from crossdock.errors import ConflictError, UsageError
-from crossdock.operations import dependencies, differences, versioning, vetting
+from crossdock.errors import ConfigurationError, ConflictError, UsageError
+from crossdock.operations import catalog, dependencies, differences, questions, versioning, vetting
 from crossdock.operations.differences import Difference
+from crossdock.operations.forgetting import forget_lane
+from crossdock.operations.questions import Choice, Question
+from crossdock.runs.bindings import records
 from crossdock.runs.site import Site
-from crossdock.store import configuration, letterbox, locks, runs, versions
+from crossdock.store import configuration, lanes, letterbox, locks, runs, versions
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db
+from crossdock.store.lanes import Lane, LaneName
 from crossdock.store.letterbox import Search
 
+PARTS = {"profile": ("source", "target"), "mapping": ("mapping",), "job": ()}
 
-async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
+
+async def rename(
+    site: Site, kind: Kind, old: str, new: str, choice: Choice = None, *, is_remote: bool = False
+) -> list[str]:
     """Gives the jobs that now use the new name. All else refers to it by number."""
     if not is_name(new):
         raise UsageError(f"A name {NAME_RULE}")
@@ -26,6 +37,7 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
         stored = await configuration.find(db, kind, old)
         if any(each.name == new for each in await configuration.each(db, kind)):
             raise ConflictError(f'There is a {kind} "{new}" already. Choose another name, or delete that one first.')
+        await _take_over_ledgers(site, db, kind, old, new, choice, is_remote=is_remote)
         await configuration.rename(db, kind, stored.id, new)
         await versions.rename(db, kind, old, new)
         await versioning.record(db, kind, new, "rename", stored.document, [Difference(versioning.NAME, old, new)])
@@ -38,6 +50,40 @@ async def rename(site: Site, kind: Kind, old: str, new: str) -> list[str]:
             for mapping in await configuration.each(db, "mapping"):
                 await _rename_references(db, mapping, old, new)
     return [job.name for job in users]
+
+
+async def _take_over_ledgers(
+    site: Site, db: Db, kind: Kind, old: str, new: str, choice: Choice, *, is_remote: bool
+) -> None:
+    """A deleted profile or mapping has left its ledgers under the new name."""
+    stored, heirs = await catalog.current(site, db), {}
+    for lane in (await lanes.each(db)).values():
+        parts = [part for part in PARTS[kind] if getattr(lane.name, part) == new]
+        if parts and (count := await lanes.count_delivered(db, lane.id)):
+            heirs[lane.name._replace(**dict.fromkeys(parts, old))] = lane, count
+    if not heirs:
+        return
+    count = sum(count for _, count in heirs.values())
+    if not choice:
+        situation = f'a deleted {kind} had the name "{new}", and the ledger holds {records(count)} from it.'
+        keep, forget = questions.FLAGS[is_remote]
+        fix = f"If this one takes its place, add {keep}. If not, add {forget}, or choose another name."
+        raise ConfigurationError([Question((f"{kind}s", old), f"{situation} {fix}", "", situation)])
+    for name, (lane, count) in heirs.items():
+        if choice == "keep":
+            binding = _inherited(lane, name, stored.binding(name))
+            await questions.carry_over(db, lane, name, binding, stored.uses().get(name, []), may_move=True)
+        else:
+            await forget_lane(db, lane.id)
+        await questions.note(db, choice, lane.name, count)
+
+
+def _inherited(lane: Lane, heir: LaneName, today: Binding) -> Binding:
+    """Only what the renamed one says is accepted. Any other difference remains a question."""
+    if lane.name.mapping != heir.mapping:
+        return replace(today, source=lane.binding.source, target=lane.binding.target)
+    roles = (role for role in ROLES if getattr(lane.name, role) != getattr(heir, role))
+    return replace(lane.binding, **{role: getattr(today, role) for role in roles})
 
 
 async def _rename_references(db: Db, mapping: Stored, old: str, new: str) -> None:
@@ -74,7 +120,7 @@ async def delete(site: Site, kind: Kind, name: str) -> None:
         stored, subject = await configuration.find(db, kind, name), f'The {kind} "{name}"'
         if users := [job.name for job in await _jobs_using(db, kind, name)]:
             raise ConflictError(f"{subject} is used by {', '.join(users)}. Change or delete those jobs first.")
-        before = {key: each.document for key, each in (await vetting.shelf(db)).items()}
+        before = (await catalog.current(site, db)).documents
         after = {key: document for key, document in before.items() if key != (kind, name)}
         if refs := await vetting.aside(lambda: dependencies.broken(before, after)):
             raise ConflictError(f"{refs[0]}, which only this job delivers. Remove that ref, or that job, first.")

@@ -5,9 +5,8 @@ from typing import Any, Literal
 import asyncpg
 
 from crossdock.config.models import Document, Kind, is_name
-from crossdock.config.variables import escaped
 from crossdock.errors import ConflictError, NotFoundError
-from crossdock.operations import differences
+from crossdock.operations import differences, masking
 from crossdock.operations.differences import Difference
 from crossdock.runs.reports import Report, Stretch, timestamp
 from crossdock.runs.site import Site
@@ -57,7 +56,7 @@ async def check_current(db: Db, kind: Kind, name: str, based_on: int | None) -> 
     if based_on is None:
         return
     rows = await versions.before(db, kind, name, None, 1) if is_name(name) else []
-    last = _version(rows[0]) if rows and rows[0]["action"] != "delete" else None
+    last = Version(*_facts(rows[0], {})) if rows and rows[0]["action"] != "delete" else None
     if last and not based_on:
         raise ConflictError(f'There is a {kind} "{name}" already. Choose another name, or change that one.')
     if last and last.version != based_on:
@@ -79,15 +78,19 @@ async def list_versions(site: Site, kind: Kind, name: str, start: int | None, mo
     async with site.store.connection() as db:
         await _check_known(db, kind, name)
         rows = await versions.before(db, kind, name, start, most + 1)
-    return Stretch([_version(row) for row in rows[:most]], rows[most - 1]["number"] if rows[most:] else None)
+        names = await versions.variable_values(db, kind, name)
+    return Stretch(
+        [Version(*_facts(row, names)) for row in rows[:most]], rows[most - 1]["number"] if rows[most:] else None
+    )
 
 
 async def show_version(site: Site, kind: Kind, name: str, number: int) -> WholeVersion:
     async with site.store.connection() as db:
         row, today = await find(db, kind, name, number), await find(db, kind, name, await versions.last(db, kind, name))
+        names = await versions.variable_values(db, kind, name)
     then, now = row["document"], today["document"]
     to_go_back = differences.between(now, with_urls_of(now, then)) if then and now else []
-    return WholeVersion(*_facts(row), escaped(then), to_go_back)
+    return WholeVersion(*_facts(row, names), masking.document(then, row["placeholders"]), _masked(to_go_back, names))
 
 
 def with_urls_of(today: Document, job: Document) -> Document:
@@ -109,10 +112,10 @@ async def _check_known(db: Db, kind: Kind, name: str) -> None:
         await configuration.find(db, kind, name)
 
 
-def _facts(row: asyncpg.Record) -> tuple[int, str | None, str | None, Any, list[Difference]]:
+def _masked(found: list[Difference], names: dict[str, str]) -> list[Difference]:
+    return [Difference(*masking.value([each.path, each.before, each.after], names)) for each in found]
+
+
+def _facts(row: asyncpg.Record, names: dict[str, str]) -> tuple[int, str | None, str | None, Any, list[Difference]]:
     changed = [Difference(**each) for each in row["differences"]]
-    return row["number"], timestamp(row["at"]), row["actor"], row["action"], changed
-
-
-def _version(row: asyncpg.Record) -> Version:
-    return Version(*_facts(row))
+    return row["number"], timestamp(row["at"]), row["actor"], row["action"], _masked(changed, names)

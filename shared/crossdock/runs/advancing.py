@@ -8,7 +8,7 @@ from crossdock.logs import log
 from crossdock.runs import reports, sending, settling, starting
 from crossdock.runs.site import Site
 from crossdock.runs.step import Progress, Step
-from crossdock.store import claims, cursors, letterbox, locks, pages, runs, seen, staged, steps, tallies
+from crossdock.store import claims, cursors, lanes, letterbox, locks, pages, runs, seen, staged, steps, tallies
 from crossdock.store.database import Db
 from crossdock.store.steps import StepState
 
@@ -68,6 +68,8 @@ async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
         return
     if step.scopes[0].mode == "replay":
         await letterbox.resolve_superseded(db, step.run_id, step.mapping_id)
+    if step.is_scan and step.scopes[0].mode in ("reconcile", "full") and not step.scopes[0].limit:
+        await lanes.note_reconciled(db, step.lane_id, step.started_at)
     if (cursor := progress.next_cursor) and progress.outset and status != "failed":
         # A cursor that someone has set or reset since the read began stays as they left it.
         saved = await cursors.load(db, step.job_id, step.lane_id, cursor.basis)

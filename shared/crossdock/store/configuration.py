@@ -79,17 +79,20 @@ async def save_placeholders(db: Db, kind: Kind, name: str, placeholders: list[Pl
     )
 
 
-async def address(db: Db, profile: str) -> tuple[int, Document] | None:
-    """Also of a profile that has been deleted, whose ledger a new one of its name takes over."""
-    row = await db.fetchrow("select id, address from profiles where name = $1", profile)
-    return (row[0], row[1]) if row else None
-
-
-async def save_address(db: Db, profile: str, address: Document) -> None:
-    await db.execute("update profiles set address = $2 where name = $1", profile, address)
+async def deleted(db: Db) -> dict[tuple[Kind, str], Document]:
+    """What is known of each deleted profile and mapping: its last version, and the address that it had."""
+    rows = await db.fetch(
+        """select kind, name, address, (
+               select document from versions where (kind, name) = (gone.kind, gone.name) and document is not null
+               order by number desc limit 1)
+           from (select 'profile' as kind, name, address from profiles where document is null
+                 union all select 'mapping', name, null from mappings where document is null) as gone"""
+    )
+    return {(kind, name): (last or {}) | (address or {}) for kind, name, address, last in rows if last or address}
 
 
 async def rename(db: Db, kind: Kind, id: int, name: str) -> None:
+    """A deleted one that had the name makes way."""
     await db.execute(f"update {kind}s set name = name || ' (deleted #' || id || ')' where name = $1", name)
     await db.execute(f"update {kind}s set name = $2 where id = $1", id, name)
 
@@ -99,7 +102,7 @@ async def delete(db: Db, kind: Kind, id: int) -> None:
     statements = {
         "job": "delete from jobs",
         "mapping": "update mappings set document = null",
-        "profile": "update profiles set document = null, credentials = null",
+        "profile": "update profiles set document = null, credentials = null, address = null",
     }
     await db.execute(f"{statements[kind]} where id = $1", id)
     if kind == "profile":
@@ -121,10 +124,6 @@ async def lane(db: Db, job: Document, mapping: str) -> int:
     if (id := await existing_lane(db, job, mapping)) is None:
         raise UsageError("The job's configuration was renamed just now. Try again.")
     return id
-
-
-async def lanes_to(db: Db, target: int) -> list[int]:
-    return [row[0] for row in await db.fetch("select id from lanes where target_id = $1 order by id", target)]
 
 
 async def lane_beside(db: Db, lane: int, mapping: str) -> int | None:

@@ -50,7 +50,6 @@ async def variable_values(db: Db, kind: Kind | None = None, name: str | None = N
 
 
 async def rename(db: Db, kind: Kind, old: str, new: str) -> None:
-    """Those of a deleted one that had the new name make way."""
-    sql = "update versions set name = name || ' (deleted, ' || clock_timestamp() || ')' where kind = $1 and name = $2"
-    await db.execute(sql, kind, new)
-    await db.execute("update versions set name = $3 where kind = $1 and name = $2", kind, old, new)
+    """They follow those of a deleted one that had the new name."""
+    sql = "update versions set name = $3, number = number + $4 where kind = $1 and name = $2"
+    await db.execute(sql, kind, old, new, await last(db, kind, new))

@@ -8,7 +8,8 @@ from crossdock.config.loading import received
 from crossdock.config.models import KINDS, Document, File, Kind
 from crossdock.errors import AwayError, ConfigurationError, CrossdockError, NotFoundError, Problem
 from crossdock.models import Model
-from crossdock.operations import configuring, editing, exports, probing, upkeep, versioning, vetting
+from crossdock.operations import acceptance, configuring, editing, exports, probing, upkeep, versioning, vetting
+from crossdock.operations.acceptance import Acceptance
 from crossdock.operations.configuring import Change
 from crossdock.operations.versioning import Version, WholeVersion
 from crossdock.runs.reports import Report, Stretch
@@ -23,11 +24,14 @@ Number = Annotated[int, Field(ge=1, le=2**31 - 1, description="The version's num
 routes = Routes("Configuration")
 
 
-class Terms(Choice):
+class LedgerAnswer(Choice):
+    ledger: Literal["keep", "forget"] | None = None
+    """For a new address, key, collection or name: keep if the delivered records are the same ones, and else forget."""
+
+
+class Terms(LedgerAnswer):
     dry_run: bool = False
     """Say what would change, and store nothing."""
-    ledger: Literal["keep", "forget"] | None = None
-    """For a target's new address: keep if it is the same system, and forget if it is another."""
 
 
 class Basis(Choice):
@@ -104,6 +108,12 @@ async def test_profile(site: Site, name: Name, body: Unsaved) -> ProfileTest:
         return ProfileTest(name, False, str(error))
 
 
+@routes.post("/profiles/{name}/accept", "admin", refuses=[409])
+async def accept_profile(site: Site, name: Name, query: LedgerAnswer) -> Acceptance:
+    """Answer for an address that has changed behind a secret, so that the profile's runs go on."""
+    return await acceptance.accept(site, name, query.ledger, is_remote=True)
+
+
 def _add_routes(kind: Kind) -> None:
     here = f"/{kind}s/{{name}}"
 
@@ -129,9 +139,9 @@ def _add_routes(kind: Kind) -> None:
 
     @routes.post(f"{here}/rename", "admin", refuses=[409])
     @worded
-    async def rename_kind(site: Site, name: Name, body: NewName) -> Renamed:
+    async def rename_kind(site: Site, name: Name, query: LedgerAnswer, body: NewName) -> Renamed:
         """Rename a KIND, and keep its ledger, cursors and history."""
-        return Renamed(kind, body.name, await upkeep.rename(site, kind, name, body.name))
+        return Renamed(kind, body.name, await upkeep.rename(site, kind, name, body.name, query.ledger, is_remote=True))
 
     @routes.get(f"{here}/versions", "admin")
     @worded

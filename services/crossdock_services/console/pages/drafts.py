@@ -13,8 +13,8 @@ from crossdock.config.credentials import HIDDEN, replace_credentials
 from crossdock.config.models import Document, Kind
 from crossdock.errors import AwayError, ConfigurationError, CrossdockError, NotFoundError, Problem, UsageError
 from crossdock.operations import documents, editing, versioning
-from crossdock.operations.addresses import CHOOSE_OVER_HTTP, Choice
 from crossdock.operations.configuring import Change
+from crossdock.operations.questions import Choice, Question
 from crossdock.runs.site import Site
 from crossdock_services.console.pages.rendering import is_refresh, redirect, render
 from crossdock_services.console.refusals import MOST_PROBLEMS, Refusal
@@ -39,7 +39,8 @@ class Draft:
     earlier: int | None = None
     """The version that the form was filled from, if not today's."""
     ledger: Choice = None
-    asks_about_ledger: bool = False
+    questions: list[tuple[str, str]] = field(default_factory=list)
+    """Why the form asks about the ledger, each with its path."""
     problems: list[tuple[str, str]] = field(default_factory=list)
     """Each with its path, which starts at the document if it lies in it."""
     warnings: list[str] = field(default_factory=list)
@@ -57,7 +58,7 @@ class Draft:
         return replace_credentials(self.document, lambda _, value: HIDDEN if value == HIDDEN else "", self.kind)
 
     def each_located(self, problems: Sequence[Problem]) -> list[tuple[str, str]]:
-        return [self._located(each) for each in problems[:MOST_PROBLEMS] if each.message != CHOOSE_OVER_HTTP]
+        return [self._located(each) for each in problems[:MOST_PROBLEMS] if not isinstance(each, Question)]
 
     def _located(self, problem: Problem) -> tuple[str, str]:
         is_own = problem.path[:1] == (f"{self.kind}s",) and problem.path[1:2] in ((self.name,), (self.working_name,))
@@ -72,7 +73,8 @@ class Draft:
             raise
         except ConfigurationError as error:
             self.status = 422
-            self.asks_about_ledger |= any(each.message == CHOOSE_OVER_HTTP for each in error.problems)
+            asked = (each for each in error.problems[:MOST_PROBLEMS] if isinstance(each, Question))
+            self.questions += (self._located(Problem(each.path, each.situation)) for each in asked)
             self.problems += self.each_located(error.problems)
         except CrossdockError as error:
             refusal = Refusal.of(error)
@@ -93,12 +95,12 @@ async def opened(site: Site, kind: Kind, name: str, earlier: int | None) -> Draf
 
 
 async def posted(site: Site, kind: Kind, name: str, form: MultiDict) -> Draft:
+    ledger = LEDGER.get(form.get("ledger", ""))
     if name == NEW:
-        return Draft(kind, form.get("name", "").strip(), is_new=True)
+        return Draft(kind, form.get("name", "").strip(), is_new=True, ledger=ledger)
     if not (version := form.get("version", "")).isdecimal() or len(version) > 9:
         raise UsageError("The form lacks its version. Load the page again, and send it from there.")
-    ledger, stored = LEDGER.get(form.get("ledger", "")), (await _stored(site, kind, name))[1]
-    return Draft(kind, name, int(version), stored, ledger=ledger, asks_about_ledger=bool(ledger))
+    return Draft(kind, name, int(version), (await _stored(site, kind, name))[1], ledger=ledger)
 
 
 async def _stored(site: Site, kind: Kind, name: str) -> tuple[int, Document]:

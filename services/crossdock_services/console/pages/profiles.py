@@ -6,7 +6,8 @@ from fastapi import APIRouter, Request, Response
 
 from crossdock.connectors.registry import find_connector, usable
 from crossdock.connectors.settings import Profile
-from crossdock.operations import documents, editing, probing, versioning, vetting
+from crossdock.errors import UsageError
+from crossdock.operations import acceptance, documents, editing, probing, versioning, vetting
 from crossdock.runs.site import Site
 from crossdock_services.console.callers import Admin, Form, TheSite, Viewer
 from crossdock_services.console.pages import drafts
@@ -53,7 +54,7 @@ async def list_profiles(request: Request, site: TheSite, _: Viewer) -> Response:
 
 @router.get("/profiles/{name}")
 async def show_profile(
-    request: Request, site: TheSite, _: Viewer, name: str, connector: str = "", earlier: Earlier = None
+    request: Request, site: TheSite, user: Viewer, name: str, connector: str = "", earlier: Earlier = None
 ) -> Response:
     draft = await drafts.opened(site, "profile", name, earlier)
     if draft.is_new and not connector:
@@ -61,7 +62,15 @@ async def show_profile(
     if draft.is_new:
         draft.document = {"connector": connector}
     await _warn(site, draft)
-    return _page(request, draft)
+    may_accept = draft.version and user.may("admin")
+    return _page(request, draft, await acceptance.open_question(site, name) if may_accept else None)
+
+
+@router.post("/profiles/{name}/accept")
+async def accept_address(site: TheSite, _: Admin, name: str, form: Form) -> Response:
+    if not (choice := drafts.LEDGER.get(form.get("ledger", ""))):
+        raise UsageError("Choose whether to keep or to forget the ledger.")
+    return redirect(f"/profiles/{name}", (await acceptance.accept(site, name, choice, is_remote=True)).summary())
 
 
 @router.post("/profiles/{name}")
@@ -83,5 +92,6 @@ async def _warn(site: Site, draft: Draft) -> None:
     draft.warnings = [each.message for each in findings.warnings]
 
 
-def _page(request: Request, draft: Draft) -> Response:
-    return drafts.page(request, "profile.html", draft, sections=_sections(draft.document["connector"]))
+def _page(request: Request, draft: Draft, new_address: str | None = None) -> Response:
+    sections = _sections(draft.document["connector"])
+    return drafts.page(request, "profile.html", draft, sections=sections, new_address=new_address)

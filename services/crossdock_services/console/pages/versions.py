@@ -59,11 +59,12 @@ def _add_pages(kind: Kind) -> None:
     @router.post(f"{here}/manage")
     async def rename_or_delete(request: Request, site: TheSite, _: Admin, name: str, form: Form) -> Response:
         draft, new = await _today(site, kind, name), form.get("name", name).strip()
+        draft.ledger = drafts.LEDGER.get(form.get("ledger", ""))
         with draft.attempting():
             if form.get("do") == "delete":
                 await upkeep.delete(site, kind, name)
                 return redirect(f"/{kind}s", f"Deleted the {kind} {name}.")
-            await upkeep.rename(site, kind, name, new)
+            await upkeep.rename(site, kind, name, new, draft.ledger, is_remote=True)
             return redirect(
                 f"/{kind}s/{new}", f"Renamed {name} to {new}. Rename it in your files too, if it is in any."
             )

@@ -1,0 +1,182 @@
+"""Asks whether to keep or to forget a ledger that a change no longer fits, and carries out the answer."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from crossdock.config.bindings import ROLES, Binding, Mismatch
+from crossdock.config.models import Entry, Kind
+from crossdock.errors import ConflictError, Problem
+from crossdock.operations.catalog import Catalog
+from crossdock.operations.forgetting import forget_lane
+from crossdock.operations.succession import Search, Succession
+from crossdock.runs.bindings import records
+from crossdock.store import audit, configuration, cursors, lanes, runs
+from crossdock.store.database import Db
+from crossdock.store.lanes import Lane, LaneName
+
+Choice = Literal["keep", "forget"] | None
+Path = tuple[str | int, ...]
+
+FLAGS = {False: ("--keep-ledger", "--forget-ledger"), True: ("ledger=keep", "ledger=forget")}
+
+
+@dataclass(frozen=True)
+class Question(Problem):
+    """A problem that the user's choice settles."""
+
+    situation: str = ""
+    """The message, without how to answer it in a command or a request."""
+
+    @classmethod
+    def of(cls, path: Path, file: str, situation: str, *, is_remote: bool, is_of_address: bool = False) -> "Question":
+        keep, forget = FLAGS[is_remote]
+        same = "it is the same system" if is_of_address else "these are the same records at the same target"
+        fix = f"If {same}, add {keep}. If not, add {forget}, and the next runs send every record as a new one."
+        return cls(path, f"{situation} {fix}", file, situation)
+
+
+@dataclass(frozen=True)
+class Rebinding:
+    lane: Lane
+    binding: Binding
+    counts: dict[Mismatch, int]
+    """Each mismatch that concerns any delivered records, and how many."""
+
+    @classmethod
+    async def of(cls, db: Db, lane: Lane, new: Binding) -> "Rebinding":
+        mismatches = lane.binding.mismatches(new)
+        counts = {it: await lanes.count_delivered(db, lane.id, with_ids=it.is_of_ids) for it in mismatches}
+        return cls(lane, lane.binding.updated(new), {it: count for it, count in counts.items() if count})
+
+    async def settle(self, db: Db, choice: Choice) -> None:
+        if self.counts and choice == "forget":
+            await forget_lane(db, self.lane.id)
+            await cursors.reset_lane(db, self.lane.id)
+        elif not all(each.is_of_address for each in self.counts):  # A run follows a profile, but not a mapping.
+            await _refuse_if_busy(db, self.lane.id)
+        await lanes.bind(db, self.lane.id, self.binding)
+        if self.counts:
+            await note(db, choice, self.lane.name, max(self.counts.values()))
+
+
+@dataclass
+class Review:
+    """What one change of the configuration means for the ledgers."""
+
+    after: Catalog
+    rebindings: list[Rebinding] = field(default_factory=list)
+    successions: list[tuple[Succession, int]] = field(default_factory=list)
+
+    def questions(self, given: Mapping[tuple[Kind, str], Entry], *, is_remote: bool) -> list[Question]:
+        def file(path: Path) -> str:
+            return next((it.file for it in given.values() if (f"{it.kind}s", it.name) == path[:2]), "(stored)")
+
+        counts: Counter[tuple[Path, Mismatch]] = Counter()
+        for each in self.rebindings:
+            counts.update({(_path(each.lane.name, it), it): count for it, count in each.counts.items()})
+        found = [
+            Question.of(path, file(path), situation(it, count), is_remote=is_remote, is_of_address=it.is_of_address)
+            for (path, it), count in counts.items()
+        ]
+        for succession, count in self.successions:
+            path, told = self._of_succession(succession, count)
+            found.append(Question.of(path, file(path), told, is_remote=is_remote))
+        return found
+
+    def _of_succession(self, succession: Succession, count: int) -> tuple[Path, str]:
+        old, new = succession.old.name, succession.new
+        role = next((role for role in ROLES if getattr(old, role) != getattr(new, role)), None)
+        place: Path = (role,) if role else ("mappings", self.after.lanes_of(succession.job).index(new))
+        held = f"the ledger holds {records(count)}" if count else "a run is delivering records"
+        others = {it.part for it in succession.old.binding.mismatches(self.after.binding(new))}
+        words = {"source": "source system", "target": "target system", "key": "key"}
+        words |= {"extraction": "collection at the source", "execution": "collection at the target"}
+        besides = f" It also has another {' and another '.join(v for k, v in words.items() if k in others)}."
+        renamed = [(was, now) for was, now in zip(old, new, strict=True) if was != now]
+        was, now = (" and ".join(f'"{pair[side]}"' for pair in renamed) for side in (0, 1))
+        told = f"{held} under {was}, which would be taken for new under {now}.{besides if others else ''}"
+        return ("jobs", succession.job, *place), told
+
+    async def settle(self, db: Db, choice: Choice) -> None:
+        """Once the change is stored. A ledger that a job leaves behind is not touched by `forget`."""
+        for each in self.rebindings:
+            await each.settle(db, choice)
+        in_use, waiting = self.after.uses(), list(self.successions)
+        while waiting:
+            succession, count = waiting.pop(0)
+            old, new = succession.old, succession.new
+            if choice == "keep":
+                is_last = old.name not in in_use and all(it.old.id != old.id for it, _ in waiting)
+                binding = _without_renamed_systems(old, new).updated(self.after.binding(new))
+                await carry_over(db, old, new, binding, [succession.job], may_move=is_last)
+            await note(db, choice, new, count)
+
+
+async def review(db: Db, before: Catalog, after: Catalog, given: Iterable[tuple[Kind, str]], choice: Choice) -> Review:
+    found, touched, known = Review(after), set(given), await lanes.each(db)
+    were_used, are_used = before.uses(), after.uses()
+    for name, lane in known.items():
+        is_taken_up = bool(set(are_used.get(name, ())) - set(were_used.get(name, ())))
+        if not is_taken_up and not touched & {("profile", name.source), ("profile", name.target), ("mapping", name[2])}:
+            continue
+        new = after.binding(name) if name in are_used else Binding()
+        # An address that has changed behind a secret is no part of this change: `profile accept` answers for it.
+        is_revived = is_taken_up and name not in were_used
+        moved = (
+            after.address(it) if is_revived or after.address(it) != before.address(it) else None for it in name[:2]
+        )
+        new = Binding(next(moved), next(moved), new.key, new.extraction, new.execution, new.entity_type)
+        if lane.binding.updated(new) != lane.binding:
+            found.rebindings.append(await Rebinding.of(db, lane, new))
+    search = Search(db, before, after, known)
+    for job in (name for kind, name in after.documents if kind == "job" and (kind, name) in touched):
+        for each in await search.successions(job):
+            if choice == "keep" or not each.fills_new_folder:
+                found.successions.append((each, await lanes.count_delivered(db, each.old.id)))
+    return found
+
+
+async def carry_over(db: Db, old: Lane, new: LaneName, binding: Binding, jobs: list[str], *, may_move: bool) -> None:
+    """Gives a lane another's ledger, and these jobs' cursors and dead letters. It is copied where it cannot move."""
+    await _refuse_if_busy(db, old.id)
+    pair = {"source": new.source, "target": new.target}
+    if may_move and await configuration.existing_lane(db, pair, new.mapping) is None:
+        await lanes.relabel(db, old.id, new)
+        await lanes.bind(db, old.id, binding)
+        return
+    await _refuse_if_busy(db, id := await configuration.lane(db, pair, new.mapping))
+    await lanes.copy_ledger(db, old.id, id)
+    await lanes.bind(db, id, binding)
+    for job in jobs:
+        await lanes.hand_over(db, old.id, id, (await configuration.find(db, "job", job)).id)
+
+
+def situation(mismatch: Mismatch, count: int) -> str:
+    if mismatch.is_of_address:
+        places = f" ({mismatch.old} → {mismatch.new})" if mismatch.old != mismatch.new else ""
+        return f"this is a new address{places}, and the ledger holds {records(count)} from the old one."
+    old, new = (f'"{it}"' if it else "the default" for it in (mismatch.old, mismatch.new))
+    return f"this changes from {old} to {new}, and the ledger holds {records(count)} from before."
+
+
+def _path(lane: LaneName, mismatch: Mismatch) -> Path:
+    if mismatch.is_of_address:
+        return "profiles", getattr(lane, mismatch.part), mismatch.setting
+    return "mappings", lane.mapping, "extraction" if mismatch.part == "key" else mismatch.part, mismatch.setting
+
+
+def _without_renamed_systems(old: Lane, new: LaneName) -> Binding:
+    """Should a new profile's address lie in a secret that cannot be read here, the next run records it."""
+    return Binding(*(getattr(old.binding, it) if getattr(old.name, it) == getattr(new, it) else None for it in ROLES))
+
+
+async def _refuse_if_busy(db: Db, lane: int) -> None:
+    if run := await runs.unfinished_using(db, "lane", lane):
+        raise ConflictError(f"A run is delivering these records. Wait for it, or use `crossdock runs cancel {run}`.")
+
+
+async def note(db: Db, choice: Choice, lane: LaneName, count: int) -> None:
+    action = "keep ledger" if choice == "keep" else "forget"
+    await audit.note(db, action, f"mapping {lane.mapping}", f"count {count}; from {lane.source} to {lane.target}")

@@ -1,0 +1,54 @@
+"""Stops a run that would use a ledger with another system, key or collection than it was made with."""
+
+import msgspec
+
+from crossdock.config import addresses
+from crossdock.config.bindings import Binding, Mismatch, Role
+from crossdock.config.credentials import with_credentials
+from crossdock.connectors.settings import Execution, Extraction
+from crossdock.errors import PermanentError
+from crossdock.runs.site import Site
+from crossdock.runs.step import Step
+from crossdock.store import lanes
+from crossdock.store.database import Db
+
+NEW_ADDRESS = (
+    'The profile "{profile}" leads to a new address, and the ledger holds {records} from the old one. If it is the '
+    "same system, use `crossdock profile accept {profile} --keep-ledger`. If it is another, use --forget-ledger. "
+    "The profile's page in the console asks the same."
+)
+NEW_SETTING = (
+    "The ledger holds {records} from when the mapping had another {setting}. Apply the mapping again with "
+    "--keep-ledger if they are the same records, and else with --forget-ledger."
+)
+
+
+async def check(site: Site, db: Db, step: Step, block: Extraction | Execution) -> None:
+    """Checks the side that the block is for. A part that the lane has not recorded yet is recorded now."""
+    role: Role = "source" if isinstance(block, Extraction) else "target"
+    while row := await lanes.with_profile(db, step.lane_id, role):
+        bound = msgspec.convert(row["binding"], Binding)
+        profile = with_credentials(row["document"], site.vault.open(row["credentials"], row["name"]))
+        address, collection = addresses.of(profile, site.settings.secrets_dir), block.collection or None
+        if isinstance(block, Extraction):
+            found = Binding(source=address, key=block.key, extraction=collection, entity_type=step.entity_type)
+        else:
+            found = Binding(target=address, execution=collection)
+        for mismatch in bound.mismatches(found):
+            if count := await lanes.count_delivered(db, step.lane_id, with_ids=mismatch.is_of_ids):
+                raise PermanentError(_refusal(mismatch, row["name"], count))
+        is_dry_run, binding = step.id < 0, bound.updated(found)
+        if is_dry_run or binding == bound or await lanes.bind_unless_changed(db, step.lane_id, row["binding"], binding):
+            return
+
+
+def records(count: int) -> str:
+    return f"{count:,} record{'' if count == 1 else 's'}"
+
+
+def _refusal(mismatch: Mismatch, profile: str, count: int) -> str:
+    """Viewers read it, so it quotes no value."""
+    if mismatch.is_of_address:
+        return NEW_ADDRESS.format(profile=profile, records=records(count))
+    setting = "extraction.key" if mismatch.part == "key" else f"{mismatch.part}.{mismatch.setting}"
+    return NEW_SETTING.format(setting=setting, records=records(count))

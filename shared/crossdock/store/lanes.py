@@ -1,0 +1,124 @@
+"""What each lane's ledger was made with, and handing a ledger over to another lane."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import asyncpg
+import msgspec
+
+from crossdock.config.bindings import Binding, Role
+from crossdock.store.configuration import LANE_BY_NAMES
+from crossdock.store.database import Db
+
+DELIVERED = "(payload_hash is not null or doubt_hash is not null or target_id is not null)"
+NAMED = """
+    lanes join profiles s on s.id = source_id join profiles t on t.id = target_id
+    join mappings m on m.id = mapping_id"""
+
+
+class LaneName(NamedTuple):
+    source: str
+    target: str
+    mapping: str
+
+
+@dataclass(frozen=True)
+class Lane:
+    id: int
+    name: LaneName
+    binding: Binding
+
+
+async def each(db: Db) -> dict[LaneName, Lane]:
+    """Those of deleted profiles and mappings too."""
+    rows = await db.fetch(f"select lanes.id, binding, s.name, t.name, m.name from {NAMED} order by lanes.id")
+    found = (Lane(id, LaneName(*name), msgspec.convert(binding, Binding)) for id, binding, *name in rows)
+    return {lane.name: lane for lane in found}
+
+
+async def with_profile(db: Db, lane: int, role: Role) -> asyncpg.Record | None:
+    """The lane's binding and one of its profiles, as they were at one moment."""
+    return await db.fetchrow(
+        f"""select binding, name, document, credentials from lanes join profiles on profiles.id = {role}_id
+            where lanes.id = $1 and document is not null""",
+        lane,
+    )
+
+
+async def bind(db: Db, lane: int, binding: Binding) -> None:
+    await db.execute("update lanes set binding = $2 where id = $1", lane, binding)
+
+
+async def bind_unless_changed(db: Db, lane: int, old: object, new: Binding) -> bool:
+    sql = "update lanes set binding = $3 where id = $1 and binding::jsonb = $2::json::jsonb returning true"
+    return bool(await db.fetchval(sql, lane, old, new))
+
+
+async def count_delivered(db: Db, lane: int, *, with_ids: bool = False) -> int:
+    """The records that the target has, or may have."""
+    test = "target_id is not null" if with_ids else DELIVERED
+    return int(await db.fetchval(f"select count(*) from ledger where lane_id = $1 and {test}", lane))
+
+
+async def has_delivered(db: Db, lane: int) -> bool:
+    return bool(await db.fetchval(f"select true from ledger where lane_id = $1 and {DELIVERED} limit 1", lane))
+
+
+async def relabel(db: Db, lane: int, name: LaneName) -> None:
+    """Everything that is kept by the lane follows it. No lane may have that name yet."""
+    sql = f"update lanes set (source_id, target_id, mapping_id) = ({LANE_BY_NAMES}) where id = $4"
+    await db.execute(sql, *name, lane)
+
+
+async def copy_ledger(db: Db, old: int, new: int) -> None:
+    """Where both lanes have delivered a key, the later version counts."""
+    if not await has_delivered(db, new):  # A request in doubt is repeated under the same idempotency key.
+        await db.execute("update lanes set salt = (select salt from lanes where id = $1) where id = $2", old, new)
+    await db.execute(
+        f"""delete from ledger own where lane_id = $2 and exists (
+                select from ledger where lane_id = $1 and key = own.key and {DELIVERED} and (
+                    version > own.version or coalesce(own.payload_hash, own.doubt_hash) is null))""",
+        old,
+        new,
+    )
+    await db.execute(
+        """insert into ledger select copy.* from ledger, json_populate_record(ledger, $2) as copy
+           where ledger.lane_id = $1 on conflict do nothing""",
+        old,
+        {"lane_id": new},
+    )
+
+
+async def hand_over(db: Db, old: int, new: int, job: int) -> None:
+    """Moves a job's cursor and open dead letters, but for those that the new lane has already."""
+    await db.execute(
+        """update cursors set lane_id = $2 where lane_id = $1 and job_id = $3
+           and not exists (select from cursors where lane_id = $2 and job_id = $3)""",
+        old,
+        new,
+        job,
+    )
+    await db.execute(
+        """update dead_letters own set lane_id = $2 where lane_id = $1 and job_id = $3 and closed_at is null
+           and not exists (select from dead_letters where lane_id = $2 and closed_at is null and key = own.key)
+           and not exists (
+               select from dead_letters where lane_id = $2 and closed_at is null and fingerprint = own.fingerprint)""",
+        old,
+        new,
+        job,
+    )
+
+
+async def note_new_rules(db: Db, lane: int) -> None:
+    await db.execute("update lanes set rules_changed_at = clock_timestamp() where id = $1", lane)
+
+
+async def note_reconciled(db: Db, lane: int, run_started_at: datetime) -> None:
+    sql = "update lanes set rules_changed_at = null where id = $1 and rules_changed_at <= $2"
+    await db.execute(sql, lane, run_started_at)
+
+
+async def awaiting_reconcile(db: Db) -> set[LaneName]:
+    rows = await db.fetch(f"select s.name, t.name, m.name from {NAMED} where rules_changed_at is not null")
+    return {LaneName(*row) for row in rows}

@@ -1,0 +1,191 @@
+"""A ledger belongs to both systems, the key and the collections that it was made with."""
+
+import pytest
+
+from support.scripted import Scripted
+from support.systems import Erp, goods, skus, tally
+from support.things import WRITE, hold_after, rename, things, titles, wares
+
+EARLIER = "now() - interval '1 day' * n"
+
+
+@pytest.fixture
+def job(cd, erp, api):
+    """It has delivered two records to `api` and parked a third."""
+    erp.stock(3, EARLIER)
+    erp.execute("update goods set name = null where id = 3")
+    cd.run(job := cd.job(erp.profile, api.profile(), things()), status=3)
+    return job
+
+
+def rewired(job, name=None, **keys):
+    return {"jobs": {name or job: {"source": f"{job}-in", "target": f"{job}-out", "mappings": [f"{job}-1"]} | keys}}
+
+
+def refusal(cd, document):
+    return cd.call("apply", cd.file(document), status=2).err
+
+
+def renamed_mapping(job, erp, api):
+    return {"mappings": {f"{job}-new": things()}} | rewired(job, mappings=[f"{job}-new"])
+
+
+def renamed_source(job, erp, api):
+    return {"profiles": {f"{job}-new": erp.profile}} | rewired(job, source=f"{job}-new")
+
+
+def renamed_target(job, erp, api):
+    return {"profiles": {f"{job}-new": api.profile()}} | rewired(job, target=f"{job}-new")
+
+
+@pytest.mark.parametrize("change", [renamed_mapping, renamed_source, renamed_target])
+def test_a_new_name_in_the_file_is_refused_until_it_keeps_the_ledger_cursor_and_letters(cd, erp, api, job, change):
+    document, [cursor] = change(job, erp, api), cd.json("cursor", "show", job).values()
+    assert "the ledger holds 2 records" in refusal(cd, document)
+    cd.call("apply", cd.file(document), "--keep-ledger")
+    assert list(cd.json("cursor", "show", job).values()) == [cursor]
+    rename(erp, 3, "Mended")
+    assert tally(cd.replay(job)) == {"read": 1, "created": 1}
+    rename(erp, 1, "Changed")
+    cd.run(job)
+    assert (titles(api), cd.letters(job)) == ([(1, "Changed"), (2, "Good 2"), (3, "Mended")], [])
+
+
+def test_a_renamed_mapping_that_forgets_starts_afresh(cd, erp, api, job):
+    cd.call("apply", cd.file(renamed_mapping(job, erp, api)), "--forget-ledger")
+    assert tally(cd.run(job, status=3)) == {"read": 3, "created": 2, "failed": 1}
+
+
+def test_a_job_that_is_renamed_with_its_mapping_gets_a_copy_of_the_ledger_that_the_old_job_still_uses(cd, api, job):
+    document = {"mappings": {f"{job}-new": things()}} | rewired(job, f"{job}-new", mappings=[f"{job}-new"])
+    assert "2 records" in refusal(cd, document)
+    cd.call("apply", cd.file(document), "--keep-ledger")
+    for each in (f"{job}-new", job):
+        assert tally(cd.run(each, "--mode", "reconcile", status=3)) == {"read": 3, "unchanged": 2, "failed": 1}
+
+
+def test_what_is_deleted_and_applied_again_under_other_names_is_recognised(cd, erp, api, job):
+    cd.call("dlq", "discard", job)
+    for kind, name in (("job", job), ("mapping", f"{job}-1"), ("profile", f"{job}-in"), ("profile", f"{job}-out")):
+        cd.call("delete", kind, name)
+    new = f"{job}-new"
+    document = {"profiles": {f"{new}-in": erp.profile, f"{new}-out": api.profile()}, "mappings": {f"{new}-1": things()}}
+    assert "2 records" in refusal(cd, document | rewired(new))
+    cd.call("apply", cd.file(document | rewired(new)), "--keep-ledger")
+    assert tally(cd.run(new, status=3)) == {"read": 3, "unchanged": 2, "failed": 1}
+
+
+def test_two_mappings_that_are_renamed_at_once_each_keep_their_own_ledger(cd, erp, api):
+    erp.stock(3, EARLIER)
+    low, high = (things(WRITE, {"table": None, "query": f"select * from goods where id {it}"}) for it in ("< 2", "> 1"))
+    cd.run(job := cd.job(erp.profile, api.profile(), low, high))
+    mappings = {f"{job}-high": high, f"{job}-low": low}
+    cd.call("apply", cd.file({"mappings": mappings} | rewired(job, mappings=list(mappings))), "--keep-ledger")
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 3, "unchanged": 3}
+
+
+def test_a_new_key_table_path_or_source_is_refused_with_the_number_of_records(cd, api, job):
+    mappings = {
+        "extraction.key": things(WRITE, {"key": "name"}),
+        "extraction.table": things(WRITE, {"table": "suppliers"}),
+        "execution.create": things({"create": "POST /parts", "update": "PUT /parts/{targetId}"}),
+        "execution.createdId": things(WRITE | {"createdId": "number"}),
+    }
+    for path, mapping in mappings.items():
+        told = refusal(cd, {"mappings": {f"{job}-1": mapping}})
+        assert f"mappings.{job}-1.{path}: this changes" in told
+        assert "holds 2 records" in told
+    told = refusal(cd, {"profiles": {f"{job}-in": {"connector": "sql", "url": "mysql://me:hush@127.0.0.1:9/test"}}})
+    assert "127.0.0.1:9/test), and the ledger holds 2 records" in told
+    assert "hush" not in told
+
+
+def test_a_renamed_key_column_keeps_the_ledger_and_going_back_asks_again(cd, erp, api, job):
+    erp.execute("alter table goods add number bigint; update goods set number = id")
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": things(WRITE, {"key": "number"})}}), "--keep-ledger")
+    assert tally(cd.run(job, "--mode", "reconcile", status=3)) == {"read": 3, "unchanged": 2, "failed": 1}
+    assert "2 records" in cd.call("revert", "mapping", f"{job}-1", 1, status=2).err
+
+
+def test_another_table_that_forgets_is_filled_and_its_own_rows_stay(cd, erp, shop):
+    erp.stock(2, EARLIER)
+    cd.run(job := cd.job(erp.profile, shop.profile, wares()))
+    shop.execute("create table others (like wares including all); insert into others (id, title) values (1, 'Theirs')")
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": wares(table="others")}}), "--forget-ledger")
+    assert tally(cd.run(job)) == {"read": 2, "created": 2}
+    assert shop.value("select title from others where id = 1") == "Theirs"
+
+
+def test_a_mapping_that_has_delivered_nothing_is_corrected_without_a_question(cd, erp, shop):
+    erp.stock(1)
+    cd.run(job := cd.job(erp.profile, shop.profile, wares(table="wears")), status=1)
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": wares()}}))
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+
+
+def test_a_new_folder_is_no_question_but_another_profile_for_the_same_folder_is(cd, erp, drop, tmp_path):
+    erp.stock(2, EARLIER)
+    cd.run(job := cd.job(erp.profile, drop, goods()))
+    assert "2 records" in refusal(cd, {"profiles": {f"{job}-new": drop}} | rewired(job, target=f"{job}-new"))
+    (folder := tmp_path / "moved").mkdir()
+    cd.call("apply", cd.file({"profiles": {f"{job}-out": drop | {"outputDirectory": str(folder)}}}))
+    rename(erp, 2, "Changed")
+    cd.run(job)
+    assert skus(folder) == [2]
+
+
+def test_a_ledger_does_not_change_hands_while_a_run_delivers(cd, erp, api):
+    erp.stock(1)
+    reached, released = hold_after(api, 1)
+    run = cd.begin(job := cd.job(erp.profile, api.profile(), things()))
+    assert reached.wait(60)
+    told = cd.call("apply", cd.file(renamed_mapping(job, erp, api)), "--keep-ledger", status=2).err
+    released.set()
+    assert (f"runs cancel {run}" in told, cd.finished(run)["status"]) == (True, "success")
+
+
+def test_a_profile_that_takes_a_deleted_ones_name_can_take_its_ledger_and_leaves_its_versions(cd, erp, api, job):
+    cd.call("apply", cd.file(renamed_target(job, erp, api)), "--forget-ledger")
+    cd.call("delete", "profile", f"{job}-out")
+    words = "rename", "profile", f"{job}-new", f"{job}-out"
+    assert "the ledger holds 2 records" in cd.call(*words, status=2).err
+    cd.call(*words, "--keep-ledger")
+    assert tally(cd.run(job, "--mode", "reconcile", status=3)) == {"read": 3, "unchanged": 2, "failed": 1}
+    actions = [each["action"] for each in cd.json("versions", "profile", f"{job}-out")]
+    assert actions == ["rename", "create", "delete", "create"]
+
+
+def test_a_target_that_moves_behind_a_secret_stops_every_run_until_it_is_accepted(cd, erp, api, tmp_path):
+    erp.stock(2, EARLIER)
+    (secret := cd.home / tmp_path.name).write_text(api.url)
+    profile = api.profile(baseUrl=f"secret:{secret.name}")
+    cd.run(job := cd.job(erp.profile, profile, things()))
+    with Scripted() as other:
+        secret.write_text(other.url)
+        cd.call("apply", cd.file({"profiles": {f"{job}-out": profile}}), "--keep-ledger")
+        for words in (["--mode", "full"], ["--dry-run"], ["--key", "1"], ["--mode", "replay"]):
+            [step] = cd.run(job, *words, status=1)["mappings"]
+            assert (
+                f"2 records from the old one. If it is the same system, use `crossdock profile accept {job}-out"
+                in step["error"]
+            )
+        assert other.calls == []
+        assert other.url.removeprefix("http://") in cd.call("profile", "accept", f"{job}-out", status=2).err
+        assert cd.json("profile", "accept", f"{job}-out", "--forget-ledger")["records"] == 2
+        assert tally(cd.run(job)) == {"read": 2, "created": 2}
+        assert cd.json("profile", "accept", f"{job}-out", "--forget-ledger")["ledger"] is None
+
+
+def test_a_source_that_moves_behind_a_secret_is_not_read_until_it_is_accepted(cd, servers, erp, api, tmp_path):
+    for each in (erp, copy := Erp(servers.new_database())):
+        each.stock(2, EARLIER)
+    (secret := cd.home / tmp_path.name).write_text(erp.url)
+    cd.run(job := cd.job({"connector": "sql", "url": f"secret:{secret.name}"}, api.profile(), things()))
+    secret.write_text(erp.url.replace("postgresql://", "postgres://"))
+    cd.run(job)
+    secret.write_text(copy.url)
+    rename(copy, 1, "Changed")
+    assert tally(cd.run(job, status=1)) == {}
+    cd.call("profile", "accept", f"{job}-in", "--keep-ledger")
+    cd.run(job)
+    assert titles(api) == [(1, "Changed"), (2, "Good 2")]
