@@ -13,12 +13,15 @@ REMOVED = "[credential removed]"
 """Stands in a record in the place of a credential. Unlike HIDDEN, no source writes it."""
 
 SECRET_WORD = re.compile("key|token|secret|passw|passphrase|auth|cookie|session|signature", re.IGNORECASE)
-IN_QUERY = re.compile(
+PARAMETER = (
     r"[?&]((?:x[_-])?(?:api|access|auth|app|client|consumer|private|subscription)?[_-]?(?:key|token|secret|password)"
-    r"|sig|signature|pwd|passwd|pass)=([^&{\s]{8,})",
-    re.IGNORECASE,
+    r"|sig|signature|pwd|passwd|pass)="
 )
-"""A parameter of a request that is named like a credential, and its value."""
+IN_QUERY = re.compile(PARAMETER + r"([^&{\s]{8,})", re.IGNORECASE)
+"""A parameter of a request that is named like a credential, and a value that is long enough to be one."""
+ANY_IN_QUERY = re.compile(PARAMETER + r"(?!\$\{)([^&{\s]+)", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(key|token|secret|sig|signature|pass|passwd|password|pwd)$", re.IGNORECASE)
+FIELD_NAME = re.compile(r"[A-Za-z_.]{1,30}")
 
 LONG, MIXED, SHORTEST = 12, 8, 4
 MOST_REMEMBERED = 512
@@ -120,14 +123,20 @@ def with_variables(text: str, names: Mapping[str, str]) -> str:
     return re.sub("|".join(sorted(whole, key=len, reverse=True)), lambda match: f"${{{found[match[0]]}}}", text)
 
 
+def is_credential(name: str, value: str) -> bool:
+    """Judges a parameter or a variable by its name. What is called a key may also be the name of a field."""
+    is_field = name.lower().endswith("key") and "api" not in name.lower() and FIELD_NAME.fullmatch(value)
+    return bool(SECRET_NAME.search(name)) and not is_field
+
+
 def in_queries(text: str) -> list[str]:
     """The credentials that are written into a request."""
-    return [unquote(found[2]) for found in IN_QUERY.finditer(text)]
+    return [value for found in IN_QUERY.finditer(text) if is_credential(found[1], value := unquote(found[2]))]
 
 
 def from_queries(text: str) -> str:
     """The request with HIDDEN in the place of each credential that is written into it. A ${NAME} stays."""
-    return IN_QUERY.sub(lambda found: found[0].removesuffix(found[2]) + HIDDEN, text)
+    return ANY_IN_QUERY.sub(lambda found: found[0].removesuffix(found[2]) + HIDDEN, text)
 
 
 def from_log(line: str) -> str:

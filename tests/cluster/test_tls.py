@@ -71,7 +71,7 @@ def test_a_run_goes_over_tls_to_both_servers_with_a_private_authority_and_client
         ({"certfile": None, "keyfile": None}, "Give a client certificate"),
         ({"certfile": "stranger.crt", "keyfile": "stranger.key"}, "Give a client certificate"),
         ({"port": "amqp"}, "does not speak TLS on that port"),
-        ({"scheme": "amqp"}, "write amqps://"),
+        ({"scheme": "amqp", "cafile": None}, "write amqps://"),
     ],
 )
 def test_a_mistake_in_tls_to_the_broker_is_named_with_its_fix(secured, monkeypatch, changes, advice):
@@ -82,12 +82,13 @@ def test_a_mistake_in_tls_to_the_broker_is_named_with_its_fix(secured, monkeypat
     ("changes", "advice"),
     [
         ({"sslrootcert": "other.crt"}, "the authority that signed it, as sslrootcert"),
+        ({"sslrootcert": "other.crt", "sslmode": "prefer"}, "the authority that signed it, as sslrootcert"),
         ({"host": "localhost"}, "write the host as the certificate names it"),
         ({"sslkey": "absent.key"}, "absent.key in CROSSDOCK_DATABASE_URL cannot be used: No such file"),
         ({"sslkey": "stranger.key"}, "a PEM certificate and its own key"),
         ({"sslcert": None, "sslkey": None}, "Give a client certificate"),
         ({"sslcert": "stranger.crt", "sslkey": "stranger.key"}, "client certificate"),
-        ({"sslmode": "disable"}, "If it takes only TLS, set sslmode"),
+        ({"sslmode": "disable", "sslrootcert": None}, "If it takes only TLS, set sslmode"),
     ],
 )
 def test_a_mistake_in_tls_to_the_database_is_named_with_its_fix(secured, monkeypatch, changes, advice):

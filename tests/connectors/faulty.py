@@ -101,6 +101,7 @@ class Session:
     def record(self, row):
         changes = {
             "reads numbers as floats": {"price": row["price"] and float(row["price"])},
+            "links with its password": {"link": f"/a?p={self.profile.password.get_secret_value()}"},
             "stamps each read": {"read": next(self.shelf.ids)},
             "cuts cursors to seconds": {"changed": row["changed"] and row["changed"].replace(microsecond=0)},
         }

@@ -23,6 +23,7 @@ FAULTS = {
     "has no clock": ["tells_the_time"],
     "shows the password in a probe": ["says_what_answered"],
     "shows the password in an error": ["probe_fails", "not_an_empty_one", "not_in_doubt"],
+    "links with its password": ["reaches_no_record"],
     "lets its library's errors out": ["not_an_absence", "not_a_miss", "not_gone", "writeback_is_paced"],
     "doubts what it never sent": ["not_in_doubt"],
     "retries a wrong password": ["login_error"],

@@ -144,7 +144,7 @@ def test_a_partial_run_is_over_when_its_letters_are_and_hides_no_outage_meanwhil
     assert inbox.titles(cd, job) == ["JOB partly failed"]
     text = inbox.calls[0].json["message"]
     assert "4 read, 1 created, 3 failed" in text
-    assert '"@\u200beveryone" is not a decimal' in text
+    assert ("… is not a decimal" in text, "everyone" in text) == (True, False)
     hide(erp)
     cd.run(job, status=1)
     unhide(erp)

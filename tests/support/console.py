@@ -20,8 +20,8 @@ class Console:
         log = deployment.home / f"serve-{uuid.uuid4().hex[:8]}.log"
         with log.open("w") as file:
             words, environment = [*command, "serve", "--port=0"], deployment.environment | variables
-            # The tests' own folders lie beside the home.
-            environment = {"CROSSDOCK_FILE_FOLDERS": str(deployment.home.parent)} | environment
+            # Tests name their own folders over HTTP. The private ones stay closed.
+            environment = {"CROSSDOCK_FILE_FOLDERS": "/"} | environment
             if deployment.forks and command == COMMAND and can_fork(environment):
                 popen = Forked(words, environment, log)
             else:

@@ -8,12 +8,15 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from pydantic import BaseModel, SecretStr
 
+from crossdock import exactjson
 from crossdock.conformance.driving import Driver, outgoing
-from crossdock.conformance.samples import ordinary
+from crossdock.conformance.samples import ordinary, put
 from crossdock.conformance.system import System
 from crossdock.connectors.protocols import Target
 from crossdock.connectors.registry import models_of
+from crossdock.connectors.secrets import secrets_of
 from crossdock.errors import CrossdockError, GoneError, InDoubtError, LoginError
+from crossdock.redaction import Redactor
 
 CREDENTIAL = re.compile(r"(password|passphrase|secret|token|api_?key|private_?key)$")
 
@@ -53,6 +56,18 @@ class LoginScenarios:
             errors += driver.send("create", [outgoing(system, each) for each in ordinary(1)])
         assert [each for each in errors if not isinstance(each, LoginError)] == []
         check_untouched(driver, errors)
+
+    def test_a_credential_reaches_no_record_and_no_position(self, system: System) -> None:
+        """Nor does a token from a login. Crossdock would have to park that record, or give up that position."""
+        driver = Driver(system)
+        shown: list[Any] = [driver.probe()]
+        if system.connector.source and hasattr(system, "extraction"):
+            put(system, ordinary(7))
+            for chunk in driver.scan(size=5):
+                shown += [chunk.position, *(record.body.decode() for record in chunk.records)]
+        redactor = Redactor(secrets_of(driver.profile))
+        redactor.add_login(driver.context.value)
+        assert redactor.from_value(shown) == exactjson.decode(exactjson.encode(shown)), "A credential is shown."
 
 
 def raised_by(work: Callable[[], object]) -> CrossdockError:

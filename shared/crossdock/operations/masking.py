@@ -60,8 +60,7 @@ async def letter(site: Site, db: Db, row: asyncpg.Record) -> dict[str, str]:
     for name, text in forms.items():
         try:
             record = exactjson.decode(text)
-            record = _only(record, read) if name == "raw" else value(record, names)
-            forms[name] = exactjson.encode(record).decode()
+            forms[name] = exactjson.encode(value(_only(record, read) if name == "raw" else record, names)).decode()
         except exactjson.UNREADABLE:
             forms[name] = "null"
     return forms

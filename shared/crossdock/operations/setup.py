@@ -11,6 +11,7 @@ from crossdock.store.schema import migrate
 
 
 async def migrate_store(site: Site) -> None:
+    make_files_folder(site.settings)
     async with site.store.connection() as db:
         await migrate(db)
 
@@ -23,7 +24,6 @@ async def make_ready(site: Site) -> None:
         for setting in await unsafe_settings(db):
             advice = f"Set {setting} = on. Until then, a crash of the database can lose or double records."
             log.warning("the database does not keep its commits safe", setting=setting, advice=advice)
-    make_files_folder(site.settings)
     for advice in await advisories.of_profiles(site):
         log.warning("a profile needs attention", advice=advice)
 

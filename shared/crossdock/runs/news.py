@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from crossdock.logs import without_values
 from crossdock.messengers import Message
 from crossdock.runs.reports import RunReport
 from crossdock.store.pickups import Expected
@@ -30,7 +31,7 @@ def of_run(run: RunReport, commonest: tuple[int, str | None, str] | None) -> Mes
     elif commonest:
         count, key, error = commonest
         which = f"{_counted(count, 'record')}{f', key {_quoted(key)}' if key else ''}{' and others' * (count > 1)}"
-        lines.append(f"Commonest error ({which}): {_quoted(error)}")
+        lines.append(f"Commonest error ({which}): {_quoted(without_values(error))}")
     title, page = f"Crossdock: {run.job} {ENDINGS[run.status]}", f"/runs/{run.correlation_id}"
     if run.status == "success":
         return Message("success", title, "\n".join(lines), page)

@@ -1,6 +1,7 @@
 """Takes credentials out of the records and answers that systems give, before anything stores or passes them on."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ import msgspec
 from crossdock import exactjson, redaction
 from crossdock.config.keeping import leaves
 from crossdock.config.models import Document
+from crossdock.config.variables import Placeholder
 from crossdock.connectors.reading import Chunk, SourceRecord
 from crossdock.connectors.writing import Held
 from crossdock.errors import CrossdockError, PermanentError
@@ -18,6 +20,7 @@ from crossdock.redaction import REMOVED, Redactor
 
 A = TypeVar("A")
 
+SENT = re.compile(r"\s*[A-Za-z]+\s+/|https?://")
 MARK = REMOVED.encode()
 UNFIT = (TypeError, ValueError, ArithmeticError, RecursionError)
 
@@ -26,6 +29,12 @@ def in_requests(*blocks: Document | None) -> list[str]:
     """The credentials that are written into the requests of a mapping's blocks."""
     texts = (text for block in blocks for text in leaves(block or {}).values())
     return [secret for text in texts for secret in redaction.in_queries(text)]
+
+
+def in_variables(placeholders: Iterable[Placeholder]) -> list[str]:
+    """The values of the variables that stand in a request or an address, and are named like credentials."""
+    sent = (each["values"] for each in placeholders if SENT.match(each["written"]))
+    return [value for values in sent for name, value in values.items() if redaction.is_credential(name, value)]
 
 
 def of_chunk(redactor: Redactor, plan: Plan, chunk: Chunk) -> Chunk:

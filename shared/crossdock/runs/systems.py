@@ -129,7 +129,9 @@ async def _redactor(db: Db, step: Step, stored: Stored, profile: Profile, *block
     mapping = await configuration.by_id(db, "mapping", step.mapping_id)
     placeholders = [*stored.placeholders, *mapping.placeholders]
     names = {value: name for each in placeholders for name, value in each["values"].items()}
-    return Redactor([*secrets_of(profile), *redaction.in_requests(*blocks)], names)
+    return Redactor(
+        [*secrets_of(profile), *redaction.in_requests(*blocks), *redaction.in_variables(placeholders)], names
+    )
 
 
 @asynccontextmanager
