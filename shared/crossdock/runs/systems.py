@@ -19,7 +19,7 @@ from crossdock.connectors.settings import Execution, Extraction, Profile
 from crossdock.connectors.writing import Delivery, Sink
 from crossdock.errors import ConfigurationError, PermanentError
 from crossdock.redaction import Redactor
-from crossdock.runs import redaction, restores
+from crossdock.runs import bindings, redaction, restores
 from crossdock.runs.cleared_fields import ClearedFields
 from crossdock.runs.deciding import Policy
 from crossdock.runs.gate import Gate
@@ -100,6 +100,7 @@ async def reading(site: Site, db: Db, step: Step) -> Reading:
     extraction = parse(connector.source.extraction, step.mapping.extraction)
     extraction = extraction.suited_to(step.plan.conventions, seeks_missing=bool(step.mapping.missing))
     redactor = await _redactor(db, step, stored, profile, step.mapping.extraction, step.mapping.writeback)
+    await bindings.check(site, db, step, extraction)
     return Reading(step.source_id, profile, redactor, step, connector.source, extraction)
 
 
@@ -108,6 +109,7 @@ async def writing(site: Site, db: Db, step: Step, *, for_missing: bool = False) 
     if not (side := connector.target) or profile.lacks("target"):
         raise PermanentError(f"The job's target has become a {profile.connector} profile that cannot be written.")
     execution: Execution = parse(side.execution, step.mapping.execution)
+    await bindings.check(site, db, step, execution)
     execution = execution.for_missing() if for_missing else execution
     about = step.run_id, step.started_at, step.entity_type, step.plan.payload_shape, step.id
     delivery = Delivery(*about, reads_answers=step.mapping.writeback is not None)
