@@ -172,7 +172,7 @@ class Inbox(Folder):
     """Seven rows to a file, so that reads stop both within files and between them."""
 
     def __init__(self, request, format, place):
-        super().__init__(request, "inputDirectory", format, place)
+        super().__init__(request, "inputDirectory", format, place, settleSeconds=0)
         self.extraction, self._rows = {"files": f"*.{format}", "key": "code", "cursor": "changed"}, {}
         self._save()
 

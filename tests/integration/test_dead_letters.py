@@ -118,7 +118,7 @@ def test_a_key_that_comes_twice_with_other_values_is_a_letter_until_it_is_unique
     erp.execute("create table tags (id int, price int)")
     erp.execute("insert into tags values (1, 1), (1, 1), (2, 1), (2, 2), (2, 3), (3, 1)")
     job = cd.job(erp.profile, drop, JOINED, batchSize=batch_size)
-    assert tally(cd.run(job, status=3)) == {"read": 5, "created": 3, "failed": 2}
+    assert tally(cd.run(job, status=3)) == {"read": 6, "created": 3, "unchanged": 1, "failed": 2}
     assert tally(cd.run(job)) == {}
     cd.replay(job, status=3)
     [letter] = cd.letters(job)
@@ -129,13 +129,13 @@ def test_a_key_that_comes_twice_with_other_values_is_a_letter_until_it_is_unique
     assert cd.letters(job) == []
 
 
-def test_after_a_change_of_key_apply_warns_and_a_replay_finds_the_record_by_its_new_one(cd, erp, drop):
+def test_after_a_change_of_key_a_replay_finds_the_record_by_its_new_one(cd, erp, drop):
     erp.stock(1)
     erp.execute("create table tags as select 1 as id, generate_series(1, 2) as price")
     job = cd.job(erp.profile, drop, JOINED)
     [letter] = cd.run(job, status=3)["failures"]
     rekeyed = {**JOINED, "extraction": {**JOINED["extraction"], "key": ["id", "price"]}}
-    assert "sent again" in cd.call("apply", cd.file({"mappings": {f"{job}-1": rekeyed}})).err
+    cd.call("apply", cd.file({"mappings": {f"{job}-1": rekeyed}}), "--forget-ledger")
     assert tally(cd.replay(job)) == {"read": 1, "created": 1}
     assert cd.json("dlq", "show", letter["id"])["status"] == "resolved"
 

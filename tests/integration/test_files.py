@@ -40,7 +40,7 @@ def test_files_on_a_server_are_delivered_once_to_files_that_appear_whole(cd, sft
     run = cd.run(name)
     assert run["mappings"][0]["files"] == [f"sftp://127.0.0.1:{sftp['port']}{out}/items.csv"]
     assert [row["price"] for row in written(out)] == ["1234", "12.50"]
-    assert (tally(cd.run(name)), names(out)) == ({"read": 2, "unchanged": 2}, ["items.csv", "items.csv.manifest.json"])
+    assert (tally(cd.run(name)), names(out)) == ({}, ["items.csv", "items.csv.manifest.json"])
     (inbox / "b.csv").write_text("id,name,price\n3,Brot,1\n")
     cd.run(name)
     assert (skus(out), json.loads((out / "items_2.csv.manifest.json").read_text())["count"]) == ([1, 2, 3], 1)

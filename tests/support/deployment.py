@@ -140,6 +140,7 @@ class Deployment:
         name = name or f"j{uuid.uuid4().hex[:8]}"
         named = {f"{name}-{number}": mapping for number, mapping in enumerate(mappings, 1)}
         job = {"source": f"{name}-in", "target": f"{name}-out", "mappings": list(named), "retry": {"delays": [0.05]}}
+        source = {"settleSeconds": 0, **source} if "inputDirectory" in source else source
         profiles = {f"{name}-in": source, f"{name}-out": target}
         self.call("apply", self.file({"profiles": profiles, "mappings": named, "jobs": {name: job | settings}}))
         return name

@@ -59,7 +59,8 @@ class Inbox:
     def __init__(self, folder, fields=ITEM, entity="item", profile=None, **extraction):
         self.folder, self.plan = folder, compile_plan(entity, {"fields": fields}, None)
         self.profile = parse(
-            connector.profile, {"connector": "flatfile", "inputDirectory": str(folder), **(profile or {})}
+            connector.profile,
+            {"connector": "flatfile", "inputDirectory": str(folder), "settleSeconds": 0, **(profile or {})},
         )
         self.extraction = parse(connector.source.extraction, {"files": "*", "key": "id", **extraction})
         self.context = LocalContext()

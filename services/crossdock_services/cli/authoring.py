@@ -107,7 +107,7 @@ def preview(
         records = asyncio.run(live.read_live(chosen, source, read_settings().secrets_dir, limit or LIVE_RECORDS))
     else:
         raise UsageError("Say where the records come from, with either --sample FILE or --job JOB.")
-    traces = list(trace_all(chosen.plan, chosen.key, records))
+    traces = list(trace_all(chosen.plan, chosen.key, records, chosen.documents))
     print_json([each.as_json() for each in traces]) if json else show_traces(traces)
 
 

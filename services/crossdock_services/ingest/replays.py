@@ -16,6 +16,7 @@ from crossdock.keys import key_fields
 from crossdock.limits import BATCH_BYTES
 from crossdock.mapping.admission import key_of
 from crossdock.runs import departures, starting
+from crossdock.runs.file_versions import FileVersions
 from crossdock.runs.step import BULK_BATCH, Scope, Step
 from crossdock.store import letterbox, pages, runs, steps
 from crossdock.store.database import Db, clock
@@ -77,9 +78,11 @@ class _Replay:
         if isinstance(self.reader, Fetcher) and unread:
             async with aclosing(self.reader.fetch(list(unread), self.step.job.batch_size or BULK_BATCH)) as chunks:
                 async for chunk in chunks:
-                    for record in chunk.records:
+                    # Where only an older file is left, the stored record is the newer version.
+                    records = await FileVersions(self.step).current(self.db, chunk.records)
+                    for record in records:
                         unread.pop(record.key or "", None)
-                    yield Chunk(chunk.records)
+                    yield Chunk(records)
         async with aclosing(self._unfound(unread)) as chunks:
             async for chunk in chunks:
                 yield chunk

@@ -8,28 +8,27 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from crossdock import limits, meters
 from crossdock.broker.messages import Read
 from crossdock.connectors.reading import Chunk, Reader
-from crossdock.connectors.settings import Extraction
 from crossdock.errors import AwayError, ThrottledError
 from crossdock.logs import log
 from crossdock.runs import departures, keyed, sending, systems
+from crossdock.runs.dedupe import Sifted
 from crossdock.runs.departures import Departures
 from crossdock.runs.gate import Gate
-from crossdock.runs.sifting import Sieve, Sifted
+from crossdock.runs.sifting import Sieve
 from crossdock.runs.site import Site
-from crossdock.runs.step import Outset, Progress, Scope, Step
+from crossdock.runs.step import FieldTally, Progress, Scope, Step
 from crossdock.runs.systems import Reading
-from crossdock.runs.watch import Watch
-from crossdock.store import cursors, letters, locks, pages, seen, steps
+from crossdock.runs.watch import Watch, open_watch
+from crossdock.store import letters, locks, pages, seen, steps
 from crossdock.store.database import Db, clock
 from crossdock.store.ledger import NO_SOURCE
 from crossdock.store.locks import Lock
 from crossdock.store.pages import Rejection
-from crossdock.store.steps import ReadWasEnded
+from crossdock.store.steps import Hold, ReadWasEnded
 from crossdock_services.ingest import replays
 
 USUAL_SECONDS = 120
@@ -95,7 +94,9 @@ class Slice:
             reading = await systems.reading(self.site, self.db, self.step)
             began, gate = await clock(self.db), reading.gate(self.site, self.db)
             async with gate.entered(), reading.reader(gate) as reader:
-                watch = await self._watch(scope, reading.extraction, reader, began)
+                outset = self.progress.outset
+                watch = await open_watch(self.db, self.step, scope, reading.extraction, reader, began, outset)
+                self.progress.outset = watch.outset if watch else outset
                 if self.progress.departed is None and not await self._read_scope(scope, reading, reader, watch, gate):
                     return False
             if self.progress.departed is not None and not await self._send_departures():
@@ -103,35 +104,26 @@ class Slice:
             await self._end_scope(scope, watch)
         return True
 
-    async def _watch(self, scope: Scope, extraction: Extraction, reader: Reader, began: datetime) -> Watch | None:
-        if not scope.is_scan or not reader.scale:
-            return None
-        if not self.progress.outset:
-            saved = await cursors.load(self.db, self.step.job_id, self.step.lane_id, extraction.cursor_basis)
-            self.progress.outset = Outset(saved, reader.scale, began)
-        return Watch(extraction, self.progress.outset, scope.mode, reader.is_ordered)
-
     async def _read_scope(
         self, scope: Scope, reading: Reading, reader: Reader, watch: Watch | None, gate: Gate
     ) -> bool:
         self.progress.snapshots += 1
-        seeks_departures = departures.are_sought(self.step, scope, watch)
-        trusts_keys = self.step.trusts_keys(reader) and not seeks_departures
-        sieve = Sieve(self.step, reading.extraction, watch, self.progress.snapshots, trusts_keys)
+        sieve = Sieve(self.db, self.step, scope, reading.extraction, reader, watch, self.progress)
         async with aclosing(self._chunks(scope, reader, watch, gate.is_wary)) as chunks:
             async for chunk in chunks:
                 if isinstance(chunk, Departures):
-                    await self._store_departures(chunk)
+                    await self._store_departures(chunk, sieve.hold)
                 else:
-                    await self._store(scope, sieve, chunk)
+                    await self._store(scope, sieve, reading.redacted(chunk))
                 await sending.send_pages(self.site, self.db, self.step)
                 await gate.went_well()
-                if self.progress.counted == scope.limit:
-                    return True
+                if sieve.is_full:
+                    break
                 if await self._should_hand_over(chunk):
                     return False
-        scope.check_found(reading.extraction, self.progress.counted)
-        if seeks_departures:
+        sieve.check()
+        await self._remember_files(scope, sieve)
+        if sieve.seeks_departures:
             self.progress.departed = ""
             await self._commit(0)
         return True
@@ -143,19 +135,28 @@ class Slice:
         if scope.mode == "replay":
             return replays.by_letters(self.db, self.step, scope, reader, position or 0, stretch)
         if scope.keys is not None:
-            return keyed.by_keys(reader, scope.keys, position, stretch)
+            return keyed.by_scope(self.step, scope, reader, position, stretch)
         return reader.scan(watch.floor() if watch else None, position, size)
 
     async def _store(self, scope: Scope, sieve: Sieve, chunk: Chunk) -> None:
         watch, progress = sieve.watch, self.progress
         async with self.db.transaction():
-            kept, marks = await sieve.sift(self.db, chunk.records, scope.room(progress.counted))
-            await self._add_pages(kept)
+            sifted = await sieve.sift(chunk.records)
+            await pages.reject_unsent(self.db, self.step.id, sifted.recalled)
+            await self._add_pages(sifted.kept)
+            await self._remember_files(scope, sieve)
             progress.position = progress.position if chunk.position is None else chunk.position
-            progress.counted += len(kept)
-            progress.keyless += sum(each.key is None for each in kept)
-            progress.highest = watch.highest(progress.highest, marks) if watch else None
-            await self._commit(len(kept))
+            progress.highest = watch.highest(progress.highest, sifted.marks) if watch else None
+            await self._commit(len(sifted.kept), sieve.hold)
+            if sifted.counts:
+                await steps.add_counts(self.db, self.step.id, sifted.counts)
+        meters.passed["ingest"] += sifted.counts.pop("read", 0)
+        meters.outcomes.update({(self.step.job_name, word): count for word, count in sifted.counts.items()})
+
+    async def _remember_files(self, scope: Scope, sieve: Sieve) -> None:
+        """A limit may have cut the last records of a file that the reader has finished."""
+        if sieve.files and self.progress.counted != scope.limit:
+            await sieve.files.commit()
 
     async def _send_departures(self) -> bool:
         """Whether all have been sent."""
@@ -171,10 +172,10 @@ class Slice:
                 return False
         return True
 
-    async def _store_departures(self, chunk: Departures) -> None:
+    async def _store_departures(self, chunk: Departures, hold: Hold = Hold.NONE) -> None:
         async with self.db.transaction():
             await self._add_pages([Sifted(0, it.key, NO_SOURCE, it.body, it.error) for it in chunk.records], True)
-            await self._commit(len(chunk.records))
+            await self._commit(len(chunk.records), hold)
 
     async def _add_pages(self, kept: list[Sifted], is_departed: bool = False) -> None:
         for part in limits.batches([len(each.body) for each in kept]):
@@ -190,14 +191,15 @@ class Slice:
             complete = progress.counted != scope.limit
             progress.next_cursor = watch.next_cursor(progress.highest, complete, await clock(self.db))
         progress.scope, progress.position, progress.counted, progress.departed = progress.scope + 1, None, 0, None
+        progress.fields = FieldTally()
         async with self.db.transaction():
             if scope.mode != "replay":
                 await letters.resolve_read(self.db, self.step.lane_id, scope.fingerprint(self.step.job_id))
             await self._commit(0)
 
-    async def _commit(self, read: int) -> None:
+    async def _commit(self, read: int, hold: Hold = Hold.NONE) -> None:
         ended = self.progress.scope == len(self.step.scopes)
-        if not await steps.save_progress(self.db, self.step.id, self.progress, read, ended, self.site.overdue):
+        if not await steps.save_progress(self.db, self.step.id, self.progress, read, ended, self.site.overdue, hold):
             raise ReadWasEnded
         meters.passed["ingest"] += read
 

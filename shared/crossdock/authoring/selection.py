@@ -15,6 +15,7 @@ from crossdock.connectors.protocols import Connector
 from crossdock.connectors.registry import find_connector
 from crossdock.errors import ConfigurationError, Problem, UsageError, suggest
 from crossdock.mapping.plan import Plan, compile_plan
+from crossdock.runs.documents import Documents
 
 DELIVERY = (("execution",), ("writeback",), ("missing",))
 
@@ -31,6 +32,10 @@ class Chosen:
     def key(self) -> list[str]:
         key = self.mapping.extraction["key"]
         return [key] if isinstance(key, str) else list(key)
+
+    @property
+    def documents(self) -> Documents | None:
+        return Documents.of(self.mapping.normalization, self.plan.source_paths)
 
 
 def as_run(loaded: Loaded, name: str, job_name: str | None) -> Entry:

@@ -10,6 +10,8 @@ from crossdock.errors import PermanentError
 from crossdock.mapping import admission
 from crossdock.mapping.badvalue import BadValue, FieldError
 from crossdock.mapping.plan import Plan, Record
+from crossdock.runs.documents import Documents, held_back
+from crossdock.runs.keyless import is_filtered
 from crossdock.stages import Stage
 
 
@@ -35,21 +37,32 @@ class Trace:
         return {**vars(self), "error": error}
 
 
-def trace_all(plan: Plan, key: Sequence[str], records: Iterable[SourceRecord]) -> Iterator[Trace]:
-    """They count as one read, in which a key stands once."""
-    firsts: dict[str, bytes] = {}
+def trace_all(
+    plan: Plan, key: Sequence[str], records: Iterable[SourceRecord], documents: Documents | None = None
+) -> Iterator[Trace]:
+    """They count as one read, in which a key stands once. Its rows in older files are left out."""
+    firsts, held, listed = dict[str, SourceRecord](), set[str](), []
     for record in records:
-        if not record.key or record.key not in firsts:
-            firsts[record.key or ""] = record.body
+        first = firsts.setdefault(record.key, record) if record.key else record
+        is_line = bool(documents and documents.is_one_row(record.body))
+        if first is record:
+            listed.append((record, False))
+        elif first.file == record.file and (first.body != record.body or is_line):
+            listed.append((record, True))
+            held.add(record.key or "")
+    for record, is_repeat in listed:
+        if record.key and (is_repeat or (documents and record.key in held)):
+            reason = (held_back if documents else admission.not_unique)(record.key, key)
+            yield replace(_ingested(key, record), error=Fault("ingest", reason))
+        else:
             yield trace(plan, key, record)
-        elif firsts[record.key] != record.body:
-            repeat = Fault("ingest", admission.not_unique(record.key, key))
-            yield replace(_ingested(key, record), error=repeat)
 
 
 def trace(plan: Plan, key: Sequence[str], record: SourceRecord) -> Trace:
     """Without key fields, the record needs no key."""
     so_far = _ingested(key, record)
+    if so_far.error and so_far.raw is not None and (record.is_note or is_filtered(plan, record.body)):
+        return replace(so_far, filtered=True, error=None)
     if so_far.error or so_far.raw is None:
         return so_far
     try:

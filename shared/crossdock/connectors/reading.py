@@ -22,6 +22,12 @@ class SourceRecord(msgspec.Struct, gc=False):
     """Why the record cannot go on, where the source can tell."""
     stands_for: int | None = None
     """For a record that a user has edited, the hash of the source's own."""
+    file: int | None = None
+    """For a record from a file, that file's rank, which is higher for a newer one."""
+    place: int = 0
+    """Its number within that file."""
+    is_note: bool = False
+    """It is a note or a sum below a table, and counts as filtered."""
 
 
 @dataclass(frozen=True)

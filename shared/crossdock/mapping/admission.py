@@ -62,10 +62,9 @@ def key_flaw(key: str | None) -> str | None:
     return "holds a NUL character" if "\0" in key else None
 
 
-def not_unique(key: str, fields: Sequence[str], in_files: bool = False) -> str:
-    fix = 'Correct the file, clear away older files or set "pick": "newest",' if in_files else "Correct the query,"
+def not_unique(key: str, fields: Sequence[str]) -> str:
     return (
-        f"The key {key} ({', '.join(fields)}) is not unique: one read returned it twice with "
-        f"different values. The first row went on, and this is the other. {fix} or add the "
-        "column that tells them apart to extraction.key."
+        f"The key {key} ({', '.join(fields)}) is not unique: one read returned it twice with different values. "
+        "The first row went on, and this is the other. Correct the query or the file, or add the column that tells "
+        "them apart to extraction.key."
     )

@@ -3,7 +3,7 @@
 import secrets
 from collections import Counter
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -19,21 +19,24 @@ from crossdock.errors import AwayError, CrossdockError
 from crossdock.mapping.plan import Record
 from crossdock.mapping.references import resolving
 from crossdock.operations import forecasts
+from crossdock.operations.backlog import Backlog
 from crossdock.operations.forecasts import Forecast
 from crossdock.operations.patience import resumed
 from crossdock.runs import departures, keyed, references, starting, systems
+from crossdock.runs.dedupe import Sifted
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
-from crossdock.runs.sifting import Sieve, Sifted
+from crossdock.runs.sifting import Sieve
 from crossdock.runs.site import Site
-from crossdock.runs.step import USUAL_BATCH, Outset, Scope, Step
-from crossdock.runs.watch import Watch
-from crossdock.store import configuration, cursors, ledger, letterbox
+from crossdock.runs.step import USUAL_BATCH, Progress, Scope, Step
+from crossdock.runs.systems import Reading
+from crossdock.runs.watch import Watch, open_watch
+from crossdock.store import configuration, ledger, letterbox
 from crossdock.store.configuration import Stored
 from crossdock.store.database import Db, clock
 from crossdock.store.ledger import Outcome
 from crossdock.store.letterbox import Search
-from crossdock.store.steps import COUNTS, LISTED_FAILURES
+from crossdock.store.steps import COUNTS, LISTED_FAILURES, Hold
 
 
 class DryRun(RunReport, frozen=True):
@@ -115,32 +118,49 @@ class Rehearsal:
         return MappingReport(self.name, self.step.entity_type, verdict(counts, error), counts, [], error)
 
     async def _read(self, scope: Scope, snapshot: int, forecast: Forecast) -> None:
-        step, counted, keyless = self.step, 0, 0
+        step, progress = self.step, Progress(snapshots=snapshot)
         reading = await systems.reading(self.site, self.db, step)
         async with reading.reader(reading.gate(self.site, self.shared)) as reader:
-            watch = None
-            if scope.is_scan and reader.scale:
-                saved = await cursors.load(self.db, step.job_id, step.lane_id, reading.extraction.cursor_basis)
-                outset = Outset(saved, reader.scale, step.started_at)
-                watch = Watch(reading.extraction, outset, scope.mode, reader.is_ordered)
-            seeks_departures = departures.are_sought(step, scope, watch)
-            sieve = Sieve(step, reading.extraction, watch, snapshot, step.trusts_keys(reader) and not seeks_departures)
+            watch = await open_watch(
+                self.db, step, scope, reading.extraction, reader, step.started_at, None, is_dry=True
+            )
+            sieve = Sieve(self.db, step, scope, reading.extraction, reader, watch, progress, is_dry=True)
             async with aclosing(resumed(partial(self._chunks, scope, reader, watch))) as chunks:
-                async for chunk in chunks:
-                    kept, _ = await sieve.sift(self.db, chunk.records, scope.room(counted))
-                    await self._judge(kept, forecast)
-                    keyless += sum(each.key is None for each in kept)
-                    if (counted := counted + len(kept)) == scope.limit:
-                        return
-        scope.check_found(reading.extraction, counted)
-        if seeks_departures:
-            gone = await departures.check_count(self.db, step, keyless)
+                await self._sift_all(chunks, reading, sieve, forecast)
+        if sieve.seeks_departures:
+            gone = await departures.check_count(self.db, step, progress.keyless)
             self.counts.update(read=gone, removed=gone)
+
+    async def _sift_all(
+        self, chunks: AsyncGenerator[Chunk], reading: Reading, sieve: Sieve, forecast: Forecast
+    ) -> None:
+        with closing(Backlog()) as backlog:
+            try:
+                async for chunk in chunks:
+                    sifted = await sieve.sift(reading.redacted(chunk).records)
+                    self.counts.update(sifted.counts)
+                    backlog.add(sifted)
+                    if sieve.hold is Hold.NONE:
+                        await self._judge_all(backlog, forecast)
+                    if sieve.is_full:
+                        break
+                sieve.check()
+            except AwayError:
+                raise
+            except CrossdockError:
+                if sieve.hold is Hold.UNTIL_END:  # A run delivers what it has read before the failure.
+                    await self._judge_all(backlog, forecast)
+                raise
+            await self._judge_all(backlog, forecast)
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, position: Any) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:
-            return keyed.by_keys(reader, scope.keys, position, self.step.job.batch_size or USUAL_BATCH)
+            return keyed.by_scope(self.step, scope, reader, position, self.step.job.batch_size or USUAL_BATCH)
         return reader.scan(watch.floor() if watch else None, position, self.step.job.batch_size or USUAL_BATCH)
+
+    async def _judge_all(self, backlog: Backlog, forecast: Forecast) -> None:
+        for records in backlog.take():
+            await self._judge(records, forecast)
 
     async def _judge(self, records: list[Sifted], forecast: Forecast) -> None:
         self.counts["read"] += len(records)

@@ -1,55 +1,120 @@
 """Decides for each record of a chunk whether it goes on, is rejected, or is nothing new."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, count, repeat
 
 import asyncpg
-import msgspec
 
-from crossdock.connectors.reading import SourceRecord
+from crossdock.connectors.inputfiles import FileSource
+from crossdock.connectors.reading import Reader, SourceRecord
 from crossdock.connectors.scale import Mark
 from crossdock.connectors.settings import Extraction
-from crossdock.mapping.admission import are_flawless, body_flaw, key_flaw, not_unique
-from crossdock.runs.step import Step
+from crossdock.mapping.admission import are_flawless, body_flaw, key_flaw
+from crossdock.runs import departures
+from crossdock.runs.dedupe import Dedupe, Sifted
+from crossdock.runs.documents import Documents
+from crossdock.runs.keyless import is_filtered
+from crossdock.runs.known_files import KnownFiles
+from crossdock.runs.step import Progress, Scope, Step
+from crossdock.runs.vanished_fields import FieldCheck
 from crossdock.runs.watch import Watch
-from crossdock.store import ledger, letters, seen
+from crossdock.store import ledger, letters
 from crossdock.store.database import Db
-
-
-class Sifted(msgspec.Struct, gc=False):
-    index: int
-    key: str | None
-    source_hash: int
-    body: bytes
-    error: str | None
-    duplicate: bool = False
+from crossdock.store.ledger import Outcome
+from crossdock.store.steps import Hold
 
 
 @dataclass(frozen=True)
-class Sieve:
-    step: Step
-    extraction: Extraction
-    watch: Watch | None
-    snapshot: int
-    keys_are_unique: bool
+class SiftedChunk:
+    kept: list[Sifted]
+    marks: list[Mark | None]
+    """The cursor values, as far as the read has got."""
+    counts: Counter[str]
+    """Of the records that are only counted, by outcome and as `read`."""
+    recalled: dict[str, str]
+    """The keys of earlier chunks that must be parked after all, each with the reason."""
 
-    async def sift(
-        self, db: Db, records: Sequence[SourceRecord], room: int | None
-    ) -> tuple[list[Sifted], list[Mark | None]]:
-        """Gives at most `room` records, and the cursor values as far as the read has got with them."""
-        marks = self.watch.marks([each.cursor for each in records]) if self.watch else [None] * len(records)
+
+class Sieve:
+    """Sifts the chunks of one view of a source, for a run or a dry run."""
+
+    def __init__(
+        self,
+        db: Db,
+        step: Step,
+        scope: Scope,
+        extraction: Extraction,
+        reader: Reader,
+        watch: Watch | None,
+        progress: Progress,
+        is_dry: bool = False,
+    ) -> None:
+        self.step, self.extraction, self.watch, self.files = step, extraction, watch, None
+        self._db, self._scope, self._progress = db, scope, progress
+        if isinstance(reader, FileSource):
+            self.files = reader.memory = KnownFiles(db, step, scope, is_dry)
+        self._seeks_departures = departures.are_sought(step, scope, watch)
+        self._fields = FieldCheck(step, extraction, progress.fields, is_dry)
+        documents = Documents.of(step.mapping.normalization, step.plan.source_paths)
+        self._documents = None if reader.keys_are_unique else documents
+        self._reads_rows_of_documents = False
+        self._dedupe = None
+        if self._seeks_departures or not step.trusts_keys(reader):
+            self._dedupe = Dedupe(step, extraction, watch, progress.snapshots, self._documents, self.files)
+
+    @property
+    def hold(self) -> Hold:
+        """Whether what has been kept must wait. A document's second row may be the last of the read."""
+        return max(self._fields.hold, Hold.UNTIL_END if self._documents else Hold.NONE)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the read may stop at its limit. Where rows are lines of documents, it goes on to find the others."""
+        return self._progress.counted == self._scope.limit and not self._reads_rows_of_documents
+
+    @property
+    def seeks_departures(self) -> bool:
+        """Whether the read, once it has ended, shows which records have left the source."""
+        is_whole = self._progress.counted != self._scope.limit and not (self.files and self.files.is_outdated)
+        return self._seeks_departures and is_whole
+
+    def check(self) -> None:
+        """Fails a read that has ended without a mapped field, or without the record that its mapping insists on."""
+        self._fields.check()
+        self._scope.check_found(self.extraction, self._progress.counted)
+
+    async def sift(self, records: Sequence[SourceRecord]) -> SiftedChunk:
+        """Keeps no more records than the limit has room for, and counts them in the progress."""
+        db, watch, progress = self._db, self.watch, self._progress
+        room, recalled = self._scope.room(progress.counted), dict[str, str]()
+        if self._scope.mode != "replay":  # It may be given stored records.
+            await self._fields.note(db, records)
+        if room is not None and self._documents and records:
+            self._reads_rows_of_documents |= self._documents.is_one_row(records[0].body)
+        marks = watch.marks([each.cursor for each in records]) if watch else [None] * len(records)
         kept = self._all_examined(records)
-        if self.watch and not self.watch.is_ordered:
-            kept = list(compress(kept, self.watch.are_wanted(marks)))
-        if not self.keys_are_unique:
-            kept = await self._without_repeats(db, kept, marks)
-        if self.watch and any(doubtful := self.watch.may_be_known(marks, is_limited=room is not None)):
-            known = await self._known(db, [each for each in kept if doubtful[each.index]])
+        wanted = watch.are_wanted(marks) if watch and watch.needs_sifting else None
+        if wanted and not self._seeks_departures:
+            kept = list(compress(kept, wanted))
+        if self._dedupe:
+            kept = await self._dedupe.sift(db, kept, records, marks)
+            recalled, self._dedupe.recalled = self._dedupe.recalled, {}
+        if wanted and self._seeks_departures:  # They have been noted as seen, since they have not left the source.
+            kept = [each for each in kept if wanted[each.index]]
+        if watch and any(doubtful := watch.may_be_known(marks, is_limited=room is not None)):
+            known = await self._known(db, watch, [each for each in kept if doubtful[each.index]])
             kept = [each for each in kept if each.index not in known]
-        if room and len(kept) >= room:
-            return kept[:room], marks[: kept[room - 1].index + 1]
-        return kept, marks
+        if counted := [each for each in kept if each.outcome]:
+            kept = [each for each in kept if not each.outcome]
+        if room is not None and len(kept) >= room:
+            end = kept[room - 1].index + 1 if room else 0
+            kept, marks, counted = kept[:room], marks[:end], [each for each in counted if each.index < end]
+        progress.counted += len(kept)
+        progress.keyless += sum(each.key is None for each in kept)
+        counts = Counter(word for each in counted if each.outcome for word in ("read", each.outcome.word))
+        return SiftedChunk(kept, marks, counts, recalled)
 
     def _all_examined(self, records: Sequence[SourceRecord]) -> list[Sifted]:
         keys, bodies = [each.key for each in records], [each.body for each in records]
@@ -66,42 +131,15 @@ class Sieve:
             sifted.body = b"null"
         if flaw := key_flaw(key):
             sifted.key = None
+            if record.is_note or (not sifted.error and is_filtered(self.step.plan, body)):
+                sifted.outcome = Outcome.FILTERED
             sifted.error = record.error or (
                 f"The record's key ({', '.join(self.extraction.key)}) {flaw}. Correct it at the source, "
                 "run the job again, and discard this dead letter."
             )
         return sifted
 
-    async def _without_repeats(self, db: Db, sifted: list[Sifted], marks: Sequence[Mark | None]) -> list[Sifted]:
-        """Drops a row that comes again as it was, and rejects one that comes again with other values."""
-        firsts = {each.key: each.source_hash for each in reversed(sifted) if each.key is not None}
-        earlier = await seen.note(db, self.step.id, self.snapshot, firsts)
-        kept, here = [], set()
-        for each in sifted:
-            if each.key in earlier:
-                source_hash, snapshot = earlier[each.key]
-                if source_hash == each.source_hash:
-                    continue
-                is_same_view = snapshot == self.snapshot and (each.key in here or not self._drifts(marks[each.index]))
-                if is_same_view or self.extraction.is_inbox or not self._may_have_changed(marks[each.index]):
-                    each.duplicate, each.error = (
-                        True,
-                        not_unique(each.key, self.extraction.key, self.extraction.is_inbox),
-                    )
-            if each.key is not None and not each.duplicate:
-                earlier[each.key] = each.source_hash, self.snapshot
-                here.add(each.key)
-            kept.append(each)
-        return kept
-
-    def _drifts(self, mark: Mark | None) -> bool:
-        """Each page of an API is a view of its own, so a record that changes during the read can come again."""
-        return bool(self.watch and not self.watch.is_ordered and not self.extraction.is_inbox and mark is not None)
-
-    def _may_have_changed(self, mark: Mark | None) -> bool:
-        return not self.watch or self.watch.may_have_changed_meanwhile(mark)
-
-    async def _known(self, db: Db, doubtful: list[Sifted]) -> set[int]:
+    async def _known(self, db: Db, watch: Watch, doubtful: list[Sifted]) -> set[int]:
         """Those that an earlier run has dealt with just as they are now."""
         lane = self.step.lane_id
         entries = await ledger.look_up(db, lane, [it.key for it in doubtful if it.key and not it.duplicate])
@@ -109,12 +147,16 @@ class Sieve:
         keyless = await letters.known_keyless(db, lane, [it.source_hash for it in doubtful if not it.key])
 
         def is_known(record: Sifted) -> bool:
+            if record.outcome is Outcome.FILTERED:  # Nothing remembers it, and only a file says that it is news.
+                return not self.files
             if not record.key:
                 return record.source_hash in keyless
             if record.duplicate:
                 return record.key in duplicates
             entry = entries.get(record.key)
-            return bool(entry and entry["source_hash"] == record.source_hash and not _is_outrun(entry))
+            if not entry or entry["source_hash"] != record.source_hash:
+                return False
+            return not _is_outrun(entry) and not watch.is_filtered_anew(entry)
 
         return {each.index for each in doubtful if is_known(each)}
 

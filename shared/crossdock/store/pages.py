@@ -1,6 +1,6 @@
 """The table pages: batches of source records, and which of their positions are still open."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
@@ -9,6 +9,7 @@ import msgspec
 from crossdock import packing
 from crossdock.store.database import Db, array
 from crossdock.store.ledger import Guess, Outcome, Result
+from crossdock.store.steps import Hold
 
 
 class Rejection(msgspec.Struct, frozen=True):
@@ -71,6 +72,24 @@ async def add(
     )
 
 
+async def reject_unsent(db: Db, step: int, reasons: Mapping[str, str]) -> None:
+    """Has these keys parked as duplicates, on pages that wait for the end of the read. Most are on the last one."""
+    sought, before = dict(reasons), 1 << 62
+    sql = """
+        select id, keys, rejections from pages
+        where step_id = $1 and id < $2 and not sent and records is not null and keys && $3
+        order by id desc limit 1"""
+    while sought and (row := await db.fetchrow(sql, step, before, list(sought))):
+        before, earlier = row[0], {it.position: it for it in msgspec.convert(row[2], list[Rejection])}
+        found = {at: key for at, key in enumerate(row[1]) if key in sought}
+        new = {
+            at: Rejection(at, earlier[at].error if at in earlier else sought[key], True) for at, key in found.items()
+        }
+        await db.execute("update pages set rejections = $2 where id = $1", before, list((earlier | new).values()))
+        for key in found.values():
+            sought.pop(key, None)
+
+
 async def lock(db: Db, step: int, page: int) -> Page | None:
     """None once nothing on it is open."""
     row = await db.fetchrow(
@@ -112,11 +131,12 @@ async def save_outcomes(db: Db, page: Page) -> None:
 async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
     """A page that is mostly settled takes up that much less of the window. Departures wait for all the others."""
     row = await db.fetchrow(
-        """select id, outcomes, rejections, records, is_departed from pages
+        f"""select id, outcomes, rejections, records, is_departed from pages
            where step_id = $1 and not sent and records is not null and $2::int >= 1 + (
                select coalesce(sum(open::float / length(outcomes)), 0) from pages
                where step_id = $1 and sent and records is not null)
              and not (is_departed and exists (select from pages where step_id = $1 and open > 0 and not is_departed))
+             and (select hold = {Hold.NONE} or (read_ended and hold = {Hold.UNTIL_END}) from steps where id = $1)
            order by id limit 1""",
         step,
         window,

@@ -11,27 +11,52 @@ DELIVERED = f"lane_id = $2 and payload_hash is not null and outcome <> {Outcome.
 UNSEEN = "at < $3 and not exists (select from seen_keys where step_id = $1 and key = ledger.key)"
 
 
-async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict[str, tuple[int, int]]:
-    """Notes the keys that are new, and gives the source hash and snapshot of those that are not."""
+Seen = tuple[int, int, int | None, int]
+"""A record's source hash and snapshot, and for one from a file, that file's rank and its place there."""
+
+COLUMNS = ("key", "source_hash", "snapshot", "file", "place")
+INSERT = """
+    insert into seen_keys (step_id, key, source_hash, snapshot, file, place)
+    select $1, * from unnest(
+        $2::text::text[], $3::text::bigint[], $4::text::int[], $5::text::bigint[], $6::text::bigint[])"""
+
+
+async def note(db: Db, step: int, snapshot: int, hashes: dict[str, int]) -> dict[str, Seen]:
+    """Notes the keys that are new, and returns what has been noted of the others."""
     shared = {"step_id": step, "snapshot": snapshot}
-    if await bulk.try_copy(db, "seen_keys", shared, ("key", "source_hash"), list(hashes.items())):
+    if await bulk.try_copy(db, "seen_keys", shared, COLUMNS[:2], list(hashes.items())):
         return {}
-    added = await db.fetchval(
-        """with added as (
-               insert into seen_keys (step_id, snapshot, key, source_hash)
-               select $1, $2, * from unnest($3::text::text[], $4::text::bigint[])
-               on conflict do nothing returning key)
-           select coalesce(array_agg(key), '{}') from added""",
-        step,
-        snapshot,
-        array(list(hashes)),
-        array(list(hashes.values())),
-    )
-    if len(added) == len(hashes):
+    return await _add(db, step, {key: (source_hash, snapshot, None, 0) for key, source_hash in hashes.items()})
+
+
+async def note_rows(db: Db, step: int, rows: dict[str, Seen]) -> dict[str, Seen]:
+    """The same for the records of files."""
+    if await bulk.try_copy(db, "seen_keys", {"step_id": step}, COLUMNS, [(key, *row) for key, row in rows.items()]):
         return {}
-    sql = "select key, source_hash, snapshot from seen_keys where step_id = $1 and key = any($2)"
-    rows = await db.fetch(sql, step, list(hashes.keys() - set(added)))
-    return {key: (source_hash, earlier) for key, source_hash, earlier in rows}
+    return await _add(db, step, rows)
+
+
+async def _add(db: Db, step: int, rows: dict[str, Seen]) -> dict[str, Seen]:
+    if not rows:
+        return {}
+    sql = f"with added as ({INSERT} on conflict do nothing returning key) select array(select key from added)"
+    added = await db.fetchval(sql, step, *_arrays(rows))
+    return await look_up(db, step, list(rows.keys() - set(added)))
+
+
+async def renew(db: Db, step: int, rows: dict[str, Seen]) -> None:
+    if rows:
+        renewed = ", ".join(f"{column} = excluded.{column}" for column in COLUMNS[1:])
+        await db.execute(f"{INSERT} on conflict (step_id, key) do update set {renewed}", step, *_arrays(rows))
+
+
+def _arrays(rows: dict[str, Seen]) -> list[str]:
+    return [array(list(rows)), *map(array, zip(*rows.values(), strict=True))]
+
+
+async def look_up(db: Db, step: int, keys: list[str]) -> dict[str, Seen]:
+    sql = f"select {', '.join(COLUMNS)} from seen_keys where step_id = $1 and key = any($2)"
+    return {row[0]: (row[1], row[2], row[3], row[4] or 0) for row in await db.fetch(sql, step, keys)} if keys else {}
 
 
 async def forget(db: Db, step: int) -> None:

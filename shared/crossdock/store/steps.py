@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import IntEnum
 from typing import Any
 
 import asyncpg
@@ -19,6 +20,15 @@ LISTED_FAILURES = 100
 
 class ReadWasEnded(Exception):
     """Someone else has ended the read, as a cancellation does."""
+
+
+class Hold(IntEnum):
+    """Whether a step's pages wait for the end of its read. The numbers are stored."""
+
+    NONE = 0
+    UNTIL_END = 1
+    UNLESS_WHOLE = 2
+    """They wait, and are left out of the run if the read fails."""
 
 
 @dataclass(frozen=True)
@@ -121,12 +131,15 @@ async def set_status(db: Db, step: int, status: str) -> None:
     await db.execute("update steps set status = $2 where id = $1", step, status)
 
 
-async def save_progress(db: Db, step: int, progress: object, read: int, ended: bool, due: timedelta) -> bool:
+async def save_progress(
+    db: Db, step: int, progress: object, read: int, ended: bool, due: timedelta, hold: Hold
+) -> bool:
     """False where the read has been ended meanwhile, as by a cancellation."""
     sql = """
-        update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5, moved_at = now()
+        update steps set progress = $2, read = read + $3, read_ended = $4, read_due = now() + $5, moved_at = now(),
+            hold = $6
         where id = $1 and not read_ended returning true"""
-    return bool(await db.fetchval(sql, step, progress, read, ended, due))
+    return bool(await db.fetchval(sql, step, progress, read, ended, due, hold))
 
 
 async def keep_reading(db: Db, step: int) -> bool:
@@ -135,7 +148,9 @@ async def keep_reading(db: Db, step: int) -> bool:
 
 
 async def break_off(db: Db, step: int, error: str, *, abandon: bool) -> None:
-    sql = "update steps set read_ended = true, error = $2, abandoned = abandoned or $3 where id = $1"
+    sql = f"""
+        update steps set read_ended = true, error = $2, abandoned = abandoned or $3 or hold = {Hold.UNLESS_WHOLE}
+        where id = $1"""
     await db.execute(sql, step, error, abandon)
 
 

@@ -63,10 +63,18 @@ def test_a_whole_number_stored_as_a_float_and_a_sheet_that_understates_its_size_
     assert Inbox(tmp_path).put("a.xlsx", content).keys() == ["11", "12"]
 
 
+def test_another_sheet_is_no_second_table_without_the_mapped_columns_or_without_rows(tmp_path):
+    sheets = {"Items": [HEADER, [1, "a", 2], [], [None, "Net"]], "Stock": [["id", "stock"], [1, 5]], "Blank": [HEADER]}
+    records = Inbox(tmp_path).put("a.xlsx", workbook(**sheets)).records()
+    assert [(record.key, record.is_note) for record in records] == [("1", False), (None, True)]
+
+
 def test_the_table_is_found_behind_a_cover_sheet_and_title_rows_or_by_its_sheet(tmp_path):
     sheets = {"Cover": [["Prices"]], "March": [["Prices"], [], [None, *HEADER], [], [None, 1, "a", 2, "note"]]}
     Inbox(tmp_path).put("a.xlsx", workbook(**sheets, April=[HEADER, [2, "b"]]))
-    assert [Inbox(tmp_path, sheet=sheet).keys() for sheet in (None, "april ", 3)] == [["1"], ["2"], ["2"]]
+    assert [Inbox(tmp_path, sheet=sheet).keys() for sheet in ("*", "april ", 3)] == [["1", "2"], ["2"], ["2"]]
+    with pytest.raises(PermanentError, match=r'same columns in the sheets "March" and "April".*extraction\.sheet'):
+        Inbox(tmp_path).keys()
     with pytest.raises(PermanentError, match='Did you mean "April"'):
         Inbox(tmp_path, sheet="Apr").keys()
     with pytest.raises(PermanentError, match=r'sheet "Cover".*extraction\.sheet'):

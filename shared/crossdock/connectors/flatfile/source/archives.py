@@ -19,16 +19,24 @@ DOCTYPE = re.compile(rb"<\0?!\0?D\0?O\0?C\0?T\0?Y\0?P\0?E")
 SAVE_AGAIN = "Copy its table into a new workbook, or save it as CSV."
 
 
+def most_unpacked(content: Content) -> int:
+    return min(MOST_UNPACKED, max(FREELY_UNPACKED, MOST_PACKING * content.size))
+
+
+def is_packed_plainly(part: zipfile.ZipInfo) -> bool:
+    """zipfile would unpack the other kinds without a bound, and only then cut them."""
+    return part.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
 class Archive(zipfile.ZipFile):
     def __init__(self, content: Content) -> None:
         super().__init__(content.binary())
         size = sum(part.file_size for part in self.infolist())  # zipfile gives no more than is declared.
-        if size > min(MOST_UNPACKED, max(FREELY_UNPACKED, MOST_PACKING * content.size)):
+        if size > most_unpacked(content):
             raise Unreadable(
                 f"unpacks to {size:,} bytes, and the limit is 1 GiB or {MOST_PACKING} times its size. Save it as CSV."
             )
-        # It would unpack the other kinds without a bound, and only then cut them.
-        if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in self.infolist()):
+        if not all(map(is_packed_plainly, self.infolist())):
             raise Unreadable("is not packed as spreadsheets pack their files. Save it again from a spreadsheet.")
 
     def read(self, name: Any, pwd: bytes | None = None) -> bytes:

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Found, Wishes
+from crossdock.mapping.currencies import without_sign
 
 DOUBTFUL = r"[1-9][0-9]{0,2}[.,][0-9]{3}"
 _MAY_DOUBT = re.compile(rb"[.,][0-9]{3}(?![0-9])")
@@ -88,7 +89,7 @@ class Commas:
         for found in self._again():
             for column, text in () if isinstance(found, Flawed) else _texts(found, ()):
                 if column not in self._keys and (digits := _digits(text)):
-                    self._note(survey, column, digits, has_unit=bool(_UNIT.search(text)))
+                    self._note(survey, column, digits, has_unit=bool(_UNIT.search(without_sign(text)[0])))
         return survey
 
     def _note(self, survey: Survey, column: Column, digits: str, has_unit: bool) -> None:
@@ -115,7 +116,7 @@ def _column(path: Iterable[str]) -> Column:
 
 def _digits(text: str) -> str:
     """Of an amount, without its sign, currency or unit. Empty for other text."""
-    amount = len(text) <= LONGEST_AMOUNT and _AMOUNT.fullmatch(text)
+    amount = len(text) <= LONGEST_AMOUNT and _AMOUNT.fullmatch(without_sign(text)[0])
     return amount[1] if amount else ""
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from crossdock.connectors.flatfile.disks import connect
 from crossdock.connectors.flatfile.disks.protocols import Entry, blocks
 from crossdock.connectors.flatfile.disks.settings import Sftp
+from crossdock.connectors.flatfile.source.listing import shown
 from crossdock.errors import PermanentError, TransientError
 from crossdock.limits import MIB
 
@@ -96,7 +97,7 @@ class _Stream(io.RawIOBase):
 @contextmanager
 def opened(sftp: Sftp | None, entry: Entry, encoding: str) -> Iterator[Content]:
     """A server's file is copied first, so that no connection has to last as long as the read."""
-    name = (sftp.address if sftp else "") + os.fsencode(entry.path).decode(errors="backslashreplace")
+    name = (sftp.address if sftp else "") + shown(entry.path)
     with tempfile.TemporaryFile() if sftp else io.FileIO(entry.path) as file:
         if sftp:
             with closing(connect(sftp)) as disk, closing(disk.open(entry.path, "read")) as far:
@@ -106,7 +107,9 @@ def opened(sftp: Sftp | None, entry: Entry, encoding: str) -> Iterator[Content]:
                 if before != disk.entry(entry.path):
                     raise _still_written(name)
         try:
-            yield Content(name, file.fileno(), encoding)
+            if (content := Content(name, file.fileno(), encoding)).size != entry.size:  # Since it had settled.
+                raise _still_written(name)
+            yield content
         except Unreadable as error:
             raise PermanentError(f"{name} {error}") from None
 

@@ -9,8 +9,9 @@ from itertools import chain, islice
 
 from crossdock.connectors.flatfile.source import tables
 from crossdock.connectors.flatfile.source.contents import BOM, LONGEST, TOO_LONG, Content, Unreadable
-from crossdock.connectors.flatfile.source.tables import Row
+from crossdock.connectors.flatfile.source.rows import Row, is_blank
 from crossdock.connectors.flatfile.source.wishes import Found, Wishes
+from crossdock.mapping.spreadsheets import unwrapped
 
 DELIMITERS = ",;\t|"
 DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
@@ -63,7 +64,7 @@ def _fit(lines: list[str], delimiter: str, wishes: Wishes) -> tuple[int, ...]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return list(map(unwrapped, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
 
 
 class Feed:
@@ -114,6 +115,8 @@ def _rows(feed: Feed, dialect: Dialect) -> Iterator[Row]:
         else:
             flaw = _swallowed(feed.taken, dialect.delimiter) if len(feed.taken) > 1 else None
             row = Row(feed.number, cells, flaw, may_be_a_rest=is_again)
+        if '="' in "".join(feed.taken):
+            row = row._replace(cells=list(map(unwrapped, row.cells)))
         yield row if len(row.cells) <= tables.MOST_COLUMNS else _narrowed(row)
         feed.end_row()
 
@@ -121,7 +124,7 @@ def _rows(feed: Feed, dialect: Dialect) -> Iterator[Row]:
 def _narrowed(row: Row) -> Row:
     """Several rows are held at once, and millions of cells in each would fill the memory."""
     assert isinstance(row.cells, list)
-    is_shifted = not tables.is_blank(islice(row.cells, tables.MOST_COLUMNS, None))
+    is_shifted = not is_blank(islice(row.cells, tables.MOST_COLUMNS, None))
     del row.cells[tables.MOST_COLUMNS + 1 :]
     return row._replace(flaw=TOO_WIDE) if is_shifted else row
 

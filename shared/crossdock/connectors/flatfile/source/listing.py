@@ -1,7 +1,8 @@
 """Finds the files that a pattern names. It blocks."""
 
+import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -15,11 +16,19 @@ NO_RECORDS = (MANIFEST, ".part", ".filepart", ".partial", ".crdownload", ".tmp",
 
 
 def matching(disk: Disk, directory: str, pattern: str) -> list[Entry]:
-    """Newest first. Of files that are equally old, the later name is taken for the newer one."""
     check_folder(disk, "input", directory)
     steps = pattern.split("/")
-    found = set(_walk(disk, directory, directory, [*steps, "*"] if steps[-1] == "**" else steps))
-    return sorted(found, key=lambda entry: (entry.modified, entry.path), reverse=True)
+    return newest_first(set(_walk(disk, directory, directory, [*steps, "*"] if steps[-1] == "**" else steps)))
+
+
+def newest_first(entries: Iterable[Entry]) -> list[Entry]:
+    """Of files that are equally old, the later name is taken for the newer one."""
+    return sorted(entries, key=lambda entry: (entry.modified, entry.path), reverse=True)
+
+
+def shown(path: str) -> str:
+    """A path for a message. A file's name may hold bytes that are not text."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _walk(disk: Disk, directory: str, folder: str, steps: Sequence[str]) -> Iterator[Entry]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, closing
@@ -15,17 +16,23 @@ import xxhash
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.flatfile.disks import blocking, connect
-from crossdock.connectors.flatfile.disks.protocols import Entry
+from crossdock.connectors.flatfile.disks.protocols import Disk, Entry
 from crossdock.connectors.flatfile.settings import FlatFileProfile
-from crossdock.connectors.flatfile.source.listing import matching
+from crossdock.connectors.flatfile.source.listing import matching, newest_first, shown
 from crossdock.connectors.flatfile.source.settings import FlatFileExtraction
+from crossdock.connectors.flatfile.source.uploads import Uploads
 from crossdock.connectors.flatfile.source.wishes import Wishes
+from crossdock.connectors.inputfiles import ChosenFile, FileMemory, InputFile, NoMemory
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.scale import Scale
-from crossdock.errors import LoginError, PermanentError
+from crossdock.errors import LoginError, PermanentError, TransientError
 from crossdock.limits import BATCH_BYTES
 
 T = TypeVar("T")
+
+LOOK_SECONDS = 2
+# A read waits this long for a file that keeps growing, and is then tried again.
+UPLOAD_SECONDS = 60
 
 
 class Position(msgspec.Struct):
@@ -84,18 +91,33 @@ class FileReader:
 
     def __init__(self, wishes: Wishes, context: Context, thread: Executor) -> None:
         self._wishes, self._context, self._sftp, self._thread = wishes, context, wishes.profile.sftp, thread
+        self._address, self._directory = self._sftp.address if self._sftp else "", wishes.profile.directory("input")
+        self.memory: FileMemory = NoMemory()
         self.scale = Scale("unknown", now=datetime.now(UTC).isoformat()) if wishes.extraction.cursor else None
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
         """A file that cannot be read fails the read, but only after the others have had their turn."""
-        filling, failures = Filling(msgspec.convert(position or {}, Position), size), []
-        for entry in await self._unread(filling.position):
+        filling, failures, profile = Filling(msgspec.convert(position or {}, Position), size), [], self._wishes.profile
+        listed = await self._on_disk(lambda disk: matching(disk, self._directory, self._wishes.extraction.files))
+        unread, uploads = await self._unread(listed, filling.position), Uploads(profile.settle_seconds)
+        if profile.settle_seconds and (fresh := [entry for entry, file in unread if not file.was_read]):
+            await self._on_disk(lambda disk: uploads.add(disk, fresh))
+        deadline = time.monotonic() + profile.settle_seconds + UPLOAD_SECONDS
+        while uploads.paths and time.monotonic() < deadline:
+            await asyncio.sleep(min(uploads.wait, LOOK_SECONDS))
+            if changed := await self._on_disk(uploads.look_again):
+                listed = newest_first(now for entry in listed if (now := changed.get(entry.path, entry)))
+                unread = await self._unread(listed, filling.position)
+            yield Chunk([])  # A worker that is told to stop does so between chunks.
+        unsettled = uploads.paths
+        for entry, file in (each for each in unread if each[0].path not in unsettled):
             await self._context.pace()
             try:
-                with closing(filling.resume(entry, partial(self._records, entry))) as records:
+                with closing(filling.resume(entry, partial(self._records, entry, file.rank))) as records:
                     while await self._in_thread(entry.path, partial(filling.fill, records)):
                         yield filling.take()
                 filling.end_file(entry)
+                self.memory.finish(file.stamp)
             except LoginError:
                 raise
             except PermanentError as error:
@@ -105,6 +127,11 @@ class FileReader:
         if failures:
             others = f" Of the other files, {len(failures) - 1} cannot be read either." if failures[1:] else ""
             raise PermanentError(failures[0] + others)
+        if unsettled:
+            raise TransientError(
+                f"{self._address}{shown(min(unsettled))} keeps changing, so it was not read. Have its sender write it "
+                "under a name that ends in .part and then rename it, or lower the profile's settleSeconds."
+            )
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
         wanted = set(keys)
@@ -113,28 +140,33 @@ class FileReader:
                 if found := [record for record in chunk.records if record.key in wanted]:
                     yield Chunk(found)
 
-    def _records(self, entry: Entry) -> Generator[SourceRecord]:
+    def _records(self, entry: Entry, rank: int) -> Generator[SourceRecord]:
         # Imported late, so that checking a configuration does not pay for the parsers.
         from crossdock.connectors.flatfile.source.records import records_of
 
-        return records_of(entry, self._wishes)
+        return records_of(entry, rank, self._wishes)
 
-    async def _unread(self, position: Position) -> list[Entry]:
-        directory, extraction = self._wishes.profile.directory("input"), self._wishes.extraction
+    async def _unread(self, listed: list[Entry], position: Position) -> list[tuple[Entry, ChosenFile]]:
+        profile = self._wishes.profile
+        reading = f"{self._address} {profile.encoding} {profile.delimiter} {profile.header}"
+        reading += str("delimiter" in profile.model_fields_set)
+        entries = {xxhash.xxh3_64_hexdigest(f"{_stamp(it)} {it.touched} {reading}".encode()): it for it in listed}
+        files = [InputFile(stamp, entry.modified) for stamp, entry in entries.items()]
+        chosen = await self.memory.choose(files, newest_only=self._wishes.extraction.pick == "newest")
+        done = set(position.done)
+        unread = [(entries[file.stamp], file) for file in chosen if _stamp(entries[file.stamp]) not in done]
+        return sorted(unread, key=lambda each: _name(each[0]) != position.file)  # The one that was begun comes first.
 
-        def listed() -> list[Entry]:
+    async def _on_disk(self, work: Callable[[Disk], T]) -> T:
+        def connected() -> T:
             with closing(connect(self._sftp)) as disk:
-                return matching(disk, directory, extraction.files)
+                return work(disk)
 
-        entries, done = await self._in_thread(directory, listed), set(position.done)
-        entries.sort(key=lambda entry: _name(entry) != position.file)  # The file that was begun is finished first.
-        picked = entries[:1] if extraction.pick == "newest" else entries
-        return [entry for entry in picked if _stamp(entry) not in done]
+        return await self._in_thread(self._directory, connected)
 
     async def _in_thread(self, path: str, work: Callable[[], T]) -> T:
         """A thread cannot be stopped, so a read that is cancelled waits for it before it closes the file."""
-        place = (self._sftp.address if self._sftp else "") + path
-        task = asyncio.create_task(blocking("read", place, work, self._thread))
+        task = asyncio.create_task(blocking("read", self._address + path, work, self._thread))
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:

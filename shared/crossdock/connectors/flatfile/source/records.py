@@ -1,25 +1,27 @@
 """One file's records, whatever its format, with their keys and cursors. It blocks."""
 
 from collections.abc import Callable, Generator, Iterator
-from functools import partial
-from itertools import islice
-from pathlib import PurePosixPath
+from contextlib import closing
+from itertools import count, islice
 from typing import Any
 
 from crossdock import exactjson
 from crossdock.connectors.flatfile.disks.protocols import Entry
 from crossdock.connectors.flatfile.source import delimited, jsonlines, jsonrecords, sheets, xmlrecords
 from crossdock.connectors.flatfile.source.commas import Commas
+from crossdock.connectors.flatfile.source.compressed import members
 from crossdock.connectors.flatfile.source.contents import Content, Unreadable, opened
 from crossdock.connectors.flatfile.source.settings import Format
-from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Found, Wishes, loosely
+from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Footnote, Found, Wishes, loosely
 from crossdock.connectors.reading import SourceRecord
+from crossdock.errors import PermanentError
 from crossdock.keys import join_key
 from crossdock.mapping import paths
 from crossdock.mapping.admission import key_part
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.coercion import to_text
 from crossdock.mapping.conventions import DECIMAL_COMMAS
+from crossdock.mapping.spreadsheets import check_has_all_digits
 
 READERS: dict[Format, Callable[[Content, Wishes], Iterator[Found]]] = {
     "csv": delimited.records,
@@ -34,23 +36,66 @@ EXTENSIONS: dict[str, Format] = {
     ".json": "json",
     ".xml": "xml",
 }
+ROUNDED_KEY = (
+    "the key {} is a number that a spreadsheet has rounded, so its last digits are lost. Export the file again with "
+    "that column as text, and discard this dead letter."
+)
 
 
-def records_of(entry: Entry, wishes: Wishes) -> Generator[SourceRecord]:
-    format = wishes.extraction.format or EXTENSIONS.get(PurePosixPath(entry.path).suffix.lower(), "csv")
-    with opened(wishes.profile.sftp, entry, wishes.profile.encoding) as content:
-        read = partial(READERS[format], content, wishes)
-        commas = Commas(wishes, read, lambda: format == "csv" and delimited.has_semicolons(content, wishes))
-        for number, found in enumerate(read()):
-            record = _source_record(found, content.name, commas, wishes)
-            if not number and not record.key and format in ("json", "xml"):
-                _check_level(read(), wishes, must_hold_key=format == "xml" and not wishes.extraction.records)
-            yield record
+def records_of(entry: Entry, rank: int, wishes: Wishes) -> Generator[SourceRecord]:
+    places = count()
+    with opened(wishes.profile.sftp, entry, wishes.profile.encoding) as outer, closing(members(outer)) as contents:
+        for extension, content in contents:
+            try:
+                for record in _records(content, wishes.extraction.format or EXTENSIONS.get(extension, "csv"), wishes):
+                    record.file, record.place = rank, next(places)
+                    yield record
+            except Unreadable as error:
+                raise PermanentError(f"{content.name} {error}") from None
+
+
+def _records(content: Content, format: Format, wishes: Wishes) -> Iterator[SourceRecord]:
+    def read() -> Iterator[Found]:
+        found, nulls = READERS[format](content, wishes), {each.strip() for each in wishes.extraction.null_values}
+        return (_with_nulls(each, nulls) for each in found) if nulls else found
+
+    commas = Commas(wishes, read, lambda: format == "csv" and delimited.has_semicolons(content, wishes))
+    for number, found in enumerate(read()):
+        record = _source_record(found, content.name, commas, wishes)
+        if not number and not record.key and format in ("json", "xml"):
+            _check_level(read(), wishes, must_hold_key=format == "xml" and not wishes.extraction.records)
+        if record.key and format in ("csv", "xlsx") and (rounded := _rounded(found, record.key, wishes)):
+            # Many keys round to the same one, so it names no record.
+            record.key, record.error = None, f"{content.name}: {ROUNDED_KEY.format(rounded)}"
+        yield record
+
+
+def _with_nulls(value: Any, nulls: set[str]) -> Any:
+    if type(value) is dict:
+        return {name: _with_nulls(each, nulls) for name, each in value.items()}
+    if type(value) is list:
+        return [_with_nulls(each, nulls) for each in value]
+    return None if type(value) is str and value.strip() in nulls else value
+
+
+def _rounded(found: Found, key: str, wishes: Wishes) -> str | None:
+    """The part of the key that has lost its last digits in a spreadsheet."""
+    if isinstance(found, Flawed) or (len(key) < 16 and "+" not in key):
+        return None
+    for part in (key_part(found, name) for name in wishes.extraction.key):
+        try:
+            check_has_all_digits(part)
+        except BadValue:
+            return str(part)[:80]
+    return None
 
 
 def _source_record(found: Found, file: str, commas: Commas, wishes: Wishes) -> SourceRecord:
     if isinstance(found, Flawed):
-        return _record(found.fields, exactjson.encode(found.fields), wishes, f"{file}, {found.place}: {found.reason}")
+        body = exactjson.encode(found.fields)
+        if isinstance(found, Footnote):
+            return SourceRecord(None, body, is_note=True)
+        return _record(found.fields, body, wishes, f"{file}, {found.place}: {found.reason}")
     found.pop(DECIMAL_COMMAS, None)
     body = exactjson.encode(found)
     if (verdict := commas.judge(found, body)) is True:

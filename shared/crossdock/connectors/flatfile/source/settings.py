@@ -18,7 +18,7 @@ class FlatFileExtraction(Extraction):
     files: Text
     """Which files of `inputDirectory` to read, in any letter case: `orders_*.csv`, or `**/*.xml` for all folders."""
     pick: Literal["all", "newest"] = "all"
-    """With newest, only the file that was changed last is read."""
+    """With newest, only the file that was changed last is read, unless a newer one has been read before."""
     format: Annotated[Format | None, BeforeValidator(lowered)] = None
     """What the files hold. If not set, each file's extension tells, and an unknown one means csv."""
     records: Text | None = None
@@ -26,7 +26,9 @@ class FlatFileExtraction(Extraction):
     lists: list[Text] = Field(default_factory=list)
     """Paths within an XML record that are lists even where there is only one element."""
     sheet: Text | Annotated[int, Field(ge=1)] | None = None
-    """An XLSX sheet's name, or its number from 1. If not set, the first visible one that has the key's column."""
+    """An XLSX sheet's name, or its number from 1, or `*` for every visible one that has the key's column."""
+    null_values: list[Text] = Field(default_factory=list)
+    """Cells that mean null, such as `NULL` or `-`. An empty cell always does."""
     decimal_separator: DecimalSeparator | None = None
     """Whether 1.234 is a fraction or thousands. If not set, the normalization's, or as a file shows."""
 

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from crossdock import limits
 from crossdock.connectors.flatfile.source import tables
 from crossdock.connectors.flatfile.source.contents import Content, Unreadable
-from crossdock.connectors.flatfile.source.tables import Row
+from crossdock.connectors.flatfile.source.rows import Row, is_blank
 from crossdock.connectors.flatfile.source.wishes import Found, Wishes, loosely
 from crossdock.errors import CrossdockError, suggest
 
 if TYPE_CHECKING:
     from crossdock.connectors.flatfile.source.workbooks import Cell, Sheet, Workbook
 
+EVERY_SHEET = "*"
 MOST_ROWS = 1 << 20
 TOO_LARGE = "its cells hold more than the limit of 4 MiB for a record. Shorten them."
 ZEROS = re.compile(r"(00+(?:\\?-0+)*)(?:;@)?")
@@ -34,7 +35,7 @@ def records(content: Content, wishes: Wishes) -> Iterator[Found]:
 
     try:
         with closing(Workbook(content)) as book:
-            yield from _first_table(book, _chosen(book.sheets, wishes.extraction.sheet), wishes)
+            yield from _tables(book, _chosen(book.sheets, wishes.extraction.sheet), wishes)
     except (Unreadable, CrossdockError):
         raise
     except Exception as error:  # What openpyxl raises depends on where the file is damaged.
@@ -44,7 +45,7 @@ def records(content: Content, wishes: Wishes) -> Iterator[Found]:
 
 
 def _chosen(sheets: Sequence["Sheet"], wanted: str | int | None) -> list["Sheet"]:
-    if wanted is None:
+    if wanted in (None, EVERY_SHEET):
         return [sheet for sheet in sheets if sheet.is_visible]
     if named := [sheet for sheet in sheets if loosely(sheet.title) == loosely(str(wanted))]:
         return named[:1]
@@ -53,18 +54,52 @@ def _chosen(sheets: Sequence["Sheet"], wanted: str | int | None) -> list["Sheet"
     raise Unreadable(f'has no sheet "{wanted}". {suggest(str(wanted), [sheet.title for sheet in sheets])}')
 
 
-def _first_table(book: "Workbook", sheets: list["Sheet"], wishes: Wishes) -> Iterator[Found]:
-    misses = []
-    for sheet in sheets:
-        rows = (_row(book, number, cells) for number, cells in book.rows(sheet))
-        if first := next((row for row in rows if not tables.is_blank(row.cells)), None):
-            try:
-                yield from tables.records(chain([first], rows), wishes, f'sheet "{sheet.title}", row', is_ragged=True)
-                return
-            except tables.NoHeader as miss:
-                misses.append(f'{miss} That is in the sheet "{sheet.title}". For another, set extraction.sheet.')
-    if misses:
+def _tables(book: "Workbook", sheets: list["Sheet"], wishes: Wishes) -> Iterator[Found]:
+    misses, has_table = [], False
+    for at, sheet in enumerate(sheets):
+        try:
+            if (table := _table(book, sheet, wishes)) is None:
+                continue
+            first = list(islice(table, 1))
+        except tables.NoHeader as miss:
+            misses.append(f'{miss} That is in the sheet "{sheet.title}". For another, set extraction.sheet.')
+            continue
+        has_table, is_only = True, wishes.extraction.sheet != EVERY_SHEET
+        if is_only and (twin := next((it for it in sheets[at + 1 :] if _has_records(book, it, wishes)), None)):
+            raise Unreadable(
+                f'has the same columns in the sheets "{sheet.title}" and "{twin.title}". Set extraction.sheet to the '
+                'one that is meant, or to "*" for all of them.'
+            )
+        yield from chain(first, table)
+        if is_only:
+            return
+    if misses and not has_table:
         raise Unreadable(misses[0])
+
+
+def _table(book: "Workbook", sheet: "Sheet", wishes: Wishes) -> Iterator[Found] | None:
+    """None for an empty sheet."""
+    rows = _rows(book, sheet)
+    if not (first := next((row for row in rows if not is_blank(row.cells)), None)):
+        return None
+    return tables.records(chain([first], rows), wishes, f'sheet "{sheet.title}", row', is_ragged=True)
+
+
+def _has_records(book: "Workbook", sheet: "Sheet", wishes: Wishes) -> bool:
+    """Whether the sheet has every column that the mapping reads, and a row below them."""
+    try:
+        return next(_table(book, sheet, wishes) or iter(()), None) is not None
+    except Unreadable:
+        return False
+
+
+def _rows(book: "Workbook", sheet: "Sheet") -> Iterator[Row]:
+    """A workbook leaves its empty rows out. One stands here for each gap."""
+    last = 0
+    for number, cells in book.rows(sheet):
+        if number > last + 1:
+            yield Row(last + 1, ())
+        yield _row(book, last := number, cells)
 
 
 def _row(book: "Workbook", number: int, cells: list["Cell"]) -> Row:

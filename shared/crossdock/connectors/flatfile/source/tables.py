@@ -1,29 +1,20 @@
 """Turns rows of cells into records: finds the header, and gives columns the names that the mapping uses."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from crossdock.connectors.flatfile.source.contents import Unreadable
-from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Found, Wishes, loosely
+from crossdock.connectors.flatfile.source.rows import Row, filled, is_blank, with_breaks_marked, with_notes_marked
+from crossdock.connectors.flatfile.source.wishes import Fields, Flawed, Footnote, Found, Wishes, loosely
 from crossdock.errors import suggest
 from crossdock.mapping import paths
 
 MOST_TITLE_ROWS = 200
 MOST_COLUMNS = 16384
 ROWS_AHEAD = 10
-
-
-class Row(NamedTuple):
-    number: int
-    cells: Sequence[Any]
-    flaw: str | None = None
-    broken: Sequence[int] = ()
-    """The cells that hold a spreadsheet's error in place of a value."""
-    may_be_a_rest: bool = False
-    """It follows a quote that went wrong, and may be the rest of that cell."""
 
 
 class NoHeader(Unreadable):
@@ -35,16 +26,9 @@ def holds_key(cells: Sequence[Any], wishes: Wishes) -> bool:
     return all(loosely(".".join(key)) in names for key in wishes.keys)
 
 
-def is_blank(cells: Iterable[Any]) -> bool:
-    for cell in cells:  # noqa: SIM110, since this is four times as quick.
-        if cell is not None and (type(cell) is not str or cell.strip()):
-            return False
-    return True
-
-
 def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) -> Iterator[Found]:
     """`is_ragged` says that a cell beyond the header is a note beside the table, and no sign of a shift."""
-    rows = (row for row in rows if not is_blank(row.cells))
+    rows = filled(rows)
     if not (first := next(rows, None)):
         return
     rows = chain([first], rows)
@@ -52,9 +36,13 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
     columns = Columns.of(header.cells if header else _unnamed(first, wishes), wishes)
     ahead = list(islice(rows, ROWS_AHEAD))
     may_end_empty = any(map(columns.ends_empty, ahead))
-    for row in chain(ahead, rows):
+    keys = [index for index, name in columns.read.items() if name in map(".".join, wishes.keys)]
+    rows = chain(ahead, rows) if is_ragged else with_breaks_marked(chain(ahead, rows), columns.width, keys)
+    for row in with_notes_marked(rows, keys):
         may_end_empty = may_end_empty or columns.ends_empty(row)
-        if header is None or row.cells != header.cells:  # Files that were joined repeat it.
+        if row.is_note:
+            yield Footnote(columns.fields(row.cells), f"{noun} {row.number}", "it is a note below the table.")
+        elif header is None or row.cells != header.cells:  # Files that were joined repeat it.
             fields = columns.fields(row.cells)
             flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged, may_end_empty=may_end_empty)
             yield Flawed(fields, f"{noun} {row.number}", flaw) if flaw else fields

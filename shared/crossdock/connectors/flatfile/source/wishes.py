@@ -26,6 +26,10 @@ class Flawed:
     reason: str
 
 
+class Footnote(Flawed):
+    """A note or a sum below a table, which is no record."""
+
+
 Found = Fields | Flawed
 
 

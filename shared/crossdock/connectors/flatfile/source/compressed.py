@@ -1,0 +1,79 @@
+"""The files within a .gz or .zip file, unpacked into temporary ones. It blocks."""
+
+import gzip
+import io
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import IO
+
+from crossdock.connectors.flatfile.source.archives import MOST_PACKING, is_packed_plainly, most_unpacked
+from crossdock.connectors.flatfile.source.contents import BUFFER, Content, Unreadable
+from crossdock.connectors.flatfile.source.listing import HIDDEN_OR_LOCK, NO_RECORDS
+
+DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError, UnicodeError, ValueError)
+ENCLOSURES = (*NO_RECORDS, ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".md", ".xsd", "readme", "readme.txt")
+ENCRYPTED = 1
+
+
+def members(content: Content) -> Generator[tuple[str, Content]]:
+    """Yields each file with its extension. One that is not packed is its own only member."""
+    path = PurePosixPath(content.name.lower())
+    if path.suffix == ".zip":
+        yield from _zip_members(content)
+    elif path.suffix == ".gz":
+        with gzip.GzipFile(fileobj=content.binary()) as packed, _unpacked(packed, content.name, content) as member:
+            yield path.with_suffix("").suffix, member
+    else:
+        yield path.suffix, content
+
+
+def _zip_members(content: Content) -> Iterator[tuple[str, Content]]:
+    with _undamaged():
+        archive = zipfile.ZipFile(content.binary())
+    with archive:
+        parts = sorted(filter(_holds_records, archive.infolist()), key=lambda part: part.filename)
+        if sum(part.file_size for part in parts) > most_unpacked(content):  # zipfile gives no more than is declared.
+            raise _too_large()
+        if not all(is_packed_plainly(part) and not part.flag_bits & ENCRYPTED for part in parts):
+            raise Unreadable("has a password, or is not packed with Deflate. Pack it again as an ordinary ZIP file.")
+        if not parts:
+            raise Unreadable("holds no file with records. Remove it, or correct extraction.files.")
+        for part in parts:
+            with _undamaged():
+                packed = archive.open(part)
+            with packed, _unpacked(packed, f"{content.name}/{part.filename}", content) as member:
+                yield PurePosixPath(part.filename.lower()).suffix, member
+
+
+def _holds_records(part: zipfile.ZipInfo) -> bool:
+    name = PurePosixPath(part.filename.lower()).name
+    return not (part.filename.endswith("/") or name.startswith(HIDDEN_OR_LOCK) or name.endswith(ENCLOSURES))
+
+
+@contextmanager
+def _unpacked(packed: IO[bytes] | io.BufferedIOBase, name: str, outer: Content) -> Iterator[Content]:
+    """Unpacks it whole first, so that no record comes from a file whose checksum is wrong."""
+    with tempfile.TemporaryFile() as file:
+        with _undamaged():
+            while block := packed.read(BUFFER):
+                if file.tell() + len(block) > most_unpacked(outer):
+                    raise _too_large()
+                file.write(block)
+        file.flush()
+        yield Content(name, file.fileno(), outer.encoding)
+
+
+@contextmanager
+def _undamaged() -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise Unreadable(f"cannot be unpacked ({str(error)[:200]}). Have it sent again.") from None
+
+
+def _too_large() -> Unreadable:
+    return Unreadable(f"unpacks to more than the limit of 1 GiB or {MOST_PACKING} times its size. Send it unpacked.")

@@ -1,0 +1,66 @@
+"""What a source of files and the store tell each other: which files there are, and which have been read."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+
+@dataclass(frozen=True)
+class InputFile:
+    stamp: str
+    """Differs for each file, and after each change of it."""
+    modified: int
+    """In nanoseconds."""
+
+
+@dataclass(frozen=True)
+class ChosenFile:
+    stamp: str
+    rank: int
+    """Higher for a newer file. No two files share one."""
+    was_read: bool = False
+    """An earlier run has read it to its end, so it has settled."""
+
+
+class FileMemory(Protocol):
+    async def choose(self, files: Sequence[InputFile], *, newest_only: bool) -> list[ChosenFile]:
+        """Takes all matching files, and returns those that are to be read. Both lists are newest first."""
+
+    def finish(self, stamp: str) -> None:
+        """Notes that the file's last record is in the next chunk, or in an earlier one."""
+
+
+@runtime_checkable
+class FileSource(Protocol):
+    """A reader whose records come from files."""
+
+    memory: FileMemory
+
+
+class NoMemory:
+    """Takes every file for a new one, as a preview does."""
+
+    async def choose(self, files: Sequence[InputFile], *, newest_only: bool) -> list[ChosenFile]:
+        chosen = ranked(files, {}, time.time_ns())
+        return chosen[:1] if newest_only else chosen
+
+    def finish(self, stamp: str) -> None:
+        pass
+
+
+def ranked(files: Sequence[InputFile], earlier: Mapping[str, ChosenFile], now: int) -> list[ChosenFile]:
+    """Ranks each new file by its time, and returns all files newest first.
+
+    A file that is dated in the future ranks by when it was first seen, or it would outrank all that follow it.
+    Of two files with the same time, the one that was seen later is the newer.
+    """
+    taken, last, chosen = {each.rank for each in earlier.values()}, -(1 << 62), []
+    for file in reversed(files):
+        if not (found := earlier.get(file.stamp)):
+            last = max(min(file.modified, now), last + 1)
+            while last in taken:
+                last += 1
+            found = ChosenFile(file.stamp, last)
+        chosen.append(found)
+    return sorted(chosen, key=lambda each: each.rank, reverse=True)

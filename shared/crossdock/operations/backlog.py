@@ -1,0 +1,37 @@
+"""The records of a dry run that wait for the end of its read, as a run's pages do in the store."""
+
+import tempfile
+from collections.abc import Iterator
+
+import msgspec
+
+from crossdock.limits import MIB, trim_reason
+from crossdock.runs.dedupe import Sifted
+from crossdock.runs.sifting import SiftedChunk
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(8 * MIB)  # noqa: SIM115, since `close` closes it.
+        self._sizes: list[int] = []
+        self._recalled: dict[str, str] = {}
+
+    def add(self, chunk: SiftedChunk) -> None:
+        for record in chunk.kept:
+            record.error = record.error and trim_reason(record.error)
+        self._sizes.append(self._file.write(msgspec.msgpack.encode(chunk.kept)))
+        self._recalled |= chunk.recalled
+
+    def take(self) -> Iterator[list[Sifted]]:
+        sizes, self._sizes = self._sizes, []
+        self._file.seek(0)
+        for size in sizes:
+            records = msgspec.msgpack.decode(self._file.read(size), type=list[Sifted])
+            for record in records:
+                record.error = record.error or self._recalled.get(record.key or "")
+            yield records
+        self._file.seek(0)
+        self._file.truncate()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,158 @@
+"""Files that are packed, still being uploaded, or hold more than their table."""
+
+import gzip
+import io
+import os
+import threading
+import time
+import zipfile
+
+import pytest
+
+from crossdock import exactjson
+from crossdock.connectors.flatfile.source import reader
+from crossdock.connectors.inputfiles import ChosenFile, InputFile, ranked
+from crossdock.errors import PermanentError, TransientError
+from support.folders import Inbox
+
+HEAD = "id,name,price\n"
+
+
+def fates(tmp_path, text, **options):
+    """Each row's key, with ! where it is parked, or else `note` or `keyless`."""
+    records = Inbox(tmp_path, **options).put("a.csv", text).records()
+    return " | ".join("note" if it.is_note else f"{it.key or 'keyless'}{'!' * bool(it.error)}" for it in records)
+
+
+def zipped(**members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("below", "expected"),
+    [
+        (",,\n,All prices without tax,\n", "note"),
+        (",All prices without tax,\n", "note"),
+        ("\n,Net,\n", "note"),
+        (",Total,5\n", "note"),
+        ("Summe:,,5\n\nPrices as of March\n", "note | note"),
+        (",,5\n", "note"),
+        ("(1 row)\n", "note"),
+        (",Washer,3\n", "keyless"),
+        ("\n,Washer,3\n", "keyless"),
+        (",Washer,\n", "keyless"),
+        (",Total care shampoo,3\n", "keyless"),
+        ("SUM,Sumac,3\n", "SUM"),
+        ("A 2,Bolt,\n", "A 2"),
+        (",A heading between the rows,\n2,Bolt,1\n", "keyless | 2"),
+    ],
+)
+def test_a_note_or_a_sum_below_the_table_is_told_from_a_record_that_lacks_its_key(tmp_path, below, expected):
+    assert fates(tmp_path, f"{HEAD}1,Nut,2\n{below}") == f"1 | {expected}"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (f"{HEAD}1,Nut,1\n2,Hex bolt\nzinc plated,2.50\n3,Washer,3\n", "1 | 2! | zinc plated! | 3"),
+        (f"{HEAD}2,Hex bolt M\n8,2.50", "2! | 8!"),
+        (f"{HEAD}2,Hex\n\nbolt\nzinc,2.50\n3,Washer,3\n", "2! | bolt! | zinc! | 3"),
+        ("id,price,name\n1,1,Nut\n2,2,Hex bolt\nzinc plated\n3,3,Washer\n", "1 | 2! | zinc plated! | 3"),
+        ("name,id,price\nNut,1,1\nHex bolt\nzinc plated,2,2\nWasher,3,3\n", "1 | keyless! | 2! | 3"),
+        (f"{HEAD}1,Nut\n2,Bolt\n3\n4,Washer,3\n", "1 | 2 | 3 | 4"),
+        ("id,price,name\n1,1,Nut\n\nAll prices without tax\n", "1 | note"),
+        (f'{HEAD}1,"Hex\nbolt",2\n', "1"),
+    ],
+)
+def test_the_lines_that_a_break_in_an_unquoted_cell_makes_are_all_parked(tmp_path, text, expected):
+    assert fates(tmp_path, text) == expected
+
+
+def test_a_formula_that_keeps_zeros_is_its_text_and_a_rounded_key_names_no_record(tmp_path):
+    text = f'{HEAD}="00417",="007",1\n"=""00418""",a,1\n8.71234E+12,a,1\n"8,71234E+12",b,1\n12E45,c,1\n'
+    assert fates(tmp_path, text) == "00417 | 00418 | keyless! | keyless! | 12E45"
+    first, _, rounded, *_ = Inbox(tmp_path).entities()
+    assert (first["name"], "8.71234E+12 is a number that a spreadsheet has rounded" in rounded) == ("007", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", f"{HEAD}1,null,\\N\n NULL ,a,-\n"), ("a.json", r'[{"id":1,"name":"null","price":"\\N"},{"id":"NULL"}]')],
+)
+def test_the_cells_that_null_values_names_are_null(tmp_path, name, text):
+    first, second = Inbox(tmp_path, nullValues=["NULL", "\\N", "-"]).put(name, text).records()
+    assert (exactjson.decode(first.body)["name"], exactjson.decode(first.body)["price"]) == ("null", None)
+    assert second.key is None
+
+
+def test_packed_files_are_read_in_the_formats_that_their_inner_names_tell(tmp_path, place):
+    members = {"b/2.csv": f"{HEAD}2,a,1\n", "b/3.JSON": '[{"id": 3}]', "README.txt": "Hello", "__MACOSX/._2.csv": "\0"}
+    box = Inbox(tmp_path, profile=place).put("1.jsonl.gz", gzip.compress(b'{"id": 1}\n'))
+    assert box.put("b.zip", zipped(**members), age=1).keys() == ["1", "2", "3"]
+    assert [box.keys(position=chunk.position) for chunk in box.chunks(size=1)] == [["2", "3"], ["3"], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "message"),
+    [
+        ("a.csv.gz", lambda: gzip.compress(f"{HEAD}1,a,1250\n".encode())[:-9], "cannot be unpacked"),
+        ("a.zip", lambda: HEAD, "cannot be unpacked"),
+        ("a.zip", lambda: zipped(**{"b.csv": "no,table\n"}), r'a\.zip/b\.csv has no column "id"'),
+        ("a.zip", lambda: zipped(**{"b.pdf": ""}), "holds no file with records"),
+        ("a.gz", lambda: gzip.compress(bytes(33 << 20)), "unpacks to more than the limit"),
+        ("a.zip", lambda: zipped(a=bytes(17 << 20), b=bytes(17 << 20)), "unpacks to more than the limit"),
+    ],
+)
+def test_a_packed_file_that_is_damaged_or_past_the_limit_is_refused(tmp_path, name, make, message):
+    with pytest.raises(PermanentError, match=message):
+        Inbox(tmp_path).put(name, make()).keys()
+
+
+@pytest.mark.parametrize("clock", [0, -3600, 3600], ids=["same clock", "dated back", "dated ahead"])
+def test_an_upload_that_has_paused_is_read_once_it_has_settled(tmp_path, place, clock, monkeypatch):
+    path, look_again = tmp_path / "a.csv", reader.Uploads.look_again
+    path.write_text(f"{HEAD}1,Lathe,12")
+    os.utime(path, (time.time() + clock,) * 2)
+
+    def go_on_uploading(uploads, disk):
+        if path.read_text().endswith("12"):
+            path.write_text(f"{HEAD}1,Lathe,1250\n")
+        return look_again(uploads, disk)
+
+    monkeypatch.setattr(reader.Uploads, "look_again", go_on_uploading)
+    [entity] = Inbox(tmp_path, profile={**place, "settleSeconds": 0.5}).entities()
+    assert entity["price"] == 1250
+
+
+def test_an_old_file_is_not_waited_for(tmp_path, place):
+    chunks = Inbox(tmp_path, profile={**place, "settleSeconds": 20}).put("a.csv", f"{HEAD}1,a,1\n").chunks()
+    assert [len(chunk.records) for chunk in chunks] == [1]
+
+
+def test_a_file_that_never_settles_fails_the_read_for_now_and_names_the_setting(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "UPLOAD_SECONDS", 0)
+    (path := tmp_path / "a.csv").write_text(HEAD)
+    done = threading.Event()
+
+    def upload():
+        with path.open("a", buffering=1) as file:
+            while not done.wait(0.02):
+                file.write("1,a,1\n")
+
+    (thread := threading.Thread(target=upload)).start()
+    try:
+        with pytest.raises(TransientError, match=r"a\.csv keeps changing.*settleSeconds"):
+            Inbox(tmp_path, profile={"settleSeconds": 1}).keys()
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_a_file_ranks_by_its_time_but_no_later_than_it_was_first_seen_and_after_others_of_that_time():
+    earlier = {"future": ChosenFile("future", 100), "first": ChosenFile("first", 50)}
+    files = [InputFile("future", 999), InputFile("next", 150), InputFile("first", 50), InputFile("second", 50)]
+    assert [file.stamp for file in ranked(files, earlier, now=200)] == ["next", "future", "second", "first"]
+    assert ranked(files[:1], {}, now=200) == [ChosenFile("future", 200)]

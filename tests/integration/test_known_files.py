@@ -1,0 +1,124 @@
+"""Which input files a run opens, and which version of a record wins."""
+
+import os
+import time
+
+import pytest
+
+from support.systems import eventually, goods, tally, written
+
+
+class Folder:
+    def __init__(self, cd, path, drop):
+        self.cd, self.path, self.drop = cd, path, drop
+        path.mkdir()
+
+    def put(self, name, *rows, hours=0):
+        (self.path / name).write_text("\n".join(["id,name,price,changed", *rows, ""]))
+        os.utime(self.path / name, (time.time() - hours * 3600,) * 2)
+
+    def job(self, mapping=None, name=None, **extraction):
+        mapping = goods(**{"table": None, "cursor": None, "files": "*.csv", **extraction}) | (mapping or {})
+        source = {"connector": "flatfile", "inputDirectory": str(self.path)}
+        return self.cd.job(source, self.drop, mapping, name=name, batchSize=2)
+
+    def prices(self):
+        return [f"{row['sku']}={row['price']}" for row in written(self.path.parent)]
+
+    def remembered(self):
+        sql = "select count(*) from crossdock.input_files where lane_id = (select max(id) from crossdock.lanes)"
+        return self.cd.store.value(sql)
+
+
+@pytest.fixture
+def folder(cd, tmp_path, drop):
+    return Folder(cd, tmp_path / "in", drop)
+
+
+def test_a_run_opens_only_new_and_changed_files_and_a_dry_run_or_a_limit_makes_none_known(cd, folder):
+    folder.put("a.csv", "1,a,1,", "2,b,1,", "3,c,1,", hours=2)
+    job = folder.job()
+    assert tally(cd.run(job, "--dry-run")) == {"read": 3, "created": 3}
+    assert tally(cd.run(job, "--limit", 1)) == {"read": 1, "created": 1}
+    assert tally(cd.run(job)) == {"read": 3, "created": 2, "unchanged": 1}
+    assert tally(cd.run(job)) == tally(cd.run(job, "--dry-run")) == {}
+    folder.put("b.csv", "4,d,1,", hours=1)
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+    folder.put("b.csv", "4,d,2,", hours=1)
+    assert tally(cd.run(job)) == {"read": 1, "updated": 1}
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 4, "unchanged": 4}
+    for path in folder.path.iterdir():
+        path.unlink()
+    cd.run(job)
+    assert folder.remembered() == 1
+
+
+def test_known_files_are_read_again_after_a_change_of_the_mapping_a_reset_or_a_forgotten_key(cd, folder):
+    folder.put("a.csv", "1,a,1,", "2,b,1,")
+    job = folder.job({"normalization": goods()["normalization"] | {"filter": "name == 'a'"}})
+    assert tally(cd.run(job)) == {"read": 2, "created": 1, "filtered": 1}
+    assert tally(cd.run(folder.job(name=job))) == {"read": 2, "created": 1, "unchanged": 1}
+    cd.call("cursor", "reset", job)
+    assert tally(cd.run(job)) == {"read": 2, "unchanged": 2}
+    cd.call("ledger", "forget", job, f"{job}-1", "--key", "2", "--yes")
+    assert tally(cd.run(job)) == {"read": 2, "created": 1, "unchanged": 1}
+
+
+@pytest.mark.parametrize("pick", ["all", "newest"])
+def test_an_older_file_never_undoes_a_newer_one_though_that_is_gone_or_it_comes_late(cd, folder, pick):
+    folder.put("monday.csv", "1,a,1,", hours=3)
+    folder.put("tuesday.csv", "1,a,2,", hours=2)
+    job = folder.job(pick=pick)
+    cd.run(job)
+    (folder.path / "tuesday.csv").unlink()
+    folder.put("sunday.csv", "1,a,0,", hours=4)
+    for words in ([], ["--mode", "reconcile"], ["--key", "1"]):
+        assert not cd.run(job, *words)["counts"]["updated"]
+    folder.put("wednesday.csv", "1,a,3,", hours=1)
+    cd.run(job)
+    assert folder.prices() == ["1=2", "1=3"]
+
+
+def test_a_file_that_is_dated_in_the_future_does_not_hide_those_that_follow_it(cd, folder):
+    folder.put("a.csv", "1,a,1,", hours=-48)
+    cd.run(job := folder.job(pick="newest"))
+    folder.put("b.csv", "1,a,2,")
+    cd.run(job)
+    assert folder.prices() == ["1=1", "1=2"]
+
+
+def test_a_late_files_rows_below_the_cursor_arrive_unless_a_later_version_has(cd, folder):
+    folder.put("march.csv", "1,a,3,2026-03-01", hours=1)
+    cd.run(job := folder.job(cursor="changed", since="2026-01-01"))
+    folder.put("february.csv", "1,a,2,2026-02-01", "2,b,2,2026-02-01", "3,c,2,2019-02-01")
+    cd.run(job)
+    assert folder.prices() == ["1=3", "2=2"]
+
+
+def test_a_replay_uses_the_stored_record_where_only_an_older_file_is_left(cd, folder):
+    folder.put("a.csv", "1,a,1,", hours=2)
+    folder.put("b.csv", "1,,2,", hours=1)
+    cd.run(job := folder.job(), status=None)
+    (folder.path / "b.csv").unlink()
+    fields = goods()["normalization"]["fields"] | {"name": {"value": "Any"}}
+    cd.replay(folder.job({"normalization": {"fields": fields}}, name=job))
+    assert (folder.prices(), cd.letters(job)) == (["1=2"], [])
+
+
+def test_a_file_that_a_cancelled_run_has_read_is_read_again(without, tmp_path, drop):
+    folder = Folder(cd := without("normalize"), tmp_path / "in", drop)
+    folder.put("a.csv", "1,a,1,")
+    run = cd.begin(job := folder.job())
+    eventually(lambda: cd.store.value("select read_ended from crossdock.steps where run_id = $1", run))
+    cd.call("runs", "cancel", run)
+    cd.finished(run)
+    cd.start("normalize")
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+
+
+def test_notes_and_keyless_rows_that_the_filter_leaves_out_count_as_filtered(cd, folder):
+    folder.put("a.csv", ",Heading,,", "1,a,1,", ",Washer,3,", "2,b,1,", ",Total,5,")
+    job = folder.job({"normalization": goods()["normalization"] | {"filter": "name != 'Heading'"}})
+    expected = {"read": 5, "created": 2, "filtered": 2, "failed": 1}
+    assert tally(cd.run(job, "--dry-run", status=None)) == tally(cd.run(job, status=3)) == expected
+    assert tally(cd.run(job)) == {}

@@ -1,0 +1,115 @@
+"""A record is not delivered from half of its rows, nor without a field that its source has dropped."""
+
+import json
+import os
+
+import pytest
+
+from crossdock.runs.vanished_fields import Presence, presence
+from support.systems import goods, tally, written
+
+ROWS = {"number": "number", "lines.0.itemCode": "sku", "lines.0.quantity": "qty"}
+NESTED = {"number": "number", "lines": {"from": "rows", "fields": {"itemCode": "sku", "quantity": "qty"}}}
+
+
+def orders(fields=ROWS, **extraction):
+    return {
+        "entityType": "salesorder",
+        "extraction": {"key": "number", **extraction},
+        "normalization": {"fields": fields},
+    }
+
+
+def numbers(folder):
+    return sorted(row["number"] for row in written(folder))
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "in").mkdir()
+    return tmp_path / "in"
+
+
+def files(inbox):
+    return {"connector": "flatfile", "inputDirectory": str(inbox)}
+
+
+@pytest.mark.parametrize(("second", "batch_size"), [("S1,B,1", 100), ("S1,B,1", 1), ("S1,A,2", 1)])
+def test_a_document_on_two_rows_is_held_back_whole(cd, inbox, drop, tmp_path, second, batch_size):
+    (inbox / "a.csv").write_text(f"number,sku,qty\nS1,A,2\nS2,A,1\nS3,A,1\n{second}\n")
+    job = cd.job(files(inbox), drop, orders(files="*"), batchSize=batch_size)
+    assert tally(cd.run(job, "--limit", 1, status=None)) == {"read": 1, "failed": 1}
+    expected = {"read": 4, "created": 2, "failed": 2}
+    assert tally(cd.run(job, "--dry-run", status=None)) == tally(cd.run(job, status=3)) == expected
+    [letter] = cd.letters(job)
+    assert (numbers(tmp_path), letter["key"], "held back whole" in letter["error"]) == (["S2", "S3"], "S1", True)
+    (inbox / "a.csv").write_text("number,sku,qty\nS1,A,4\n")
+    cd.replay(job)
+    assert (numbers(tmp_path), cd.letters(job)) == (["S1", "S2", "S3"], [])
+
+
+def test_a_document_in_two_files_is_held_back_if_they_arrive_together_and_else_updated(cd, inbox, drop, tmp_path):
+    (inbox / "a.csv").write_text("number,sku,qty\nS1,A,1\nS2,A,1\n")
+    (inbox / "b.csv").write_text("number,sku,qty\nS2,B,1\n")
+    os.utime(inbox / "a.csv", (1, 1))
+    job = cd.job(files(inbox), drop, orders(files="*"))
+    assert tally(cd.run(job, status=3)) == {"read": 3, "created": 1, "failed": 2}
+    (inbox / "c.csv").write_text("number,sku,qty\nS1,A,5\n")
+    counts = tally(cd.run(job, "--mode", "reconcile", status=3))
+    assert counts == {"read": 4, "updated": 1, "unchanged": 1, "failed": 2}
+
+
+def test_a_line_whose_other_rows_the_cursor_has_passed_does_not_go_alone(cd, erp, drop, tmp_path):
+    erp.execute("""create table lines (number text, sku text, qty int, changed timestamptz);
+        insert into lines values ('S1', 'A', 1, now() - interval '3 hours'), ('S2', 'A', 1, now() - interval '2 hours'),
+                                 ('S1', 'B', 1, now() - interval '1 hour')""")
+    job = cd.job(erp.profile, drop, orders(table="lines", cursor="changed"), batchSize=1)
+    assert tally(cd.run(job, status=3)) == {"read": 3, "created": 1, "failed": 2}
+    erp.execute("update lines set qty = 2, changed = now() where sku = 'B'")
+    cd.run(job, status=None)
+    assert (numbers(tmp_path), len(cd.letters(job))) == (["S2"], 1)
+
+
+def test_a_copy_of_a_whole_document_counts_as_unchanged(cd, inbox, drop):
+    (inbox / "a.json").write_text(json.dumps([{"number": "S1", "rows": [{"sku": "A", "qty": 1}]}] * 2))
+    assert tally(cd.run(cd.job(files(inbox), drop, orders(NESTED, files="*")))) == {
+        "read": 2,
+        "created": 1,
+        "unchanged": 1,
+    }
+
+
+def test_a_field_that_the_source_has_renamed_fails_the_read_before_anything_is_wiped(cd, erp, drop, tmp_path):
+    erp.execute("""create table goods as
+        select id, 'Good' as name, '{"net": 5}'::jsonb as cost from generate_series(1, 50) id""")
+    mapping = goods(cursor=None)
+    mapping["normalization"]["fields"]["price"] = "cost.net"
+    cd.run(job := cd.job(erp.profile, drop, mapping, batchSize=10))
+    erp.execute("""update goods set cost = '{"netto": 5}'""")
+    for run in (cd.run(job, "--dry-run", status=None), cd.run(job, status=None)):
+        assert (run["status"], tally(run), len(written(tmp_path))) == ("failed", {}, 50)
+        assert '"cost.net"' in run["error"]
+        assert "extraction.optional" in run["error"]
+    erp.execute("""update goods set cost = '{"net": 6}' where id = 50""")
+    assert cd.run(job)["counts"]["read"] == 50
+    erp.execute("update goods set cost = '{}'")
+    mapping["extraction"]["optional"] = ["cost"]
+    assert cd.run(cd.job(erp.profile, drop, mapping, name=job))["counts"]["read"] == 50
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"a": {"b": 0}}, Presence.VALUE),
+        ({"a.b": 1}, Presence.VALUE),
+        ({"a": [{}, {"b": 1}]}, Presence.VALUE),
+        ({"a": {"b": None}}, Presence.NULL),
+        ({"a": [{"c": 1}]}, Presence.ABSENT),
+        ({"a": 5}, Presence.ABSENT),
+        ({}, Presence.ABSENT),
+        ({"a": None}, Presence.NO_PLACE),
+        ({"a": []}, Presence.NO_PLACE),
+    ],
+)
+def test_a_nested_field_is_absent_only_where_there_is_a_place_for_it(record, expected):
+    assert presence(record, ("a", "b")) is expected
