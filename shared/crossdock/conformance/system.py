@@ -79,5 +79,13 @@ class System:
         """Has the system carry out the next create, and then drop the connection without answering."""
         raise self._lacks("lose_answer")
 
+    def replace_replies(self, numbers: range, status: int, content_type: str, body: bytes) -> None:
+        """Has these of the coming requests, counted from 0, answered so. It takes the place of an earlier call."""
+        raise self._lacks("replace_replies")
+
+    def cut_list(self) -> None:
+        """Has the system give only the first page of a list, while its replies still show that there is more."""
+        raise self._lacks("cut_list")
+
     def _lacks(self, method: str) -> NotImplementedError:
         return NotImplementedError(f"This scenario needs {type(self).__name__}.{method}. Add that method.")

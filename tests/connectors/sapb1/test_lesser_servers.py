@@ -8,6 +8,7 @@ import pytest
 
 from connectors.sapb1.delivering import ADA, BERLIN, Mapped, line, order, stocked, values
 from connectors.sapb1.readers import Reading
+from connectors.sapb1.test_session import ask
 from crossdock.errors import PermanentError
 from support.scripted import Answer
 
@@ -83,3 +84,14 @@ def test_a_value_that_sap_refuses_is_not_left_out(sap):
     refusing(stocked(sap), "AddressName2", "Value too long in property '{}' of 'BPAddress'")
     with pytest.raises(PermanentError, match="too long"):
         Mapped(sap).deliver(order())
+
+
+def test_a_partner_whose_path_a_web_server_refuses_is_found_by_a_search(sap):
+    sap.books.add("BusinessPartners", CardCode="C/1")
+    page = Answer(404, b"<html>Not Found</html>", {"Content-Type": "text/html"})
+    sap.script = lambda call, usual: page if "%2F" in call.path else usual(call)
+    found = ask(sap, lambda layer: layer.one("BusinessPartners", "CardCode", "C/1"))
+    assert (found["CardCode"], ask(sap, lambda layer: layer.one("BusinessPartners", "CardCode", "C/2"))) == (
+        "C/1",
+        None,
+    )

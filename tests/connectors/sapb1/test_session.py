@@ -52,7 +52,7 @@ def test_a_users_text_stays_text_in_keys_and_filters(sap, code):
     sap.books.add("Items", ItemCode="other")
     where = odata.query("/Items", where=odata.equals("ItemCode", code), select=["ItemCode"])
     assert ask(sap, lambda layer: listed(layer, where)) == [{"ItemCode": code}]
-    assert ask(sap, lambda layer: layer.one("Items", code, ["ItemCode"])) == {"ItemCode": code}
+    assert ask(sap, lambda layer: layer.one("Items", "ItemCode", code, ["ItemCode"])) == {"ItemCode": code}
 
 
 def test_a_login_that_expires_under_twenty_requests_is_renewed_once(sap):
@@ -85,7 +85,7 @@ def test_a_refused_login_names_the_keys_and_hides_the_password(sap):
 
 
 def test_an_address_that_is_no_service_layer_is_named(sap):
-    with pytest.raises(LoginError, match='"baseUrl"'):
+    with pytest.raises(TransientError, match='"baseUrl"'):
         probe(sap.profile(baseUrl=f"{sap.url}/elsewhere"))
 
 

@@ -126,3 +126,13 @@ def test_throttling_pauses_everyone_before_an_update_and_is_sat_out_within_one(s
 def test_a_fault_within_shopify_leaves_a_create_in_doubt(shopify):
     on(shopify, "productSet", failing("INTERNAL_SERVER_ERROR"))
     assert isinstance(deliver(shopify, "item", item())[0], InDoubtError)
+
+
+def test_a_sku_in_another_letter_case_is_a_hit_unless_the_shop_has_the_very_one(shopify):
+    def found():
+        return [each.target_id for each in send(shopify, "item", "find", [{"sku": "B-1"}])[0]]
+
+    shopify.add_product("Bolt", "b-1")
+    assert found() == [shopify.variant("b-1")["id"]]
+    shopify.add_product("Bolt", "B-1")
+    assert found() == [shopify.variant("B-1")["id"]]

@@ -156,3 +156,10 @@ def test_a_server_that_gives_no_customer_or_variant_by_id_is_searched_for_it(sho
     on(shopify, "(id: $id)", Answer(200, {"data": {"customer": None, "productVariant": None, "product": None}}))
     for entity_type, id in (("customer", customer["id"]), ("item", variant["id"])):
         assert [each.key for each in read(shopify.profile(), entity_type, [id, "404"])] == [id]
+
+
+def test_an_order_that_the_app_may_not_see_is_not_taken_for_deleted(shopify):
+    assert read(shopify.profile(), "order", ["gid://shopify/Order/404"]) == []
+    shopify.scopes.remove("read_all_orders")
+    with pytest.raises(PermanentError, match="read_all_orders"):
+        read(shopify.profile(), "order", ["gid://shopify/Order/404"])

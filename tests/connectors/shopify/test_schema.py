@@ -36,7 +36,7 @@ def built_operations():
 
 
 def test_every_operation_is_valid_and_uses_nothing_deprecated():
-    assert len(fixed := list(fixed_operations())) == 12
+    assert len(fixed := list(fixed_operations())) == 11
     assert {each: found for each in [*fixed, *built_operations()] if (found := faults(each))} == {}
 
 

@@ -96,7 +96,7 @@ def test_a_read_only_key_is_called_that(woo, is_tunnel):
         (Answer(403, {"code": "woocommerce_rest_cannot_view", "message": "No."}), PermanentError, PermanentError),
         (web_page(500, "Critical error"), TransientError, InDoubtError),
         (web_page(524, "A timeout occurred"), TransientError, InDoubtError),
-        (web_page(404, "Page not found"), PermanentError, PermanentError),
+        (web_page(404, "Page not found"), TransientError, TransientError),
         (web_page(200, "Coming soon"), PermanentError, InDoubtError),
         (Answer(200, b'Notice: undefined index {"id": 5}'), PermanentError, InDoubtError),
         (Answer(200, {"name": "My site"}), PermanentError, InDoubtError),

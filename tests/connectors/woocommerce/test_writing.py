@@ -18,13 +18,13 @@ def stock(sku, quantity):
     return {"sku": sku, "manage_stock": True, "stock_quantity": quantity}
 
 
-def test_a_search_takes_few_requests_and_finds_only_the_exact_sku(woo, store):
+def test_a_search_takes_few_requests_and_finds_only_that_sku(woo, store):
     shirt = store.add_product("SHIRT")
     made = [store.add_product(sku) for sku in ("A", "B", "A,B", "two words")] + [store.add_variation(shirt, "L")]
     store.add_product("BIN", status="trash")
     sought = ("A", "B", "A,B", " two  words ", "L", "B,A", "a", "BIN")
     hits = [[each.target_id for each in found] for found in send(woo, "find", *({"sku": sku} for sku in sought))]
-    assert hits == [[str(each["id"])] for each in made] + [[], [], []]
+    assert hits == [[str(each["id"])] for each in made] + [[], hits[0], []]
     assert len(woo.calls) == 4
 
 
@@ -47,11 +47,11 @@ def test_a_sku_that_the_shop_has_twice_gives_two_hits(woo, store):
     assert len(send(woo, "find", {"sku": "A"})[0]) == 2
 
 
-def test_a_sku_in_another_letter_case_is_neither_overwritten_nor_passed_over(woo, store):
-    store.add_product("abc", name="Mine")
-    for error in send(woo, "create", {"sku": "ABC", "name": "Yours"}) + send(woo, "find", stock("ABC", 1), **STOCK):
-        assert "only in letter case" in str(error)
-    assert [each["name"] for each in store.products.values()] == ["Mine"]
+def test_a_sku_in_another_letter_case_is_the_same_product_and_keeps_its_spelling(woo, store):
+    id = store.add_product("abc")["id"]
+    assert send(woo, "find", stock("ABC", 3), **STOCK) == [[Held(str(id))]]
+    send(woo, "update", stock("ABC", 3), ids=[id], **STOCK)
+    assert [(each["sku"], each["stock_quantity"]) for each in store.products.values()] == [("abc", 3)]
 
 
 def test_a_create_whose_sku_has_been_taken_updates_its_owner_unless_it_may_only_create(woo, store):
@@ -110,19 +110,31 @@ def test_stock_does_not_follow_a_product_that_has_got_another_sku_but_an_item_re
     assert (product["sku"], product["stock_quantity"]) == ("A", None)
 
 
-@pytest.mark.parametrize(("status", "kind"), [(403, TransientError), (500, InDoubtError), (413, PermanentError)])
+@pytest.mark.parametrize(("status", "kind"), [(403, TransientError), (500, InDoubtError), (400, PermanentError)])
 def test_a_batch_that_is_refused_for_one_entry_costs_only_that_one(woo, store, status, kind):
     def choke(call, usual):
         if b"<iframe" not in call.content:
             return usual(call)
         if status == 500 and not store.products:
             store.add_product("A")
-        return web_page(status, "No")
+        return web_page(status, "No") if status == 403 else Answer(status, {"code": "failed", "message": "No"})
 
     woo.script = choke
     answers = send(woo, "create", {"sku": "A"}, {"sku": "B", "description": "<iframe>"}, {"sku": "C"})
     assert kinds(answers) == [Held, kind, Held]
     assert [each["sku"] for each in store.products.values()] == ["A", "C"]
+
+
+@pytest.mark.parametrize("status", [500, 502])
+def test_a_batch_that_a_gateway_gave_up_on_is_not_sent_again(woo, status):
+    woo.script = lambda *_: web_page(status, "Sorry")
+    assert (kinds(send(woo, "create", {"sku": "A"}, {"sku": "B"})), len(woo.calls)) == ([InDoubtError] * 2, 1)
+
+
+def test_an_entry_that_fails_with_a_5xx_is_in_doubt(woo):
+    failed = {"id": 0, "error": {"code": "failed", "message": "A hook has failed.", "data": {"status": 500}}}
+    woo.script = lambda *_: Answer(200, {"create": [{"id": 5}, failed]})
+    assert kinds(send(woo, "create", {"sku": "A"}, {"sku": "B"})) == [Held, InDoubtError]
 
 
 def test_a_firewall_that_refuses_everything_is_not_sent_each_entry(woo):

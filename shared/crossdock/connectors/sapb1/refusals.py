@@ -4,7 +4,7 @@ import re
 
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.documents import json_in
-from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.messages import Reply
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.errors import CrossdockError, InDoubtError, TransientError
 
@@ -51,14 +51,16 @@ def message_in(reply: Reply) -> str:
     return text if isinstance(text, str) else ""
 
 
-def classed(usual: CrossdockError, request: Request, reply: Reply, timeout: float) -> CrossdockError:
-    """`usual` is what the status alone makes of it."""
+def classed(usual: CrossdockError, reply: Reply) -> CrossdockError:
+    """Refines `usual`, which is what the status alone makes of a reply, by SAP's own code."""
     code = code_in(reply)
+    if isinstance(usual, InDoubtError):
+        return usual
     if code in (DEADLOCK, CHANGED_MEANWHILE):
         return TransientError(str(usual))
-    if reply.status == 501:
+    if reply.status == 501 and not reply.is_web_page:
         return SapError(str(usual), reply.status, code)
-    if request.writes and reply.status in (500, 502):
-        # A 502 is the load balancer giving up on a node, which may be booking still.
-        return InDoubtError(str(usual), timeout if reply.status == 502 else 0)
-    return SapError(str(usual), usual.status, code) if isinstance(usual, RejectedError) else usual
+    # A gateway's 404 has no code, or repeats the status as one. It says nothing of a record or a resource.
+    if not isinstance(usual, RejectedError) or (usual.is_not_found and code in ("", str(reply.status))):
+        return usual
+    return SapError(str(usual), usual.status, code)

@@ -12,15 +12,19 @@ from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import is_within, resolved
 from crossdock.connectors.http.client import Client, Proof
 from crossdock.connectors.http.documents import Document, json_in
+from crossdock.connectors.http.envelopes import shows_more
 from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
 from crossdock.connectors.http.messages import Reply, Request, place
+from crossdock.connectors.http.refusals import RejectedError, WebPageError
 from crossdock.connectors.http.writes import send_write
+from crossdock.connectors.matching import is_same
 from crossdock.connectors.sapb1 import odata, refusals
 from crossdock.connectors.sapb1.profile import SapProfile
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, TransientError
 
 PAGE_SIZE = 200
 _COOKIE = re.compile(r"\b(B1SESSION|ROUTEID)=([!#-+\--:<-~]+)")
+_SKIP = re.compile(r"[?&](\$|%24)skip")
 
 Record = dict[str, Any]
 Test = Callable[[Record], bool]
@@ -45,14 +49,21 @@ class ServiceLayer(Client):
         account = fingerprint(self.base_url, profile.company_db, profile.username)
         self.identity = SharedLogin(self, account, fingerprint(password), self._log_in)
 
-    async def one(self, resource: str, key: str | int, select: Iterable[str] = ()) -> Record | None:
+    async def one(self, resource: str, field: str, key: str | int, select: Iterable[str] = ()) -> Record | None:
+        """Returns the record whose key `field` has this value, or None where SAP itself says that there is none."""
         try:
             answer = await Document.get(self, Request("GET", odata.query(odata.entity(resource, key), select=select)))
-        except refusals.SapError as error:
-            if error.is_not_found:
+        except (RejectedError, WebPageError) as error:
+            if isinstance(error, refusals.SapError) and error.is_no_record:
                 return None
-            raise
-        answer.check_for_errors()
+            if error.status != 404:
+                raise
+            # A web server may answer 404 for a slash in a path, so only a search can tell.
+            path = odata.query(f"/{resource}", where=odata.equals(field, key), select=select, order=[field])
+            return next(iter(await self._rows_that(path, field, lambda it: is_same(key, it.get(field)))), None)
+        if answer.at([field]) is None:
+            answer.check_for_errors()
+            raise answer.error(f'is no record with a {field}. Check that "baseUrl" is the Service Layer.')
         return _record(answer.text, answer)
 
     async def search(self, resource: str, where: str, fields: Sequence[str], holds: Test) -> list[Record]:
@@ -65,11 +76,14 @@ class ServiceLayer(Client):
         return await self._hits(resource, "", fields, holds)
 
     async def _hits(self, resource: str, where: str, fields: Sequence[str], holds: Test) -> list[Record]:
-        """It is told to ignore letter case, which HANA otherwise minds."""
         path = odata.query(f"/{resource}", where=where, select=fields, order=fields[:1])
+        return await self._rows_that(path, fields[0], holds)
+
+    async def _rows_that(self, path: str, key: str, holds: Test) -> list[Record]:
+        """It is told to ignore letter case, which HANA otherwise minds."""
         async with aclosing(self._pages(path, _prefer(PAGE_SIZE) | {"b1s-caseinsensitive": "true"})) as pages:
-            rows = (rawjson.value_at(row) or {} async for page in pages for row in page.rows)
-            return list({row.get(fields[0]): row async for row in rows if holds(row)}.values())
+            rows = (_fields(row) async for page in pages for row in page.rows)
+            return list({row.get(key): row async for row in rows if holds(row)}.values())
 
     async def first(self, path: str) -> Record | None:
         async with aclosing(self.pages(path, 1)) as pages:
@@ -82,12 +96,16 @@ class ServiceLayer(Client):
         return self._pages(path, _prefer(size))
 
     async def _pages(self, path: str, headers: dict[str, str]) -> AsyncGenerator[Page]:
-        last = Page([], path)
+        last, count = Page([], path), 0
         while last.next:
             answer = await Document.get(self, Request("GET", last.next, headers=headers))
             page = Page(_rows(answer), self._link_in(answer))
             if page.next == last.next or (page.rows and page.rows == last.rows):
                 raise answer.error("repeats the page before it. Check any proxy in front of the Service Layer.")
+            count += len(page.rows)
+            # A read that starts at a link does not know how many rows came before.
+            if not page.next and not _SKIP.search(path) and (sign := shows_more(answer, ["value"], count)):
+                raise answer.error(f"ends the list, but {sign}. Check any proxy in front of the Service Layer.")
             yield (last := page)
 
     def _link_in(self, answer: Document) -> str | None:
@@ -146,7 +164,7 @@ class ServiceLayer(Client):
         return Grant({"cookie": "; ".join(map("=".join, cookies.items()))}, [cookies["B1SESSION"]])
 
     def failure(self, request: Request, reply: Reply) -> CrossdockError:
-        return refusals.classed(super().failure(request, reply), request, reply, self.timeout)
+        return refusals.classed(super().failure(request, reply), reply)
 
     def told(self, request: Request, reply: Reply) -> str:
         if not (message := self.mask.quote(refusals.message_in(reply))):
@@ -171,6 +189,12 @@ def _rows(answer: Document) -> list[bytes]:
         answer.check_for_errors()
         raise answer.error('has no list in "value". Check that "baseUrl" is the Service Layer.')
     return answer.list_at(["value"], "baseUrl")
+
+
+def _fields(row: bytes) -> Record:
+    """Reads each field by itself, so that one which is unreadable does not hide a hit."""
+    members = rawjson.members(row)
+    return {name: rawjson.value_at(each) for name, each in members.items()} if isinstance(members, dict) else {}
 
 
 def _record(text: bytes, answer: Document) -> Record:

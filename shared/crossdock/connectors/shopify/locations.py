@@ -9,8 +9,6 @@ from crossdock.connectors.shopify.paging import PAGE_INFO, Pager
 from crossdock.connectors.shopify.payloads import as_text
 from crossdock.errors import PermanentError, suggest
 
-FIRST = 50
-SOME = f"query Locations {{ locations(first: {FIRST}) {{ nodes {{ id name isActive }} }} }}"
 ALL = f"""query AllLocations($first: Int!, $after: String) {{
   locations(first: $first, after: $after) {{ {PAGE_INFO} nodes {{ id name isActive }} }} }}"""
 
@@ -22,9 +20,7 @@ class Locations:
 
     @classmethod
     async def of(cls, admin: Admin) -> Self:
-        nodes = (await admin.ask(SOME, {}, BRIEFLY))["locations"]["nodes"]
-        if len(nodes) == FIRST:
-            nodes = await Pager(admin, ALL, ["locations"], {"first": 250}).nodes({})
+        nodes = await Pager(admin, ALL, ["locations"], {"first": 50}, BRIEFLY).nodes({})
         return cls({each["id"]: each["name"] for each in nodes if each["isActive"]})
 
     def id_of(self, wanted: Any) -> str:

@@ -21,9 +21,10 @@ class Page:
     @classmethod
     def of(cls, connection: Any, name: str) -> "Page":
         info = isinstance(connection, dict) and connection.get("pageInfo")
-        if not info or (info["hasNextPage"] and not info.get("endCursor")):
+        is_page = info and isinstance(info.get("hasNextPage"), bool) and isinstance(connection.get("nodes"), list)
+        if not info or not is_page or (info["hasNextPage"] and not info.get("endCursor")):
             raise PermanentError(f"Shopify's reply has no page of {name}. Check the profile's \"baseUrl\".")
-        return cls(connection.get("nodes") or [], info["endCursor"] if info["hasNextPage"] else None)
+        return cls(connection["nodes"], info["endCursor"] if info["hasNextPage"] else None)
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Pager:
         passed = {after}
         while True:
             data = await self.ask(variables | {"after": after})
-            if len(self.path) > 1 and data.get(self.path[0]) is None:
+            if len(self.path) > 1 and self.path[0] in data and data[self.path[0]] is None:
                 raise GoneError(f"Shopify no longer has this {self.path[0]}.")
             page = Page.of(paths.follower(self.path)(data), self.path[-1])
             if page.after and page.after in passed:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.shopify.admin import BRIEFLY, VERSION, connect
+from crossdock.connectors.shopify.admin import BRIEFLY, VERSION, Admin, connect
 from crossdock.connectors.shopify.failures import QueryError
 from crossdock.connectors.shopify.profile import ShopifyProfile
 
@@ -31,10 +31,17 @@ async def probe(profile: ShopifyProfile, context: Context) -> str:
         with suppress(QueryError):
             if shop := (await admin.ask(SHOP, {}, BRIEFLY)).get("shop"):
                 name = admin.client.mask.quote(f"{shop['name']} ({shop['myshopifyDomain']})")
-        with suppress(QueryError):
-            if app := (await admin.ask(SCOPES, {}, BRIEFLY)).get("currentAppInstallation"):
-                lacking = _lacking([each["handle"] for each in app["accessScopes"]])
+        if (scopes := await granted_scopes(admin)) is not None:
+            lacking = _lacking(scopes)
     return f"{name} answered, with Admin API {VERSION}{lacking}"
+
+
+async def granted_scopes(admin: Admin) -> list[str] | None:
+    """Returns the app's scopes, or None behind a proxy that does not pass that query on."""
+    with suppress(QueryError):
+        if app := (await admin.ask(SCOPES, {}, BRIEFLY)).get("currentAppInstallation"):
+            return [each["handle"] for each in app["accessScopes"]]
+    return None
 
 
 def _lacking(granted: Collection[str]) -> str:

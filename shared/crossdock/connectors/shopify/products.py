@@ -87,7 +87,7 @@ class ProductSink:
 
     async def _change(self, variant: Json, payload: Json) -> Held:
         """The variant goes first, so that a product is not put on sale at its old price."""
-        left_out = {*self._create_only, *(["sku"] if payload.get("sku") == variant["sku"] else [])}
+        left_out = {*self._create_only, *(["sku"] if has_sku(variant, payload.get("sku") or "") else [])}
         payload = {name: value for name, value in payload.items() if name not in left_out}
         own, shared = payloads.variant_input(payload), _product_changes(variant, payload)
         if own:

@@ -15,10 +15,11 @@ from crossdock.connectors.shopify.admin import BRIEFLY, MIDWAY, Admin, connect
 from crossdock.connectors.shopify.failures import Json, QueryError
 from crossdock.connectors.shopify.ids import global_id
 from crossdock.connectors.shopify.paging import Page, Pager
+from crossdock.connectors.shopify.probing import granted_scopes
 from crossdock.connectors.shopify.profile import ShopifyProfile
 from crossdock.connectors.shopify.queries import Queries, queries_for
 from crossdock.connectors.shopify.settings import ShopifyExtraction
-from crossdock.errors import GoneError
+from crossdock.errors import GoneError, PermanentError
 
 FIRST_CHILDREN, MORE_CHILDREN = 10, 100
 SEARCHED = {"customers": ("Customer", "id"), "products": ("ProductVariant", "variant_id")}
@@ -69,6 +70,16 @@ class ShopifyReader:
             if records := await self._fetched(key) or await self._searched(key):
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
+            elif self._extraction.resource == "orders" and global_id("Order", key):
+                await self._check_sees_all_orders(key)
+
+    async def _check_sees_all_orders(self, key: str) -> None:
+        """An order that is hidden from the app is null, just as a deleted one is."""
+        if (scopes := await granted_scopes(self._admin)) is not None and "read_all_orders" not in scopes:
+            raise PermanentError(
+                f"Shopify does not show the order {key}. It may be older than 60 days, and not deleted: give the app "
+                "the scope read_all_orders. If it was deleted, discard its dead letter."
+            )
 
     async def _fetched(self, key: str) -> list[SourceRecord]:
         id = global_id(self._queries.kind, key)

@@ -1,4 +1,4 @@
-"""Looks variants up, several in one request: by id, and by their exact SKU."""
+"""Looks variants up, several in one request: by id, and by their SKU."""
 
 import hashlib
 import re
@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from crossdock.connectors.matching import folded
 from crossdock.connectors.shopify.admin import MIDWAY, Admin
 from crossdock.connectors.shopify.failures import Json, TooCostlyError
-from crossdock.connectors.shopify.paging import PAGE_INFO, Pager
+from crossdock.connectors.shopify.paging import PAGE_INFO, Page, Pager
 from crossdock.connectors.writing import Outgoing
-from crossdock.errors import PermanentError
 
 FIRST_HITS, MORE_HITS = 5, 100
 
@@ -69,18 +69,18 @@ class Variants:
         return made["variants"]["nodes"][0] if made else None
 
     async def _hits(self, sku: str, found: Json | None, made: Json | None) -> list[Json]:
-        if not found:
-            raise PermanentError("Shopify's reply lacks the result of a search. Check the profile's \"baseUrl\".")
-        near = found["nodes"] if len(found["nodes"]) < FIRST_HITS else await self._among_many(sku)
+        first = Page.of(found, "variants")
+        near = await self._among_many(sku) if first.after else first.nodes
         candidates = [*near, *(made["variants"]["nodes"] if made else ())]
-        return list({each["id"]: each for each in candidates if has_sku(each, sku)}.values())
+        alike = list({each["id"]: each for each in candidates if has_sku(each, sku)}.values())
+        return [each for each in alike if each["sku"].strip() == sku] or alike
 
     async def _among_many(self, sku: str) -> list[Json]:
         pager, hits = Pager(self.admin, self.search_query, ["productVariants"], {"first": MORE_HITS}), []
         async with aclosing(pager.pages({"q": search_for(sku)})) as pages:
             async for page in pages:
                 hits += [each for each in page.nodes if has_sku(each, sku)]
-                if len(hits) > 1:
+                if sum(each["sku"].strip() == sku for each in hits) > 1:
                     break
         return hits
 
@@ -92,7 +92,8 @@ class Variants:
     def skus_query(self, count: int) -> str:
         declared = ", ".join(f"$q{at}: String!, $handle{at}: String!" for at in range(count))
         asked = " ".join(
-            f"found{at}: productVariants(first: {FIRST_HITS}, query: $q{at}) {{ nodes {{ ...V }} }} {_made(at)}"
+            f"found{at}: productVariants(first: {FIRST_HITS}, query: $q{at}) {{ {PAGE_INFO} nodes {{ ...V }} }} "
+            + _made(at)
             for at in range(count)
         )
         return self._query("BySku", declared, asked)
@@ -111,7 +112,7 @@ class Variants:
 
 
 def has_sku(variant: Json, sku: str) -> bool:
-    return (variant["sku"] or "").strip() == sku
+    return folded(variant["sku"]) == folded(sku)
 
 
 def _made(at: int) -> str:

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from crossdock.connectors.http import rawjson
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.messages import Reply
+from crossdock.connectors.http.refusals import RejectedError, WebPageError, refusal
 from crossdock.connectors.woocommerce.lists import Record
 from crossdock.connectors.woocommerce.refusals import BlockedError, CrashError, ShopError, reason_of
 from crossdock.connectors.woocommerce.session import Shop
@@ -39,7 +40,9 @@ class Attempts:
             if isinstance(error, OF_THE_SHOP):
                 self._halt = error
             elif isinstance(error, InDoubtError) and error.seconds:
-                self._halt = TransientError(f"It was not sent, because an earlier write had timed out: {error}")
+                self._halt = TransientError(
+                    f"It was not sent, because an earlier write may still be under way: {error}"
+                )
             return error
 
 
@@ -65,7 +68,7 @@ class Batch:
         What a crashed call has created is not created again, since its SKU is taken.
         """
         if not isinstance(error, BlockedError | CrashError):
-            return isinstance(error, RejectedError)
+            return isinstance(error, RejectedError | WebPageError)
         empty = partial(self.shop.write, "POST", f"{self.collection}/batch", {self.action: []}, None)
         return not isinstance(await self.attempts.at(empty), CrossdockError)
 
@@ -88,7 +91,9 @@ class Batch:
             reason = self.shop.mask.quote(reason_of(error) or error.decode(errors="replace"))
             told = f"WooCommerce refused the product: {reason}."
             status = rawjson.value_at(error, ["data", "status"])
-            return TransientError(told) if status in range(500, 600) else ShopError(told, 400, error)
+            if status in range(500, 600):
+                return refusal(Reply("", int(status), {}, error), told, True, self.shop.timeout)
+            return ShopError(told, 400, error)
         record = _record(result)
         return record if record.get("id") else InDoubtError("WooCommerce's answer for this product has no id.")
 

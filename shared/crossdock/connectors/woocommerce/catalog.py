@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from crossdock.connectors.http import rawjson
+from crossdock.connectors.matching import folded
 from crossdock.connectors.woocommerce.lists import Record, by_id, values_of
 from crossdock.connectors.woocommerce.products import is_variable, is_variation
 from crossdock.connectors.woocommerce.session import Shop, query
@@ -50,14 +51,14 @@ class Catalog:
             found = await self._listed(group, sku=text)
             if not found and "," in group[0]:  # In case it was only split.
                 found = await self._listed(group, search_sku=text)
-            self._alike |= {sku: [it for it in found if it.sku.casefold() == sku.casefold()] for sku in group}
+            self._alike |= {sku: [it for it in found if folded(it.sku) == folded(sku)] for sku in group}
 
     async def _listed(self, skus: list[str], **search: str) -> list[Ware]:
-        wanted, found = {sku.casefold() for sku in skus}, dict[int, Ware]()
+        wanted, found = set(map(folded, skus)), dict[int, Ware]()
         async with by_id(self._shop, query("/products", **search), LARGEST_PAGE) as pages:
             async for page in pages:
                 live = (it for it in map(values_of, page.records) if it and it.get("status") != "trash")
-                found |= {ware.id: ware for ware in map(Ware.of, live) if ware.sku.casefold() in wanted}
+                found |= {ware.id: ware for ware in map(Ware.of, live) if folded(ware.sku) in wanted}
         return list(found.values())
 
     def alike(self, sku: str) -> list[Ware]:

@@ -1,12 +1,14 @@
 """Tells WooCommerce's own refusals from those of its host, and says what to do about each."""
 
+import re
+
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.documents import json_in
 from crossdock.connectors.http.messages import Reply, Request
-from crossdock.connectors.http.refusals import RejectedError, pause_asked
+from crossdock.connectors.http.refusals import RejectedError, WebPageError, pause_asked
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, ThrottledError, TransientError
 
-GATEWAY_TIMEOUTS = (504, 524)
+NO_SUCH_ID = re.compile(r"(woocommerce|wc)_\w*invalid_(\w+_)?id")
 NO_API = (
     'Check that "baseUrl" is the site\'s address, that WooCommerce is active, and that Settings > Permalinks is '
     'not "Plain".'
@@ -33,8 +35,8 @@ class ShopError(RejectedError):
 
     @property
     def is_not_found(self) -> bool:
-        """A write to an unknown id is refused with 400."""
-        return self.status == 404 or self.code.endswith("invalid_id")
+        """Only WooCommerce's own code shows that. It comes with 404 to a read, and with 400 to a write."""
+        return bool(NO_SUCH_ID.fullmatch(self.code))
 
 
 class BlockedError(TransientError):
@@ -42,11 +44,11 @@ class BlockedError(TransientError):
 
 
 class CrashError(InDoubtError):
-    """PHP may have died at any point of a write."""
+    """PHP has died at some point of a write, and is no longer at work on it."""
 
 
-def classed(request: Request, reply: Reply, told: str, timeout: float) -> CrossdockError | None:
-    """None where the status means what it means for any API."""
+def classed(usual: CrossdockError, request: Request, reply: Reply, told: str) -> CrossdockError:
+    """Refines `usual`, which is what the status alone makes of a reply, by WordPress's own code."""
     status, code = reply.status, rawjson.value_at(json_in(reply), ["code"])
     if status == 401:
         return LoginError(f"{told} {_login_advice(request, reply, code)}")
@@ -54,15 +56,15 @@ def classed(request: Request, reply: Reply, told: str, timeout: float) -> Crossd
         return ThrottledError(told, pause_asked(reply))
     if status in (403, 406) and not code:
         return BlockedError(f"{told} {FIREWALL}")
+    if isinstance(usual, WebPageError):
+        return WebPageError(f"{told} {NO_API}", status) if status == 404 else usual
     if status == 403:
         return RejectedError(f"{told} {NO_ROLE}", status)
     if status == 404 and code in (None, "rest_no_route"):
         return RejectedError(f"{told} {NO_API}", status)
     if status in (400, 404):
         return ShopError(told, status, json_in(reply))
-    if status >= 500 and status != 503 and request.writes:
-        return CrashError(told) if status == 500 else InDoubtError(told, timeout * (status in GATEWAY_TIMEOUTS))
-    return None
+    return CrashError(told) if isinstance(usual, InDoubtError) and status == 500 and not usual.seconds else usual
 
 
 def reason_of(error: bytes) -> str | None:

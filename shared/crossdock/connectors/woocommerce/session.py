@@ -10,6 +10,7 @@ from crossdock.connectors.http.addresses import is_within
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.records import to_json
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.proofs import proofs_for
@@ -23,7 +24,8 @@ def query(path: str, **parameters: object) -> Request:
 
 
 def listed(page: Document) -> list[bytes]:
-    if page.text != rawjson.NULL and not page.text.startswith(b"["):
+    if not page.text.startswith(b"["):
+        page.check_for_errors()
         raise page.error(f"is not a list. {NO_API}")
     return page.list_at([], "baseUrl")
 
@@ -59,9 +61,8 @@ class Shop(Client):
             await login.save({"proof": chosen})
 
     def failure(self, request: Request, reply: Reply) -> CrossdockError:
-        is_own = is_within(reply.url, self.base_url)
-        error = classed(request, reply, self.told(request, reply), self.timeout) if is_own else None
-        return error or super().failure(request, reply)
+        usual, is_own = super().failure(request, reply), is_within(reply.url, self.base_url)
+        return classed(usual, request, reply, self.told(request, reply)) if is_own else usual
 
     def told(self, request: Request, reply: Reply) -> str:
         if reason := reason_of(json_in(reply)):
@@ -83,7 +84,7 @@ class Shop(Client):
     async def write(self, method: str, path: str, body: Mapping[str, Any], expected: str | None = "id") -> bytes:
         """Gives the reply, which has the expected field. PHP's notices can garble that of a write that was made."""
         request = Request(method, path, to_json(body), writes=True)
-        reply = await self.send(request)
+        reply = await send_write(self, request)
         try:
             answer = Document.of(self, request, reply)
             if expected and answer.at([expected]) is None:

@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from crossdock.connectors.context import Context
+from crossdock.connectors.matching import folded
 from crossdock.connectors.woocommerce import entries
 from crossdock.connectors.woocommerce.batches import Answer, Attempts, Batch
-from crossdock.connectors.woocommerce.catalog import Catalog, Ware, as_stored
+from crossdock.connectors.woocommerce.catalog import Catalog, as_stored
 from crossdock.connectors.woocommerce.lists import Record
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.refusals import ShopError
@@ -47,8 +48,7 @@ class ShopSink:
         if not sku:
             return PermanentError(NO_SKU)
         alike = self._catalog.alike(sku)
-        exact = [Held(str(each.id)) for each in alike if each.sku == sku]
-        return _other_case(sku, alike[0]) if alike and not exact and self._execution.only == "update" else exact
+        return [Held(str(each.id)) for each in [it for it in alike if it.sku == sku] or alike]
 
     async def create(self, records: Sequence[Outgoing]) -> list[Held | CrossdockError]:
         batch = Batch(self._shop, Attempts(), "/products", "create")
@@ -62,9 +62,7 @@ class ShopSink:
         """The SKU was taken after the search, or a cache had hidden its product."""
         sku = _sku(record)
         owner = await self._catalog.with_id(str(refusal.owner), sku)
-        if owner and owner.sku != sku and owner.sku.casefold() == sku.casefold():
-            return _other_case(sku, owner)
-        if not owner or owner.sku != sku or self._execution.only == "create":
+        if not owner or folded(owner.sku) != folded(sku) or self._execution.only == "create":
             return PermanentError(f"{refusal} {TRASH}")
         batch = Batch(self._shop, Attempts(), owner.collection, "update")
         return await batch.alone(entries.for_update(record.payload, owner))
@@ -92,21 +90,15 @@ class ShopSink:
             ware = next((each for each in self._catalog.alike(key) if str(each.id) == record.target_id), None)
         if not ware:
             raise GoneError(f"The product {record.target_id} has been deleted, or is in the trash.")
-        if is_stock and sku and ware.sku != sku:
+        if is_stock and sku and folded(ware.sku) != folded(sku):
             raise GoneError(f'The product {ware.id} no longer has the SKU "{sku}".')
-        payload = {name: value for name, value in record.payload.items() if name != "sku" or sku not in ("", ware.sku)}
+        is_renamed = sku and folded(ware.sku) != folded(sku)
+        payload = {name: value for name, value in record.payload.items() if name != "sku" or is_renamed}
         return ware.collection, entries.for_update(payload, ware)
 
 
 def _sku(record: Outgoing) -> str:
     return as_stored(record.payload.get("sku"))
-
-
-def _other_case(sku: str, ware: Ware) -> PermanentError:
-    return PermanentError(
-        f'The shop has the SKU "{ware.sku}" (id {ware.id}), which differs from "{sku}" only in letter case. '
-        "Spell both alike, and replay."
-    )
 
 
 def _gone_if_missing(answer: Answer) -> Answer:

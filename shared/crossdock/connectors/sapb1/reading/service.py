@@ -59,7 +59,8 @@ class ServiceRoute:
             if not error.said or query.needs_any(error.words):
                 raise
             for key in query.keys:
-                if row := await self._sap.one(resource.entity_set, int(key) if resource.is_numbered else key):
+                typed = int(key) if resource.is_numbered else key
+                if row := await self._sap.one(resource.entity_set, resource.key, typed):
                     yield Rows([row])
 
     async def _walk(self, query: Query, after: Key | None) -> AsyncGenerator[Rows]:

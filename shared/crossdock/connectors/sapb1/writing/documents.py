@@ -47,7 +47,8 @@ class DocumentSink:
 
     async def _current(self, sale: Sale, entry: str) -> Record:
         """A person may have cancelled it and entered it again."""
-        if not entry.isdecimal() or not (document := await self._sap.one(self._execution.resource, int(entry))):
+        document = await self._sap.one(self._execution.resource, "DocEntry", int(entry)) if entry.isdecimal() else None
+        if not document:
             raise GoneError(f"SAP has no document with the DocEntry {entry}.")
         if differences.is_cancelled(document):
             return next(iter(await self._search.documents(sale)), document)

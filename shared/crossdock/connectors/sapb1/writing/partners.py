@@ -27,7 +27,7 @@ class Partners:
     series: int | None
 
     async def by_code(self, code: str) -> Record | None:
-        return await self.sap.one(RESOURCE, code, ("CardCode", "CardType"))
+        return await self.sap.one(RESOURCE, "CardCode", code, ("CardCode", "CardType"))
 
     async def with_email(self, payload: Record) -> list[str]:
         """The codes of the customers that have it."""
@@ -66,7 +66,7 @@ class Partners:
             raise
 
     async def update(self, code: str, payload: Record, create_only: Sequence[str]) -> Record:
-        if not (held := await self.sap.one(RESOURCE, code)):
+        if not (held := await self.sap.one(RESOURCE, "CardCode", code)):
             raise GoneError(f"SAP no longer has the business partner {code}.")
         _check_side(held, payload)
         fields = without(payload, BY_EMAIL, *LASTING, *create_only)

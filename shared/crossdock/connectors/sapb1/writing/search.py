@@ -60,7 +60,7 @@ class Search:
 
     async def _whole(self, resource: str, hits: list[Record]) -> list[Record]:
         """Those that are not cancelled. One that cannot be read still counts, lest it be booked again."""
-        documents = [await self.sap.one(resource, each["DocEntry"]) or each for each in hits]
+        documents = [await self.sap.one(resource, "DocEntry", each["DocEntry"]) or each for each in hits]
         return [each for each in documents if not differences.is_cancelled(each)]
 
     async def _codes(self, sale: Sale) -> set[str]:
