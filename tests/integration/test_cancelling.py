@@ -33,7 +33,7 @@ def test_a_run_is_cancelled_while_any_stage_holds_its_work(without, erp, drop, t
     deployment = without(stage)
     worker = deployment.start_rigged(stage, sabotage)
     erp.stock(4)
-    run = deployment.begin(job := deployment.job(erp.profile, drop, EXPORT, batchSize=2))
+    run = deployment.begin(job := deployment.job(erp.profile, drop | {"delivery": "append"}, EXPORT, batchSize=2))
     worker.wait_for("holding")
     delivered = ALL if stage == "finalize" else []
     eventually(lambda: deployment.show(run)["counts"]["created"] == len(delivered))

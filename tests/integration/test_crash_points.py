@@ -42,7 +42,7 @@ def new_job(deployment, erp):
 
 def folder(tmp_path, number, **profile):
     (out := tmp_path / str(number)).mkdir()
-    return out, {"connector": "flatfile", "outputDirectory": str(out), **profile}
+    return out, {"connector": "flatfile", "outputDirectory": str(out), "delivery": "append", **profile}
 
 
 def keys(letters):

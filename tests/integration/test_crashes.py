@@ -11,6 +11,11 @@ SEND = "crossdock.broker.publisher:Broker.send"
 COUNT = 50
 
 
+@pytest.fixture
+def drop(drop):
+    return drop | {"delivery": "append"}
+
+
 def keys_in(folder, format):
     if format == "csv":
         return skus(folder)
@@ -108,7 +113,9 @@ def test_a_claim_whose_file_stays_out_of_reach_is_given_up_and_its_run_ends(own,
     own.start_all(but=["execute"])
     doomed = own.start_rigged("execute", f"after 1 {APPEND}")
     (folder := tmp_path / "out").mkdir()
-    job, run = begin(own, erp, {"connector": "flatfile", "outputDirectory": str(folder)}, batchSize=COUNT)
+    job, run = begin(
+        own, erp, {"connector": "flatfile", "outputDirectory": str(folder), "delivery": "append"}, batchSize=COUNT
+    )
     doomed.popen.wait(60)
     folder.rename(tmp_path / "elsewhere")
     folder.touch()
@@ -121,7 +128,9 @@ def test_a_target_that_stays_away_breaks_the_run_off_and_leaves_the_rest_to_the_
     deployment = without("execute")
     worker = deployment.start_rigged("execute", "hold 2 crossdock.connectors.flatfile.target:OpenFile.draft")
     (folder := tmp_path / "out").mkdir()
-    job, run = begin(deployment, erp, {"connector": "flatfile", "outputDirectory": str(folder)}, goods())
+    job, run = begin(
+        deployment, erp, {"connector": "flatfile", "outputDirectory": str(folder), "delivery": "append"}, goods()
+    )
     worker.wait_for("holding")
     folder.rename(tmp_path / "away")
     worker.popen.send_signal(signal.SIGUSR1)

@@ -11,13 +11,16 @@ from crossdock_services.execute.appends import append, repair
 from crossdock_services.execute.deliveries import deliver
 from crossdock_services.execute.revealing import reveal
 from crossdock_services.execute.triage import Rest
-from crossdock_services.execute.writebacks import write_back
+from crossdock_services.execute.writebacks import filtered_in, write_back
 from crossdock_services.worker import Worker
 
 
 async def execute(site: Site, batch: Batch) -> Leftover:
     step, rest = await site.step_of(batch), Rest()
-    await _deliver(site, step, batch, rest)
+    if step.mapping.writeback and filtered_in(batch):
+        rest.owed += batch.positions
+    else:
+        await _deliver(site, step, batch, rest)
     if rest.owed:
         await site.broker.nudge(step.run_id, step.job_name)
         async with turns.of_profile(step.source_id, step.id, rest.owed, rest) as is_ours:

@@ -1,26 +1,29 @@
 """Appends a batch to a file: claim, write down the intent, write, settle.
 
-Whoever holds the file's lock knows that any claim on it was abandoned, and repairs it first.
+Whoever holds the file's lock knows that any claim on it was abandoned, and repairs it first. A file that is
+uploaded in one piece is collected in the store instead, where an append and its settling are one transaction.
 """
 
 from dataclasses import replace
 from datetime import timedelta
 
 from crossdock.broker.messages import Batch, Failure, Repair
-from crossdock.connectors.filing import AppendTarget
+from crossdock.connectors.filing import AppendTarget, Draft
 from crossdock.connectors.payloads import Payloads
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, ThrottledError
 from crossdock.logs import log
-from crossdock.runs import doubts, systems
+from crossdock.runs import debts, doubts, systems
 from crossdock.runs.gate import HeldBack
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.runs.systems import FileWriting
-from crossdock.store import claims, locks, pages, staged
+from crossdock.store import amendments, claims, holds, locks, pages, staged
+from crossdock.store.amendments import Interim
 from crossdock.store.claims import Claim
 from crossdock.store.database import Db
 from crossdock.store.pages import Page
-from crossdock_services.execute import pickups, triage
+from crossdock.store.spools import StoredSpool
+from crossdock_services.execute import filenames, pickups, triage
 from crossdock_services.execute.triage import Rest
 
 FILE_WAIT_SECONDS = 2
@@ -30,7 +33,7 @@ async def append(site: Site, db: Db, step: Step, writing: FileWriting, batch: Ba
     """To a profile's limits, an append is one request. A file that another program has locked is a pause."""
     async with (gate := writing.gate(site, db)).entered():
         await gate.pace()
-        await _append(site, db, step, writing, batch, rest)
+        await _append(site, db, step, await filenames.with_own_file(db, step, writing), batch, rest)
         await gate.went_well()
 
 
@@ -42,15 +45,20 @@ async def _append(site: Site, db: Db, step: Step, writing: FileWriting, batch: B
         page = await pages.lock(db, step.id, batch.page)
         if not page or not (claim := await _claim(db, step, writing, page, batch, rest, site.overdue)):
             return
+    is_spooled = target.is_uploaded and (not (begun := await staged.get(db, target.file)) or begun.is_spooled)
     try:
-        claim = await _write(db, step, writing, claim, batch, rest)
+        if is_spooled:
+            claim = await _spool(db, step, target, claim, batch, rest)
+        else:
+            claim = await _write(db, step, writing, claim, batch, rest)
     except CrossdockError as error:
         if isinstance(error, InDoubtError):
             await claims.expect_landing(db, claim.id, error.seconds)
         elif not isinstance(error, AwayError):
             await claims.remove(db, claim.id)
         raise
-    rest.owed += await _settle_whole(db, step, claim, target.file, page)
+    if not is_spooled:
+        rest.owed += await _settle_whole(db, step, claim, target.file, page)
     log.info("batch done", page=batch.page, done=len(claim.deliveries), failed=len(rest.failures), file=target.file)
 
 
@@ -62,7 +70,7 @@ async def _claim(
     if not (results := await triage.by_ledger_alone(db, step, page, wanted, writing.policy, rest)):
         return None
     # Two hidden files could appear in either order, and so an older version after a newer.
-    if writing.target.is_staged and await staged.must_wait(db, step.lane_id, step.id):
+    if writing.target.is_staged and await staged.must_wait(db, step.lane_id, step.id, page.id):
         log.info("put off", reason="Another run's file of this mapping must appear first.")
         rest.defer([each.position for each in results])
         return None
@@ -71,13 +79,10 @@ async def _claim(
 
 
 async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: Batch, rest: Rest) -> Claim:
-    target, records = writing.target, dict(zip(batch.positions, batch.records, strict=True))
+    target = writing.target
     async with target.open() as file:
-        draft = await file.draft(Payloads([records[each.position] for each in claim.deliveries]))
-        for index, reason in draft.refused.items():
-            rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
-        if draft.refused:
-            claim = replace(claim, deliveries=[it for at, it in enumerate(claim.deliveries) if at not in draft.refused])
+        draft = await file.draft(_payloads(claim, batch))
+        claim = _without_refused(claim, draft, rest)
         if target.is_staged:
             await staged.add(db, step.lane_id, step.id, target.file, draft.begins)
         elif claim.deliveries:
@@ -86,6 +91,31 @@ async def _write(db: Db, step: Step, writing: FileWriting, claim: Claim, batch: 
             await claims.record_intent(db, claim.id, draft.intent, claim.deliveries if draft.refused else None)
             await file.append(draft)
     return claim
+
+
+async def _spool(db: Db, step: Step, target: AppendTarget, claim: Claim, batch: Batch, rest: Rest) -> Claim:
+    spool = await StoredSpool.of(db, target.file)
+    draft = await target.draft_for(spool, _payloads(claim, batch))
+    claim = _without_refused(claim, draft, rest)
+    async with db.transaction():
+        if claim.deliveries:
+            await staged.add(db, step.lane_id, step.id, target.file, draft.begins, is_spooled=True)
+            await spool.write(draft.intent, draft.data)
+        await _settle_whole(db, step, claim, target.file)
+    return claim
+
+
+def _payloads(claim: Claim, batch: Batch) -> Payloads:
+    records = dict(zip(batch.positions, batch.records, strict=True))
+    return Payloads([records[each.position] for each in claim.deliveries])
+
+
+def _without_refused(claim: Claim, draft: Draft, rest: Rest) -> Claim:
+    if not draft.refused:
+        return claim
+    for index, reason in draft.refused.items():
+        rest.failures.append(Failure.of(PermanentError(reason), claim.deliveries[index].position))
+    return replace(claim, deliveries=[it for at, it in enumerate(claim.deliveries) if at not in draft.refused])
 
 
 async def repair(site: Site, message: Repair) -> None:
@@ -101,18 +131,18 @@ async def repair(site: Site, message: Repair) -> None:
             log.info("put off", reason=str(error))
         except CrossdockError as error:
             log.warning("cannot repair an interrupted append", error=str(error))
-            await _lock_file(db, message.file)
+            await lock_file(db, message.file)
             await doubts.give_up_repairs(site, db, message.file)
 
 
-async def _lock_file(db: Db, file: str) -> None:
+async def lock_file(db: Db, file: str) -> None:
     """For as long as the connection is held."""
     if not await locks.acquire(db, locks.Lock.FILE, file, seconds=FILE_WAIT_SECONDS):
         raise HeldBack(f"Another worker is writing {file}.")
 
 
 async def take_file(site: Site, db: Db, target: AppendTarget, file: str) -> None:
-    await _lock_file(db, file)
+    await lock_file(db, file)
     for claim in await claims.on_file(db, file):
         # A holder that has only lost the store may still be writing. Here flock stops us, but not on a server.
         if claim.may_land or (target.is_remote and claim.intent and claim.is_young):
@@ -135,4 +165,18 @@ async def _settle_whole(db: Db, step: Step, claim: Claim, file: str, known: Page
         await claims.remove(db, claim.id)
         is_hidden = await staged.count(db, file, len(claim.deliveries))
         page = await (pages.lock_again(db, known) if known else pages.lock(db, step.id, claim.page))
+        if page and is_hidden and step.mapping.writeback and not page.is_departed:
+            await _hold_writebacks(db, step, page, claim, file)
+            return []
         return await triage.record(db, step, page, claim.deliveries, {}, None if is_hidden else file) if page else []
+
+
+async def _hold_writebacks(db: Db, step: Step, page: Page, claim: Claim, file: str) -> None:
+    results = page.still_open(claim.deliveries)
+    owed = [
+        Interim(key, each.payload_hash, owed=debts.debt_after(file, page, each.outcome))
+        for each in results
+        if (key := page.keys[each.position])
+    ]
+    await amendments.note(db, step.lane_id, step.run_id, page.id, owed)
+    await holds.add(db, step.id, page, results)

@@ -35,7 +35,7 @@ class Touched(msgspec.Struct, array_like=True):
 def expected(step: Step, raw: Record, written: Record) -> str:
     touched = [
         Touched(path, paths.follower(path)(raw), value, tuple(path) not in step.receipt.clocks)
-        for path, value in _leaves(written, [])
+        for path, value in leaves(written, [])
     ]
     if cursor := step.mapping.extraction.get("cursor"):
         path = [cursor] if cursor in raw else paths.split(cursor)
@@ -63,13 +63,13 @@ def _undone(raw: Record, echo: str) -> Record | None:
         *parents, name = each.path
         holder = paths.follower(parents)(raw)
         if isinstance(holder, dict) and name in holder:
-            if each.is_checked and _value(holder[name]) != _value(each.written):
+            if each.is_checked and loose_value(holder[name]) != loose_value(each.written):
                 return None
             holder[name] = each.before
     return raw
 
 
-def _value(value: Any) -> object:
+def loose_value(value: Any) -> object:
     """The id "42" may come back from a column of numbers as 42.00, and true as 1."""
     if not isinstance(value, str):
         return value
@@ -81,6 +81,6 @@ def _value(value: Any) -> object:
     return value.strip().casefold()
 
 
-def _leaves(record: Record, parents: Sequence[str]) -> Iterator[tuple[list[str], Any]]:
+def leaves(record: Record, parents: Sequence[str]) -> Iterator[tuple[list[str], Any]]:
     for name, value in record.items():
-        yield from _leaves(value, [*parents, name]) if isinstance(value, dict) else [([*parents, name], value)]
+        yield from leaves(value, [*parents, name]) if isinstance(value, dict) else [([*parents, name], value)]

@@ -1,27 +1,35 @@
 """Pays the writebacks that the ledger says are owed. Only then are their records settled."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 
 from crossdock import exactjson
 from crossdock.broker.messages import Batch, Failure
+from crossdock.connectors.preconditions import ConditionalScribe
 from crossdock.connectors.reading import Note, Scribe
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, ThrottledError, TransientError
-from crossdock.runs import debts, doubts, references, systems
+from crossdock.runs import debts, doubts, redaction, references, systems
+from crossdock.runs.debts import Debt
 from crossdock.runs.settling import settle
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
-from crossdock.store import amendments, pages
+from crossdock.store import amendments, holds, pages, staged
 from crossdock.store.database import Db
 from crossdock.store.ledger import Outcome, Result
 from crossdock.store.pages import Page
 from crossdock_services.execute import echoes, triage
 from crossdock_services.execute.calls import UNTRIED, Caller
+from crossdock_services.execute.changes import Basis, Change, ChangeFinder
+from crossdock_services.execute.echoes import Record
 from crossdock_services.execute.flow import Flow, salvaging
+from crossdock_services.execute.receipts import Receipts
 from crossdock_services.execute.triage import Rest
+
+Answers = Sequence[CrossdockError | None]
 
 WAS_DELIVERED = "The record was delivered, and only its writeback failed. A replay repeats nothing else."
 
@@ -41,13 +49,20 @@ async def write_back(site: Site, step: Step, batch: Batch, rest: Rest) -> None:
     rest.unreached += own.unreached
 
 
+def filtered_in(batch: Batch) -> set[int]:
+    """The positions that came without a payload: they are filtered, and here only for a writeback that is owed."""
+    return {at for at, record in zip(batch.positions, batch.records, strict=True) if record == debts.NO_PAYLOAD}
+
+
 async def _write(site: Site, step: Step, batch: Batch, positions: list[int], rest: Rest) -> None:
     async with salvaging() as flows, site.store.connection() as db:
         await doubts.take_over(db, step.lane_id)
         reading = await systems.reading(site, db, step)
         caller = Caller(reading.gate(site, db))
-        async with caller.gate.entered(), reading.scribe(caller.gate) as scribe:
-            work = Writebacks(step, scribe, caller, rest)
+        async with caller.gate.entered(), reading.scribe(caller.gate) as scribe, AsyncExitStack() as readers:
+            locks = isinstance(scribe, ConditionalScribe) and scribe.locks_records
+            finder = ChangeFinder(step, reading, caller.gate, readers, locks)
+            work = Writebacks(step, scribe, finder, caller, rest, filtered_in(batch))
             flows.append(flow := Flow(site, step, batch.page, caller, work, scribe.batch_size, scribe.timeout))
             await flow.run(positions)
     flow.leave(rest)
@@ -57,8 +72,12 @@ async def _write(site: Site, step: Step, batch: Batch, positions: list[int], res
 class Payment:
     position: int
     note: Note
+    debt: Debt
     outcome: Outcome
     echo: str | None
+    basis: Basis | None
+    """None for a record that is written to without a check."""
+    change: Change | None = None
     error: CrossdockError | None = None
     sought: int | None = None
 
@@ -67,8 +86,10 @@ class Payment:
 class Writebacks:
     step: Step
     scribe: Scribe
+    finder: ChangeFinder
     caller: Caller
     rest: Rest
+    filtered: set[int]
     _raws: list[msgspec.Raw] | None = None
 
     searches = False
@@ -78,25 +99,56 @@ class Writebacks:
     ) -> tuple[list[Payment], list[int]]:
         step, payments = self.step, []
         wanted = await triage.unclaimed(db, step, page, positions, self.rest)
-        owed = await debts.owed(db, step, wanted)
-        self._raws = self._raws or await pages.records(db, page.id)
-        raws = {key: exactjson.decode(self._raws[wanted[key]]) for key in owed}
-        ids = await references.look_up(db, step, step.plan.to_canonical, raws.values())
-        for key, (debt, target_id) in owed.items():
-            if debt.version > page.id:  # A newer version has been delivered since, and pays for itself.
-                continue
-            try:
-                with ids.lent():
-                    entity = step.plan.to_canonical(raws[key])
-                fields = step.receipt.fields(key, target_id, debt.response, entity, datetime.now(UTC))
-            except CrossdockError as error:
-                self.rest.failures.append(Failure.of(error, wanted.pop(key)))
-                continue
-            outcome = debt.outcome if debt.version == page.id else Outcome.UNCHANGED
-            echo = None if wanted[key] in self.rest.changed else echoes.expected(step, raws[key], fields)
-            payments.append(Payment(wanted.pop(key), Note(key, target_id, fields), outcome, echo))
-        await self._settle(db, page, [Result(at, Outcome.UNCHANGED) for at in wanted.values()])
+        # A newer version that has been delivered since pays for itself.
+        owed = {key: it for key, it in (await debts.owed(db, step, wanted)).items() if it[0].version <= page.id}
+        await self._wait_for_files(db, page, wanted, owed)
+        if owed:
+            self._raws = self._raws or await pages.records(db, page.id)
+            raws = {key: exactjson.decode(self._raws[wanted[key]]) for key in owed}
+            ids = await references.look_up(db, step, self._receipts.entity_of, raws.values())
+            for key, (debt, target_id) in owed.items():
+                at = wanted.pop(key)
+                try:
+                    with ids.lent():
+                        payments.append(self._payment(page, at, raws[key], debt, Note(key, target_id, {})))
+                except CrossdockError as error:
+                    self.rest.failures.append(Failure.of(error, at))
+        await self._settle(db, page, [Result(at, self._outcome(page, at, None)) for at in wanted.values()])
         return payments, []
+
+    async def _wait_for_files(
+        self, db: Db, page: Page, wanted: dict[str, int], owed: dict[str, tuple[Debt, str | None]]
+    ) -> None:
+        """Takes out the debts whose file is hidden. The step that reveals the file pays them afterwards."""
+        hidden = await staged.hidden_among(db, self.step.id, {debt.file for debt, _ in owed.values() if debt.file})
+        held = []
+        for key, (debt, _) in list(owed.items()):
+            if debt.file in hidden:
+                del owed[key]
+                self.rest.changed.discard(wanted[key])
+                if hidden[debt.file]:
+                    held.append(Result(wanted.pop(key), Outcome.UNCHANGED))
+        await holds.add(db, self.step.id, page, held)
+
+    @cached_property
+    def _receipts(self) -> Receipts:
+        return Receipts(self.step)
+
+    def _payment(self, page: Page, at: int, raw: Record, debt: Debt, note: Note) -> Payment:
+        fields = self._receipts.fields(note, debt.response, raw, is_filtered=at in self.filtered)
+        redaction.check_writeback(fields)
+        echo = None if at in self.rest.changed or at in self.filtered else echoes.expected(self.step, raw, fields)
+        # A later run has read just the same record, so the check had taken another spelling for a change.
+        is_confirmed = (
+            debt.withheld and debt.withheld[0] == page.source_hashes[at] and debt.withheld[1] < self.step.started_at
+        )
+        basis = None if is_confirmed else Basis(raw, fields)
+        return Payment(at, replace(note, fields=fields), debt, self._outcome(page, at, debt), echo, basis)
+
+    def _outcome(self, page: Page, position: int, debt: Debt | None) -> Outcome:
+        if position in self.filtered:
+            return Outcome.FILTERED
+        return debt.outcome if debt and debt.version == page.id else Outcome.UNCHANGED
 
     async def _settle(self, db: Db, page: Page, results: list[Result]) -> None:
         self.rest.unreached += (each.position for each in results if each.position in self.rest.changed)
@@ -107,14 +159,43 @@ class Writebacks:
 
     async def do(self, payments: Sequence[Payment]) -> None:
         due = [each for each in payments if each.note.fields]
-        answers = await self.caller.call(self.scribe.write, [each.note for each in due], writes=False)
-        for payment, error in zip(due, answers, strict=True):
+        await self._call(self._write_unchanged, due)
+        unseen = [each for each in due if each.change is Change.OUT_OF_SIGHT and not each.error]
+        await self._call(self._write_ids, [each for each in unseen if self._receipts.answers(each.note.fields)])
+
+    async def _call(self, method: Callable[[Sequence[Payment]], Awaitable[Answers]], due: list[Payment]) -> None:
+        for payment, error in zip(due, await self.caller.call(method, due, writes=False), strict=True):
             payment.error = TransientError(str(error)) if isinstance(error, InDoubtError) else error
 
+    async def _write_unchanged(self, payments: Sequence[Payment]) -> Answers:
+        async def changed(seen: Mapping[str, Record]) -> Collection[str]:
+            changes = await self.finder.among({it.note.key: it.basis for it in payments if it.basis}, seen)
+            for each in payments:
+                each.change = changes.get(each.note.key)
+            return changes.keys()
+
+        notes = [each.note for each in payments]
+        if isinstance(self.scribe, ConditionalScribe):
+            return await self.scribe.write_unless(notes, changed)
+        spared = await changed({})
+        due = [note for note in notes if note.key not in spared]
+        answers = iter(await self.scribe.write(due) if due else ())
+        return [None if note.key in spared else next(answers) for note in notes]
+
+    async def _write_ids(self, payments: Sequence[Payment]) -> Answers:
+        return await self.scribe.write(
+            [replace(it.note, fields=self._receipts.answers(it.note.fields)) for it in payments]
+        )
+
     async def conclude(self, db: Db, page: Page, payments: Sequence[Payment]) -> list[int]:
-        paid = [each for each in payments if not each.error]
-        await self._settle(db, page, [Result(each.position, each.outcome) for each in paid])
-        await amendments.pay(db, self.step.lane_id, {each.note.key: each.echo for each in paid})
+        done = [each for each in payments if not each.error]
+        withheld = [each for each in done if each.change]
+        self.rest.changed -= {each.position for each in withheld}
+        await self._settle(db, page, [Result(each.position, each.outcome) for each in done])
+        await amendments.pay(db, self.step.lane_id, {each.note.key: each.echo for each in done if not each.change})
+        await debts.withhold(
+            db, self.step, {it.note.key: (it.debt, page.source_hashes[it.position]) for it in withheld}
+        )
         for each in payments:
             if each.error and not isinstance(each.error, UNTRIED):
                 self.rest.failures.append(Failure.of(each.error, each.position))

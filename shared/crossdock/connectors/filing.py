@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,21 @@ class Appender(Protocol):
         """Durable once it returns. After any error but InDoubtError, nothing has been written."""
 
 
+class Spool(Protocol):
+    """The content of a staged file, kept by Crossdock until it is uploaded in one piece."""
+
+    @property
+    def size(self) -> int: ...
+
+    async def read(self, offset: int, length: int) -> bytes: ...
+
+    async def write(self, offset: int, data: bytes) -> None:
+        """Replaces everything from the offset on."""
+
+    async def save_seal(self, seal: Any) -> None:
+        """Stores how far the upload has got. It is durable once this returns."""
+
+
 class AppendTarget(Protocol):
     """A `file` that is passed in was once the `file` of a target of this profile, perhaps in an earlier run."""
 
@@ -36,11 +51,29 @@ class AppendTarget(Protocol):
         """The same text for every profile that writes to the same file. It holds no credential."""
 
     @property
+    def name(self) -> str:
+        """Where receivers are to find the step's records, unless that name is taken."""
+
+    @property
+    def is_named_for_run(self) -> bool:
+        """Whether `name` tells the run, so that no other run may use it."""
+
+    def file_for(self, number: int, is_partial: bool) -> str:
+        """The `file` of the step that is that many-th to want `name`, or that holds only a part of an export."""
+
+    def at(self, file: str) -> Self:
+        """The same target, writing to that file."""
+
+    @property
     def is_remote(self) -> bool: ...
 
     @property
     def is_staged(self) -> bool:
         """Whether `file` is a hidden one of this step alone, which receivers get only by `seal` and `reveal`."""
+
+    @property
+    def is_uploaded(self) -> bool:
+        """Whether a staged file is collected in a Spool, since its place may allow no appends."""
 
     async def check(self) -> None:
         """Raises where a run could not deliver."""
@@ -50,17 +83,24 @@ class AppendTarget(Protocol):
 
     def open(self) -> AbstractAsyncContextManager[Appender]: ...
 
+    async def draft_for(self, spool: Spool, payloads: Sequence[dict[str, Any]]) -> Draft:
+        """What to write to a spool. Its `intent` is the offset."""
+
     async def repair(self, file: str, intent: Any) -> Literal["whole", "absent", "unknown"]:
         """Tells what became of an interrupted append, after cutting it off if it is torn."""
 
-    async def seal(self, file: str) -> Any:
+    async def seal(self, file: str, spool: Spool | None = None) -> Any:
         """JSON that says under which free name a staged file is to appear. None if the file is not there."""
 
-    async def reveal(self, file: str, seal: Any, records: int) -> str | None:
+    async def reveal(self, file: str, seal: Any, records: int, spool: Spool | None = None) -> str | None:
         """Gives the file its sealed name, and says where it is. A repeat after a crash finishes the work.
 
-        None where another file has taken the name since, so that it must be sealed again.
+        None where another file has taken the name since, so that it must be sealed again. Raises InDoubtError
+        where an upload may have ended and been taken by the receiver, or may never have arrived.
         """
+
+    async def is_hidden(self, file: str) -> bool:
+        """Whether a staged file still stands under its hidden name."""
 
     async def discard(self, file: str) -> None:
         """Removes a staged file, if it is there."""

@@ -1,22 +1,31 @@
 """A writeback that is owed, as the ledger keeps it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from crossdock import exactjson
 from crossdock.runs.step import Step
-from crossdock.store import amendments
-from crossdock.store.database import Db
+from crossdock.store import amendments, writebacks
+from crossdock.store.database import Db, clock
 from crossdock.store.ledger import Outcome
 from crossdock.store.pages import Page
 
+NO_PAYLOAD = msgspec.Raw(b"null")
+"""Takes a filtered record to execute, for the writeback that an earlier version of it is owed."""
 
-class Debt(msgspec.Struct, frozen=True):
+
+class Debt(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
     outcome: Outcome
     response: Any = None
+    file: str | None = None
+    """The staged file that has the record. Nothing is written back while that is hidden."""
+    withheld: tuple[int, datetime] | None = None
+    """The source hash of a version that had changed by the time of its writeback, and that time."""
 
 
 def debt(step: Step, page: Page, outcome: Outcome, response: Any) -> str:
@@ -24,6 +33,26 @@ def debt(step: Step, page: Page, outcome: Outcome, response: Any) -> str:
         return exactjson.encode(Debt(page.id, outcome, response if step.receipt.reads_response else None)).decode()
     except (ValueError, TypeError, RecursionError):  # A reply that JSON cannot hold must not lose the delivery.
         return exactjson.encode(Debt(page.id, outcome)).decode()
+
+
+def debt_after(file: str, page: Page, outcome: Outcome) -> str:
+    return exactjson.encode(Debt(page.id, outcome, file=file)).decode()
+
+
+async def withhold(db: Db, step: Step, withheld: Mapping[str, tuple[Debt, int]]) -> None:
+    """Keeps writebacks owed. It takes each key's debt, and the source hash of the version that was read."""
+    if withheld:
+        now = await clock(db)
+        debts = {key: replace(debt, withheld=(source_hash, now)) for key, (debt, source_hash) in withheld.items()}
+        await writebacks.keep_owed(db, step.lane_id, {key: exactjson.encode(it).decode() for key, it in debts.items()})
+
+
+async def owing(db: Db, step: Step, page: Page, positions: Iterable[int]) -> set[int]:
+    """Those of the open positions whose keys are owed a writeback."""
+    if not step.mapping.writeback:
+        return set()
+    by_key = {key: at for at in page.open_among(positions) if (key := page.keys[at])}
+    return {by_key[key] for key in await amendments.owed(db, step.lane_id, list(by_key))}
 
 
 async def owed(db: Db, step: Step, keys: Iterable[str]) -> dict[str, tuple[Debt, str | None]]:

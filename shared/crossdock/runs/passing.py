@@ -14,7 +14,7 @@ from crossdock.errors import CrossdockError, PermanentError
 from crossdock.logs import log
 from crossdock.mapping.admission import not_json
 from crossdock.mapping.stretches import Change, Pass
-from crossdock.runs import references
+from crossdock.runs import debts, references
 from crossdock.runs.references import Ids
 from crossdock.runs.settling import settle
 from crossdock.runs.site import Site
@@ -40,9 +40,13 @@ async def pass_on(site: Site, step: Step, batch: Batch, way: Pass, to: Literal["
     async with site.store.connection() as db:
         await pages.postpone(db, batch.page, site.overdue, STAGES.index(batch.stage) if passed else 0)
         if filtered:
+            owing = set[int]()
             async with db.transaction():
                 if page := await pages.lock(db, step.id, batch.page):
-                    await settle(db, step, page, filtered)
+                    owing = await debts.owing(db, step, page, [each.position for each in filtered])
+                    await settle(db, step, page, [it for it in filtered if it.position not in owing])
+            records = [debts.NO_PAYLOAD] * len(owing)
+            await site.broker.send(replace(batch, stage="execute", positions=sorted(owing), records=records))
             await site.broker.nudge(step.run_id, step.job_name)
     meters.passed[batch.stage] += passed + len(filtered)
     log.info(

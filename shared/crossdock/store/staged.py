@@ -1,9 +1,13 @@
 """The table staged_files: hidden files that hold delivered records, until they are given their names."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome
+
+IS_ONE_PAGE = "read_ended and not exists (select from pages where step_id = steps.id offset 1)"
 
 
 @dataclass(frozen=True)
@@ -13,17 +17,20 @@ class Staged:
     records: int
     is_torn: bool
     seal: Any
+    is_spooled: bool
+    is_half: bool
 
 
-async def add(db: Db, lane: int, step: int, file: str, begins: bool) -> None:
+async def add(db: Db, lane: int, step: int, file: str, begins: bool, is_spooled: bool = False) -> None:
     """A file that begins again, after it had records, has lost them."""
     await db.execute(
-        """insert into staged_files as old (lane_id, step_id, file) values ($1, $2, $3)
+        """insert into staged_files as old (lane_id, step_id, file, is_spooled) values ($1, $2, $3, $5)
            on conflict (file) do update set is_torn = old.is_torn or ($4 and old.records > 0)""",
         lane,
         step,
         file,
         begins,
+        is_spooled,
     )
 
 
@@ -33,15 +40,37 @@ async def count(db: Db, file: str, records: int) -> bool:
     return bool(await db.fetchval(sql, file, records))
 
 
-async def must_wait(db: Db, lane: int, step: int) -> bool:
-    """Whether the step has no hidden file yet, and another of the lane has one, or is about to begin one."""
+async def must_wait(db: Db, lane: int, step: int, page: int) -> bool:
+    """Whether the page must wait for the hidden file of another running step, which may have the same keys.
+
+    Of the steps that have several pages, only one has a file at a time. A step of one page, as most keyed runs are,
+    begins its file only if no other file can have its keys, and never waits after that. So no two wait for each other.
+    """
+    others = await db.fetch(
+        f"""select id, {IS_ONE_PAGE} from steps where id <> $2 and status = 'running' and id in (
+                select step_id from staged_files where lane_id = $1
+                union select step_id from claims where lane_id = $1 and file is not null)""",
+        lane,
+        step,
+    )
+    if not others:
+        return False
+    sql = f"select {IS_ONE_PAGE}, exists (select from staged_files where step_id = $1) from steps where id = $1"
+    [(is_one_page, has_file)] = await db.fetch(sql, step)
+    if not has_file and not is_one_page and not all(is_small for _, is_small in others):
+        return True
     sql = """
-        select not exists (select from staged_files where step_id = $2) and (
-            exists (select from claims where lane_id = $1 and step_id <> $2 and file is not null)
-            or exists (
-                select from staged_files join steps on steps.id = step_id
-                where staged_files.lane_id = $1 and status = 'running'))"""
-    return bool(await db.fetchval(sql, lane, step))
+        select true from pages, unnest(keys) as key
+        where step_id = any($1) and key in (select unnest(keys) from pages where id = $2) limit 1"""
+    return bool(await db.fetchval(sql, [id for id, is_small in others if is_small or not has_file], page))
+
+
+async def hidden_among(db: Db, step: int, files: Collection[str]) -> dict[str, bool]:
+    """Those of the files that have not appeared, each with whether this step is to reveal it."""
+    sql = """
+        select file, step_id = $1 or not exists (select from steps where id = step_id and status = 'running')
+        from staged_files where file = any($2)"""
+    return {row[0]: row[1] for row in await db.fetch(sql, step, list(files))} if files else {}
 
 
 async def due(db: Db, lane: int, step: int) -> list[str]:
@@ -57,8 +86,13 @@ async def due(db: Db, lane: int, step: int) -> list[str]:
 
 
 async def get(db: Db, file: str) -> Staged | None:
-    sql = "select file, step_id, records, is_torn, seal from staged_files where file = $1"
+    sql = "select file, step_id, records, is_torn, seal, is_spooled, is_half from staged_files where file = $1"
     return Staged(*row) if (row := await db.fetchrow(sql, file)) else None
+
+
+async def mark_half(db: Db, step: int) -> None:
+    """For an export that has broken off. The mark keeps a later run from showing a file that cannot be removed now."""
+    await db.execute("update staged_files set is_half = true where step_id = $1 and not is_written_back", step)
 
 
 async def save_seal(db: Db, file: str, seal: Any) -> None:
@@ -67,3 +101,15 @@ async def save_seal(db: Db, file: str, seal: Any) -> None:
 
 async def remove(db: Db, file: str) -> None:
     await db.execute("delete from staged_files where file = $1", file)
+
+
+async def doubt_deliveries(db: Db, lane: int, step: int) -> None:
+    """Notes in the ledger that the step's deliveries may or may not have reached the receiver."""
+    await db.execute(
+        f"""update ledger set doubt_hash = payload_hash, doubt_version = version
+            from pages, unnest(keys) with ordinality as sent(key, place)
+            where step_id = $2 and lane_id = $1 and ledger.key = sent.key
+              and get_byte(outcomes, place::int - 1) in ({Outcome.CREATED}, {Outcome.UPDATED}, {Outcome.REMOVED})""",
+        lane,
+        step,
+    )

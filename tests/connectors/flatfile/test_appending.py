@@ -32,7 +32,7 @@ AN_ORDER = {
     ],
 )
 def test_a_file_is_named_by_its_pattern(tmp_path, pattern, name):
-    Drop(tmp_path, filenamePattern=pattern).append({"a": 1})
+    Drop(tmp_path, filenamePattern=pattern, delivery="append").append({"a": 1})
     assert (tmp_path / name).is_file()
 
 
@@ -108,14 +108,26 @@ def test_xml_names_and_attributes_are_chosen(tmp_path):
     assert root.xpath("/Orders/Order[@no='1']/lines/Line[@sku='A']/tags/element/text()") == ["x"]
 
 
-def test_xml_stays_well_formed_with_control_characters_and_colliding_names(tmp_path):
+@pytest.mark.parametrize(
+    ("payload", "words"),
+    [
+        ({"a": {"b": "x\x1b"}}, "a.b: XML cannot hold the control character U+001B"),
+        ({"a b": 1, "a/b": 2}, '"a b" and "a/b" would both be called "a_b"'),
+        ({"a_b": 1, "a b": 2}, '"a b" and "a_b" would both be called "a_b"'),
+    ],
+)
+def test_a_record_that_xml_would_change_is_refused_alone(tmp_path, payload, words):
+    refused = (drop := Drop(tmp_path, format="xml")).append({"a": 1}, payload).refused
+    assert (list(refused), words in refused[1], len(etree.parse(drop.path).getroot())) == ([1], True, 1)
+
+
+def test_xml_stays_well_formed_with_markup_in_values_and_odd_names(tmp_path):
     drop = Drop(tmp_path, format="xml")
     for _ in range(2):
-        item = etree.fromstring(drop.after({"1st": "a\x00\x1b<&]]>", "a b": 1, "a/b": 2, "": None, "ä:-": False}))[-1]
+        item = etree.fromstring(drop.after({"1st": "a<&]]>", "a b": 1, "": None, "ä:-": False}))[-1]
     assert [(each.tag, each.text) for each in item] == [
-        ("_1st", "a\ufffd\ufffd<&]]>"),
+        ("_1st", "a<&]]>"),
         ("a_b", "1"),
-        ("a_b", "2"),
         ("_", None),
         ("ä_-", "false"),
     ]

@@ -92,7 +92,7 @@ def test_a_discarded_file_leaves_nothing(atomic, tmp_path):
     assert names(tmp_path) == []
 
 
-def test_a_file_system_that_can_only_link_neither_overwrites_nor_doubles(tmp_path, monkeypatch):
+def test_a_file_system_whose_rename_would_overwrite_neither_overwrites_nor_doubles(tmp_path, monkeypatch):
     monkeypatch.setattr(local, "_renamed", lambda *_: False)
     (first, seal), (second, rival) = (staged(Drop(tmp_path, delivery="atomic", step=step)) for step in (1, 2))
     os.link(first.path, tmp_path / "out.csv")

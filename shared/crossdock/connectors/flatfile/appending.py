@@ -57,6 +57,20 @@ class Readable:
         return self._readable.read(offset, length) if self._readable and length > 0 else b""
 
 
+class Edges(Readable):
+    """The first and the last bytes of a file, which are all that an addition depends on."""
+
+    def __init__(self, path: str, size: int, start: bytes, end: bytes) -> None:
+        super().__init__(path, None)
+        self.size, self._start, self._end = size, start, end
+
+    def start(self, length: int) -> bytes:
+        return self._start[:length]
+
+    def end(self, length: int) -> bytes:
+        return self._end[-length:]
+
+
 class Existing(Readable):
     def __init__(self, disk: Disk, path: str, *, create: bool) -> None:
         self._disk, self._place = disk, path

@@ -2,12 +2,14 @@
 
 import re
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 
 from crossdock.connectors.writing import Delivery
 from crossdock.errors import suggest
 from crossdock.mapping.datepatterns import formatter
 
 DEFAULT_PATTERN = "{entityType}_{correlationId}_{date}"
+PARTIAL = "partial_"
 TOKENS = ("entityType", "correlationId", "date")
 TOKEN = re.compile(r"\{([^{}]*)\}")
 EXTENSION = re.compile(r"\.\d*[A-Za-z][A-Za-z0-9]*\Z")
@@ -18,6 +20,14 @@ SAMPLE = Delivery("0" * 8, datetime(2026, 9, 30, 23, 59, 59, tzinfo=UTC), "sales
 def filename(pattern: str, extension: str, delivery: Delivery) -> str:
     name = TOKEN.sub(lambda token: _fill(token[1], delivery), pattern)
     return name if EXTENSION.search(pattern) else f"{name}.{extension}"
+
+
+def names_a_run(pattern: str) -> bool:
+    return "{correlationId}" in pattern
+
+
+def numbered(path: PurePosixPath, number: int) -> PurePosixPath:
+    return path.with_stem(f"{path.stem}_{number}") if number > 1 else path
 
 
 def checked_pattern(pattern: str) -> str:

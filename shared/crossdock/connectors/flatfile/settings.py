@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from crossdock.connectors.flatfile.disks.settings import Sftp
-from crossdock.connectors.flatfile.filenames import DEFAULT_PATTERN, checked_pattern
+from crossdock.connectors.flatfile.filenames import DEFAULT_PATTERN, checked_pattern, names_a_run
 from crossdock.connectors.flatfile.shapes import cells, lists, nodes
 from crossdock.connectors.flatfile.xmlnames import xml_name
 from crossdock.connectors.settings import Execution, Profile, Text
@@ -20,8 +20,8 @@ def lowered(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _is_atomic(delivery: str | None, sftp: Sftp | None) -> bool:
-    return delivery == "atomic" if delivery else sftp is not None
+def _is_atomic(delivery: str | None, sftp: Sftp | None, pattern: str) -> bool:
+    return delivery == "atomic" if delivery else sftp is not None or names_a_run(pattern)
 
 
 def _valid_name(name: str) -> str:
@@ -57,7 +57,8 @@ class FlatFileProfile(Profile):
     escape_formulas: bool = True
     """Puts ' before CSV text that a spreadsheet would run as a formula."""
     delivery: Annotated[Literal["append", "atomic"] | None, BeforeValidator(lowered)] = None
-    """With atomic, a file appears only when it is complete. If not set, it is append, and over SFTP atomic."""
+    """With atomic, a file appears only when it is complete. That is the default, except for a local file whose
+    pattern has no {correlationId}, which runs append to."""
     manifest: bool = False
     """After an atomic file, writes NAME.manifest.json with its count of records and its SHA-256."""
     pickup_within: float | None = Field(default=None, ge=1, le=366 * 86400)
@@ -89,8 +90,8 @@ class FlatFileProfile(Profile):
     @field_validator("manifest")
     @classmethod
     def _of_a_whole_file(cls, manifest: bool, info: ValidationInfo) -> bool:
-        given = info.data
-        if manifest and {"delivery", "sftp"} <= given.keys() and not _is_atomic(given["delivery"], given["sftp"]):
+        given, keys = info.data, ("delivery", "sftp", "filename_pattern")
+        if manifest and set(keys) <= given.keys() and not _is_atomic(*(given[key] for key in keys)):
             raise ValueError('describes a complete file, so it needs "delivery": "atomic". Set that, or remove this.')
         return manifest
 
@@ -102,7 +103,7 @@ class FlatFileProfile(Profile):
 
     @property
     def is_atomic(self) -> bool:
-        return _is_atomic(self.delivery, self.sftp)
+        return _is_atomic(self.delivery, self.sftp, self.filename_pattern)
 
     def directory(self, role: Literal["input", "output"]) -> str:
         if path := self.input_directory if role == "input" else self.output_directory:
@@ -125,7 +126,7 @@ class FlatFileProfile(Profile):
     def warnings(self) -> Iterator[str]:
         if self.sftp and not self.sftp.host_key.strip():
             yield "sftp has no hostKey, so no run can log in. `crossdock profile test` shows the server's."
-        if "{correlationId}" not in self.filename_pattern and not self.is_atomic:
+        if not names_a_run(self.filename_pattern) and not self.is_atomic:
             yield "filenamePattern has no {correlationId}, so runs will share a file and append to it."
         if self.format == "xml" and codecs.lookup(self.encoding).name != "utf-8":
             yield "encoding is for CSV files. XML is always written in UTF-8, and its declaration says so."

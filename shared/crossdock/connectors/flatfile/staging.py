@@ -1,18 +1,22 @@
 """A file that is written under a hidden name, and appears only when it is complete. All of it blocks."""
 
 import hashlib
+import re
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from pathlib import PurePosixPath
+from typing import Literal
 
 import msgspec
 
 from crossdock.connectors.flatfile.disks.protocols import Disk, blocks
+from crossdock.connectors.flatfile.filenames import numbered
 from crossdock.connectors.writing import Delivery
 
 MANIFEST = ".manifest.json"
+HIDDEN = re.compile(r"/\.[^/]+\.[0-9a-f]{16}\.part\Z")
 
 
 class Seal(msgspec.Struct, frozen=True):
@@ -20,6 +24,12 @@ class Seal(msgspec.Struct, frozen=True):
     size: int
     sha256: str | None
     """None for a file that gets no manifest."""
+    upload: Literal["named", "begun", "ending", "done"] | None = None
+    """How far an upload under the final name has got. None for a file that is renamed."""
+
+    def manifest(self, records: int) -> bytes:
+        facts = {"file": self.name, "count": records, "bytes": self.size, "sha256": self.sha256}
+        return msgspec.json.format(msgspec.json.encode(facts)) + b"\n"
 
 
 def staging_path(final: PurePosixPath, delivery: Delivery) -> PurePosixPath:
@@ -37,14 +47,18 @@ class Staged:
     def seal(self, *, manifest: bool) -> Seal | None:
         if not (entry := self._disk.entry(self._path)):
             return None
-        sha256 = self._sha256() if manifest else None
-        number = _first_free(lambda number: self._is_free(self._numbered(number), manifest=manifest))
-        return Seal(self._numbered(number).name, entry.size, sha256)
+        return Seal(self.free_name(manifest=manifest), entry.size, self._sha256() if manifest else None)
+
+    def free_name(self, *, manifest: bool) -> str:
+        number = _first_free(lambda number: self._is_free(numbered(self._wanted, number), manifest=manifest))
+        return numbered(self._wanted, number).name
 
     def reveal(self, seal: Seal, records: int) -> str | None:
         """Each hidden file that is still there is work still to do, whatever the receiver has taken since."""
         final = self._wanted.with_name(seal.name)
-        if self._disk.entry(self._path):
+        if entry := self._disk.entry(self._path):
+            if entry.size != seal.size:  # An upload that was given up has landed on it after all.
+                return None
             if seal.sha256:
                 self._stage_manifest(seal, records)
             if not self._disk.move(self._path, str(final)):
@@ -58,9 +72,6 @@ class Staged:
         self._disk.remove(self._manifest)
         self._disk.remove(self._path)
 
-    def _numbered(self, number: int) -> PurePosixPath:
-        return self._wanted.with_stem(f"{self._wanted.stem}_{number}") if number > 1 else self._wanted
-
     def _is_free(self, path: PurePosixPath, *, manifest: bool) -> bool:
         return not self._disk.entry(str(path)) and not (manifest and self._disk.entry(f"{path}{MANIFEST}"))
 
@@ -72,10 +83,8 @@ class Staged:
         return digest.hexdigest()
 
     def _stage_manifest(self, seal: Seal, records: int) -> None:
-        facts = {"file": seal.name, "count": records, "bytes": seal.size, "sha256": seal.sha256}
-        self._disk.remove(self._manifest)
-        with closing(self._disk.open(self._manifest, "create")) as file:
-            file.write(0, msgspec.json.format(msgspec.json.encode(facts)) + b"\n")
+        with closing(self._disk.open(self._manifest, "upload")) as file:
+            file.write(0, seal.manifest(records))
             file.flush()
         self._disk.flush_folder(str(self._wanted.parent))
 

@@ -1,23 +1,25 @@
 """The flatfile target: a step's file, opened for appending, and revealed at the end where it is staged."""
 
+import copy
 import os
 import posixpath
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import PurePosixPath
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
-from crossdock.connectors.filing import Draft
-from crossdock.connectors.flatfile.appending import Existing, Intent, Readable
-from crossdock.connectors.flatfile.csvfile import CsvFile
+from crossdock.connectors.filing import Draft, Spool
+from crossdock.connectors.flatfile.appending import Edges, Existing, Intent, Readable
+from crossdock.connectors.flatfile.csvfile import LONGEST_HEADER, CsvFile
 from crossdock.connectors.flatfile.disks import blocking, check_folder, connect
 from crossdock.connectors.flatfile.disks.protocols import Disk
-from crossdock.connectors.flatfile.filenames import filename
+from crossdock.connectors.flatfile.filenames import PARTIAL, filename, names_a_run, numbered
 from crossdock.connectors.flatfile.settings import FlatFileExecution, FlatFileProfile
-from crossdock.connectors.flatfile.staging import Seal, Staged, staging_path
-from crossdock.connectors.flatfile.xmlfile import XmlFile
+from crossdock.connectors.flatfile.staging import HIDDEN, Seal, Staged, staging_path
+from crossdock.connectors.flatfile.uploads import Upload
+from crossdock.connectors.flatfile.xmlfile import EDGE, XmlFile
 from crossdock.connectors.writing import Delivery
 from crossdock.errors import PermanentError
 
@@ -31,11 +33,30 @@ class FlatFileTarget:
         self._format = (
             CsvFile(profile, execution, delivery.shape) if profile.format == "csv" else XmlFile(execution.xml)
         )
-        self.is_remote, self.is_staged = profile.sftp is not None, profile.is_atomic
-        final = PurePosixPath(self._directory, filename(profile.filename_pattern, profile.format, delivery))
-        path = staging_path(final, delivery) if self.is_staged else final
-        self._path = posixpath.normpath(path) if self.is_remote else os.path.realpath(path)
-        self.file = self._address + self._path
+        self._delivery, self.is_remote = delivery, profile.sftp is not None
+        self._final = PurePosixPath(self._directory, filename(profile.filename_pattern, profile.format, delivery))
+        self.name, self.is_named_for_run = self._located(self._final), names_a_run(profile.filename_pattern)
+        self.file = self.file_for(1, is_partial=False)
+
+    @property
+    def is_staged(self) -> bool:
+        return bool(HIDDEN.search(self.file))
+
+    @property
+    def is_uploaded(self) -> bool:
+        return self.is_remote and self.is_staged
+
+    def file_for(self, number: int, is_partial: bool) -> str:
+        final = numbered(self._final.with_name(PARTIAL + self._final.name) if is_partial else self._final, number)
+        return self._located(staging_path(final, self._delivery) if self._profile.is_atomic else final)
+
+    def at(self, file: str) -> Self:
+        other = copy.copy(self)
+        other.file = file
+        return other
+
+    def _located(self, path: PurePosixPath) -> str:
+        return self._address + posixpath.normpath(path) if self.is_remote else os.path.realpath(path)
 
     async def check(self) -> None:
         await self._with(self._address + self._directory, lambda disk, path: check_folder(disk, "output", path))
@@ -59,10 +80,19 @@ class FlatFileTarget:
 
     def _open(self, held: ExitStack) -> Existing:
         disk = held.enter_context(closing(connect(self._profile.sftp)))
-        # A missing output directory may be a missing mount, so only folders inside it are created.
+        self._make_folder(disk, path := self.file.removeprefix(self._address))
+        return held.enter_context(closing(Existing(disk, path, create=True)))
+
+    def _make_folder(self, disk: Disk, path: str) -> None:
+        """A missing output directory may be a missing mount, so only folders inside it are created."""
         if "/" in self._profile.filename_pattern and disk.entry(self._directory):
-            disk.make_folders(posixpath.dirname(self._path))
-        return held.enter_context(closing(Existing(disk, self._path, create=True)))
+            disk.make_folders(posixpath.dirname(path))
+
+    async def draft_for(self, spool: Spool, payloads: Sequence[dict[str, Any]]) -> Draft:
+        start, end = await spool.read(0, LONGEST_HEADER), await spool.read(max(0, spool.size - EDGE), EDGE)
+        edges = Edges(self.name, spool.size, start, end)
+        addition = await blocking("write", self.name, lambda: self._format.addition(edges, payloads))
+        return Draft(addition.data, addition.offset, addition.refused, begins=addition.offset == 0)
 
     async def repair(self, file: str, intent: Any) -> Literal["whole", "absent", "unknown"]:
         def repair(disk: Disk, path: str) -> Literal["whole", "absent", "unknown"]:
@@ -75,31 +105,55 @@ class FlatFileTarget:
 
         return await self._with(file, repair)
 
-    async def seal(self, file: str) -> Any:
-        seal = await self._with(file, lambda disk, path: Staged(disk, path).seal(manifest=self._profile.manifest))
-        return msgspec.to_builtins(seal)
+    async def seal(self, file: str, spool: Spool | None = None) -> Any:
+        manifest = self._profile.manifest
+        if not spool:
+            seal = await self._with(file, lambda disk, path: Staged(disk, path).seal(manifest=manifest))
+            return msgspec.to_builtins(seal)
+        await self._with(file, self._make_folder)
+        async with self._upload(file, spool) as upload:
+            return msgspec.to_builtins(await upload.seal(manifest=manifest))
 
-    async def reveal(self, file: str, seal: Any, records: int) -> str | None:
+    async def reveal(self, file: str, seal: Any, records: int, spool: Spool | None = None) -> str | None:
+        sealed = msgspec.convert(seal, Seal)
+        if spool and sealed.upload:
+            async with self._upload(file, spool) as upload:
+                final = await upload.deliver(sealed, records)
+            return final and self._address + final
+
         def reveal(disk: Disk, path: str) -> str | None:
-            final = Staged(disk, path).reveal(msgspec.convert(seal, Seal), records)
+            final = Staged(disk, path).reveal(sealed, records)
             return final and disk.address + final
 
         return await self._with(file, reveal)
 
+    async def is_hidden(self, file: str) -> bool:
+        return bool(await self._with(file, lambda disk, path: disk.entry(path)))
+
     async def discard(self, file: str) -> None:
         await self._with(file, lambda disk, path: Staged(disk, path).discard())
 
+    @asynccontextmanager
+    async def _upload(self, file: str, spool: Spool) -> AsyncIterator[Upload]:
+        disk = await blocking("write", file, lambda: self._connect(file))
+        try:
+            yield Upload(disk, file.removeprefix(disk.address), spool)
+        finally:
+            await blocking("write", file, disk.close)
+
     async def _with(self, file: str, work: Callable[[Disk, str], T]) -> T:
+        def connected() -> T:
+            with closing(self._connect(file)) as disk:
+                return work(disk, file.removeprefix(disk.address))
+
+        return await blocking("write", file, connected)
+
+    def _connect(self, file: str) -> Disk:
         """The file may be from a time when the profile named another place."""
         is_local = file.startswith("/")
         if not is_local and not (self._address and file.startswith(f"{self._address}/")):
             raise PermanentError(f"{file} is on a server that the profile no longer names. Put its sftp.host back.")
-
-        def connected() -> T:
-            with closing(connect(None if is_local else self._profile.sftp)) as disk:
-                return work(disk, file.removeprefix(disk.address))
-
-        return await blocking("write", file, connected)
+        return connect(None if is_local else self._profile.sftp)
 
 
 class OpenFile:

@@ -43,9 +43,11 @@ class XmlFile:
         if isinstance(value, dict):
             for name, inner in value.items():
                 below, child = f"{path}.{name}" if path else name, xml_name(name)
+                if child != name:
+                    self._refuse_collision(value, name, path)
                 if below in self._attributes:
                     if inner is not None:
-                        attributes[child] = escape(_text(inner), IN_ATTRIBUTES)
+                        attributes[child] = escape(_text(inner, below), IN_ATTRIBUTES)
                 elif type(inner) is str and not NEEDS_CARE(inner):
                     children.append(f"<{child}>{inner}</{child}>")
                 elif type(inner) is int or type(inner) is Decimal:
@@ -55,9 +57,19 @@ class XmlFile:
         elif isinstance(value, list):
             children = [self._element(self._layout.elements.get(path, "element"), inner, path) for inner in value]
         elif value is not None:
-            return f"<{tag}>{escape(_text(value), IN_TEXT)}</{tag}>"
+            return f"<{tag}>{escape(_text(value, path), IN_TEXT)}</{tag}>"
         start = tag + "".join(f' {name}="{text}"' for name, text in attributes.items()) if attributes else tag
         return f"<{start}>{''.join(children)}</{tag}>" if children else f"<{start}/>"
+
+    def _refuse_collision(self, fields: dict[str, Any], name: str, path: str) -> None:
+        prefix, tag = f"{path}." if path else "", xml_name(name)
+        is_attribute = prefix + name in self._attributes
+        for other in fields:
+            if other != name and xml_name(other) == tag and (prefix + other in self._attributes) == is_attribute:
+                raise PermanentError(
+                    f'The fields "{prefix}{name}" and "{prefix}{other}" would both be called "{tag}" in XML. '
+                    "Rename one in the transformation."
+                )
 
     def _frame(self, existing: Readable) -> tuple[int, bytes, bytes]:
         """Where to write, and what goes before and after the records."""
@@ -77,6 +89,12 @@ class XmlFile:
         )
 
 
-def _text(value: object) -> str:
-    """XML 1.0 has no way to write most control characters, so the replacement character marks their place."""
-    return NOT_IN_XML.sub("\ufffd", value) if isinstance(value, str) else as_text(value)
+def _text(value: object, path: str) -> str:
+    if not isinstance(value, str):
+        return as_text(value)
+    if found := NOT_IN_XML.search(value):
+        raise PermanentError(
+            f"{path}: XML cannot hold the control character U+{ord(found[0]):04X}. "
+            "Remove it with the transformer replace, or correct it at the source."
+        )
+    return value

@@ -1,6 +1,6 @@
 """Writes back to the rows of a source."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from crossdock.connectors.context import Context
 from crossdock.connectors.database.failures import COMMIT_SECONDS
@@ -9,6 +9,7 @@ from crossdock.connectors.database.settings import SqlWriteback, column_at
 from crossdock.connectors.database.writing.changes import change, differs, missed, parts_of
 from crossdock.connectors.database.writing.destination import Destination, Row
 from crossdock.connectors.database.writing.transaction import BATCH_SIZE, Call
+from crossdock.connectors.preconditions import ChangeCheck
 from crossdock.connectors.reading import Note
 from crossdock.errors import CrossdockError, PermanentError
 
@@ -16,6 +17,7 @@ from crossdock.errors import CrossdockError, PermanentError
 class SqlScribe:
     batch_size = BATCH_SIZE
     timeout = COMMIT_SECONDS
+    locks_records = True
 
     def __init__(self, table: Destination, key: Sequence[str], writeback: SqlWriteback, context: Context) -> None:
         self._table, self._context = table, context
@@ -24,6 +26,32 @@ class SqlScribe:
 
     async def write(self, notes: Sequence[Note]) -> Sequence[CrossdockError | None]:
         return await Call(self._table, self._context, self._apply).run(list(map(self._row, notes)), writes=True)
+
+    async def write_unless(self, notes: Sequence[Note], changed: ChangeCheck) -> Sequence[CrossdockError | None]:
+        """All rows are locked, and checked, before the first is written: the check must not wait for our own locks."""
+        given = list(map(self._row, notes))
+        by_key = {note.key: row for note, row in zip(notes, given, strict=True) if isinstance(row, Row)}
+        spared: set[int] | None = None
+
+        async def apply(rows: list[Row]) -> list[CrossdockError | None]:
+            nonlocal spared
+            if spared is None:
+                spared = {id(by_key[key]) for key in await self._checked(by_key, changed) if key in by_key}
+            due = [row for row in rows if id(row) not in spared]
+            answers = iter(await self._apply(due) if due else ())
+            return [None if id(row) in spared else next(answers) for row in rows]
+
+        return await Call(self._table, self._context, apply).run(given, writes=True)
+
+    async def _checked(self, by_key: dict[str, Row], changed: ChangeCheck) -> Collection[str]:
+        rows = list(by_key.values())
+        try:
+            found = await self._table.lock(rows, self._key)
+        except PermanentError:  # A view that a trigger makes writable may have no rows to lock.
+            await self._table.undo()
+            found = await self._table.select(rows, self._key)
+        await self._table.keep()
+        return await changed({key: hits[0].record or {} for key, hits in zip(by_key, found, strict=True) if hits})
 
     def _row(self, note: Note) -> Row | PermanentError:
         try:

@@ -6,12 +6,20 @@ import fcntl
 import os
 import stat
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from crossdock.connectors.flatfile.disks.protocols import Access, Entry, Kind
 from crossdock.errors import ThrottledError
+from crossdock.private import PrivateFolders
+from crossdock.settings import Settings
 
-FLAGS = {"read": os.O_RDONLY, "change": os.O_RDWR, "create": os.O_RDWR | os.O_CREAT}
+FLAGS = {
+    "read": os.O_RDONLY,
+    "change": os.O_RDWR,
+    "create": os.O_RDWR | os.O_CREAT,
+    "upload": os.O_WRONLY | os.O_CREAT | os.O_TRUNC,
+}
 KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 AT_FDCWD, RENAME_NOREPLACE, RENAME_EXCL = -100, 1, 4
 NOT_SUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
@@ -49,6 +57,10 @@ class LocalFile:
 class LocalDisk:
     address, user, lag = "", "the workers' user", 0
 
+    @cached_property
+    def _private(self) -> PrivateFolders:
+        return PrivateFolders(Settings())
+
     def entry(self, path: str) -> Entry | None:
         try:
             return _entry(path, Path(path).stat())
@@ -56,6 +68,8 @@ class LocalDisk:
             return None
 
     def entries(self, folder: str) -> list[Entry]:
+        if self._private.holding(folder):
+            return []  # A pattern such as ** passes over the home.
         found = []
         for path in Path(folder).iterdir():
             with suppress(FileNotFoundError):
@@ -68,7 +82,11 @@ class LocalDisk:
     def is_writable(self, folder: str) -> bool:
         return os.access(folder, os.W_OK | os.X_OK)
 
+    def can_rename(self, folder: str) -> bool:
+        return True
+
     def make_folders(self, folder: str) -> None:
+        self._private.check(folder)
         Path(folder).mkdir(parents=True, exist_ok=True)
 
     def flush_folder(self, folder: str) -> None:
@@ -80,6 +98,7 @@ class LocalDisk:
 
     def open(self, path: str, access: Access) -> LocalFile:
         """A file to be changed is locked against a writer that has lost its claim and does not know yet."""
+        self._private.check(path)
         descriptor = os.open(path, FLAGS[access], 0o666)
         try:
             if access != "read":
@@ -92,15 +111,16 @@ class LocalDisk:
         return LocalFile(path, descriptor)
 
     def move(self, path: str, to: str) -> bool:
-        try:
-            if not _renamed(os.fsencode(path), os.fsencode(to)):
-                os.link(path, to)
-        except FileExistsError:
-            # They are one file where a crash came between the link and the removal.
-            if not (Path(to).exists() and Path(path).samefile(to)):
-                return False
-        self.remove(path)
-        return True
+        """Always one step. After a link and a removal, a crash between the two would show the file twice."""
+        with suppress(FileExistsError):
+            if _renamed(os.fsencode(path), os.fsencode(to)):
+                return True
+            if not os.path.lexists(to):
+                Path(path).rename(to)
+                return True
+        if is_linked := Path(to).exists() and Path(path).samefile(to):
+            self.remove(path)
+        return is_linked
 
     def remove(self, path: str) -> None:
         Path(path).unlink(missing_ok=True)

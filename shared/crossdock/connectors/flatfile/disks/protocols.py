@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Kind = Literal["file", "folder", "link", "other"]
-Access = Literal["read", "change", "create"]
+Access = Literal["read", "change", "create", "upload"]
 
 BLOCK = 1 << 20
 
@@ -67,15 +67,17 @@ class Disk(Protocol):
 
     def is_writable(self, folder: str) -> bool: ...
 
+    def can_rename(self, folder: str) -> bool: ...
+
     def make_folders(self, folder: str) -> None: ...
 
     def flush_folder(self, folder: str) -> None: ...
 
     def open(self, path: str, access: Access) -> Handle:
-        """`create` keeps a file that is there."""
+        """`create` keeps a file that is there. `upload` empties it, to be written once from start to end."""
 
     def move(self, path: str, to: str) -> bool:
-        """False where that name is taken. It never overwrites."""
+        """False where that name is taken. It overwrites nothing, as long as Crossdock's workers take turns."""
 
     def remove(self, path: str) -> None:
         """A file that is not there is no failure."""

@@ -4,7 +4,8 @@ import errno
 import posixpath
 import secrets
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import cast
 
 import asyncssh
@@ -15,7 +16,8 @@ from crossdock.connectors.flatfile.disks.sessions import Lease
 from crossdock.connectors.flatfile.disks.settings import Sftp
 
 CHANGE = constants.FXF_READ | constants.FXF_WRITE
-FLAGS = {"read": constants.FXF_READ, "change": CHANGE, "create": CHANGE | constants.FXF_CREAT}
+UPLOAD = constants.FXF_WRITE | constants.FXF_CREAT | constants.FXF_TRUNC
+FLAGS = {"read": constants.FXF_READ, "change": CHANGE, "create": CHANGE | constants.FXF_CREAT, "upload": UPLOAD}
 KINDS: dict[int, Kind] = {
     constants.FILEXFER_TYPE_REGULAR: "file",
     constants.FILEXFER_TYPE_DIRECTORY: "folder",
@@ -61,6 +63,17 @@ class SftpFile:
             self._ask(self._file.close())
 
 
+class SftpUpload(SftpFile):
+    """An object store keeps a file only once it is closed, so here the answer to that counts."""
+
+    def flush(self) -> None:
+        with _if_allowed():
+            super().flush()
+
+    def close(self) -> None:
+        self._ask(self._file.close())
+
+
 class SftpDisk:
     def __init__(self, sftp: Sftp) -> None:
         self.address, self.user, self.lag = sftp.address, f'the account "{sftp.username}"', sftp.timeout
@@ -85,14 +98,25 @@ class SftpDisk:
 
     def is_writable(self, folder: str) -> bool:
         """SFTP has no way to ask."""
-        path = posixpath.join(folder, f".crossdock.{secrets.token_hex(8)}.part")
         try:
-            self.open(path, "create").close()
+            self.open(path := _trial_file(folder), "upload").close()
         except PermissionError:
             return False
-        with suppress(PermissionError):
+        with _if_allowed():
             self.remove(path)
         return True
+
+    def can_rename(self, folder: str) -> bool:
+        """Tried with an empty file, since servers refuse in many ways, and some only after they have made a copy."""
+        old, new, is_renamed = _trial_file(folder), _trial_file(folder), False
+        self.open(old, "upload").close()
+        with _if_allowed():
+            self.ask(self._client.rename(old, new))
+            is_renamed = True
+        for path in (new,) if is_renamed else (old, new):
+            with _if_allowed():
+                self.remove(path)
+        return is_renamed
 
     def make_folders(self, folder: str) -> None:
         if not self.entry(folder):
@@ -100,19 +124,12 @@ class SftpDisk:
 
     def flush_folder(self, folder: str) -> None:
         """OpenSSH lets a folder be opened and flushed like a file. Other servers need not."""
-        try:
-            handle = self.open(folder, "read")
-            try:
-                handle.flush()
-            finally:
-                handle.close()
-        except ConnectionError:
-            raise
-        except OSError:
-            pass
+        with _if_allowed(), closing(self.open(folder, "read")) as handle:
+            handle.flush()
 
     def open(self, path: str, access: Access) -> SftpFile:
-        return SftpFile(self, path, self.ask(self._client.open(path, FLAGS[access], encoding=None)))
+        kind = SftpUpload if access == "upload" else SftpFile
+        return kind(self, path, self.ask(self._client.open(path, FLAGS[access], encoding=None)))
 
     def move(self, path: str, to: str) -> bool:
         # The protocol's rename refuses a name that is taken, but not every server keeps to that.
@@ -132,6 +149,21 @@ class SftpDisk:
 
     def close(self) -> None:
         self._lease.end()
+
+
+@contextmanager
+def _if_allowed() -> Iterator[None]:
+    """Passes over the server's refusal, but not a lost connection."""
+    try:
+        yield
+    except ConnectionError:
+        raise
+    except OSError:
+        pass
+
+
+def _trial_file(folder: str) -> str:
+    return posixpath.join(folder, f".crossdock.{secrets.token_hex(8)}.part")
 
 
 def _entry(path: str, attributes: asyncssh.SFTPAttrs) -> Entry:

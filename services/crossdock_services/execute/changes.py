@@ -1,0 +1,152 @@
+"""Finds the source records that have changed since they were read, which a writeback must leave alone.
+
+A writeback may clear the flag by which the source asks for a record to be sent. For a record that has changed, that
+would lose the change. A change counts if it alters the payload, or a field that the writeback sets.
+"""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from enum import Enum, auto
+from typing import Any
+
+from crossdock import exactjson
+from crossdock.connectors.context import Context, LocalContext
+from crossdock.connectors.reading import Fetcher, Reader
+from crossdock.errors import CrossdockError
+from crossdock.mapping import paths
+from crossdock.mapping.references import resolving
+from crossdock.runs.step import USUAL_BATCH, Step
+from crossdock.runs.systems import Reading
+from crossdock_services.execute.echoes import Record, leaves, loose_value
+
+CLOCK_SLACK = timedelta(seconds=5)
+
+
+class Change(Enum):
+    TO_BE_READ = auto()
+    """The next run reads the record again, and writes back then."""
+    OUT_OF_SIGHT = auto()
+    """No run may read it again, so it gets the target's id now, and is owed the rest."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A record as it was read, and the fields that its writeback sets."""
+
+    read: Record
+    written: Record
+
+
+@dataclass
+class ChangeFinder:
+    step: Step
+    reading: Reading
+    context: Context
+    readers: AsyncExitStack
+    is_under_lock: bool
+    _idle: list[Reader] = field(default_factory=list)
+
+    async def among(self, bases: Mapping[str, Basis], seen: Mapping[str, Record]) -> dict[str, Change]:
+        """`seen` is what the Scribe sees, for records that the mapping's own read no longer gives, or cannot."""
+        fetched = await self._fetch(list(bases)) if bases else None
+        found = {key: it for key in bases if (it := self._change(bases[key], key, fetched, seen))}
+        if self.is_under_lock and fetched and (suspects := [key for key in found if key in fetched]):
+            again = await self._fetch(suspects) or {}
+            # What differs between two reads of a locked row is made up by the query, as a random number is.
+            for key in suspects:
+                fetched[key] = {name: it for name, it in fetched[key].items() if again.get(key, {}).get(name, it) == it}
+                if not self._change(bases[key], key, fetched, seen):
+                    del found[key]
+        return found
+
+    def _change(
+        self, basis: Basis, key: str, fetched: Mapping[str, Record] | None, seen: Mapping[str, Record]
+    ) -> Change | None:
+        is_fetched = fetched is not None and key in fetched
+        now = fetched[key] if fetched and is_fetched else seen.get(key)
+        if now is None or now == basis.read or not has_changed(self.step, basis, now):
+            return None
+        if fetched is not None and not is_fetched:
+            return Change.OUT_OF_SIGHT
+        if (cursor := _cursor_path(self.step, basis.read)) and _is_same(
+            *map(paths.follower(cursor), (basis.read, now))
+        ):
+            # Only a database's own read is sure to spell a record just as its scan does.
+            return Change.OUT_OF_SIGHT if is_fetched and self.is_under_lock else None
+        return Change.TO_BE_READ
+
+    async def _fetch(self, keys: Sequence[str]) -> dict[str, Record] | None:
+        """Returns None if the source cannot be read by key."""
+        async with self._reader() as reader:
+            if not isinstance(reader, Fetcher):
+                return None
+            found = {}
+            async with aclosing(reader.fetch(keys, USUAL_BATCH)) as chunks:
+                async for chunk in chunks:
+                    for record in (each for each in chunk.records if each.key and not each.error):
+                        with suppress(*exactjson.UNREADABLE):
+                            found[str(record.key)] = exactjson.decode(record.body)
+            return found
+
+    @asynccontextmanager
+    async def _reader(self) -> AsyncIterator[Reader]:
+        if self.is_under_lock:  # Its view must begin after the lock, and its read is part of the write's request.
+            async with self.reading.reader(LocalContext()) as reader:
+                yield reader
+            return
+        idle = self._idle
+        reader = idle.pop() if idle else await self.readers.enter_async_context(self.reading.reader(self.context))
+        yield reader
+        idle.append(reader)
+
+
+def has_changed(step: Step, basis: Basis, now: Record) -> bool:
+    """Whether the record is no longer the one that was delivered. One that the filter now leaves out needs no send."""
+    ignored = {tuple(path) for path in [_cursor_path(step, basis.read)] if path}
+    current = _overlaid(basis.read, now, (), ignored, datetime.now(UTC) - step.started_at + CLOCK_SLACK)
+    for path, written in leaves(basis.written, []):
+        was, value = map(paths.follower(path), (basis.read, current))
+        if value != was and tuple(path) not in step.receipt.clocks and loose_value(value) != loose_value(written):
+            return True
+        ignored.add(tuple(path))
+    current = _overlaid(basis.read, current, (), ignored, timedelta())
+    if current == basis.read:
+        return False
+    try:
+        with resolving(lambda _, key: key):
+            return step.plan.through(current) not in (None, step.plan.through(basis.read))
+    except CrossdockError:
+        return True
+
+
+def _overlaid(read: Any, now: Any, path: tuple[str, ...], ignored: set[tuple[str, ...]], elapsed: timedelta) -> Any:
+    """What was read, with the values that differ now. Fields that only one of the two has tell nothing."""
+    if isinstance(read, dict) and isinstance(now, dict):
+        return {name: _overlaid(it, now.get(name, it), (*path, name), ignored, elapsed) for name, it in read.items()}
+    return read if path in ignored or _is_same(read, now) or _is_clock(read, now, elapsed) else now
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if one == other:
+        return True
+    with suppress(TypeError, ValueError, ArithmeticError):
+        if isinstance(one, str) and isinstance(other, str):
+            return datetime.fromisoformat(one) == datetime.fromisoformat(other)
+        return Decimal(one) == Decimal(other)
+    return False
+
+
+def _is_clock(read: Any, now: Any, elapsed: timedelta) -> bool:
+    """A time that has moved on by no more than the run has lasted is the time of reading, such as a query's now()."""
+    with suppress(TypeError, ValueError):
+        return timedelta() < datetime.fromisoformat(now) - datetime.fromisoformat(read) <= elapsed
+    return False
+
+
+def _cursor_path(step: Step, record: Record) -> list[str] | None:
+    if not (cursor := step.mapping.extraction.get("cursor")):
+        return None
+    return [cursor] if cursor in record else paths.split(cursor)

@@ -1,0 +1,32 @@
+"""The table file_names: which step has which name, also after the receiver has taken its file."""
+
+from crossdock.store.database import Db
+
+
+async def file_of(db: Db, step: int, name: str) -> str | None:
+    sql = "select file from file_names where step_id = $1 and name = $2"
+    file: str | None = await db.fetchval(sql, step, name)
+    return file
+
+
+async def number_for(db: Db, name: str, sharing_run: str | None) -> int:
+    """The next number of that name, or the one that the sharing run has already."""
+    sql = """
+        select coalesce(
+            (select max(number) from file_names join steps on steps.id = step_id where name = $1 and run_id = $2),
+            (select max(number) + 1 from file_names where name = $1), 1)"""
+    return int(await db.fetchval(sql, name, sharing_run))
+
+
+async def add(db: Db, step: int, name: str, number: int, file: str) -> None:
+    await db.execute("insert into file_names values ($1, $2, $3, $4)", step, name, number, file)
+
+
+async def has_exported(db: Db, lane: int) -> bool:
+    """Whether a run in the history has read everything into a file, or is doing so."""
+    sql = """
+        select true from steps
+        where lane_id = $1 and (files <> '{}' or status = 'running') and scopes -> 0 ->> 'keys' is null
+          and scopes -> 0 ->> 'limit' is null and scopes -> 0 ->> 'mode' in ('incremental', 'full')
+        limit 1"""
+    return bool(await db.fetchval(sql, lane))

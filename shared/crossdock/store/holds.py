@@ -1,0 +1,63 @@
+"""The table held_pages: records whose writeback waits until the file that has them appears.
+
+Their positions are closed meanwhile, so that their step can come to its end. Then they are opened again.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from crossdock.store import pages, steps
+from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome, Result
+from crossdock.store.pages import Page
+
+
+async def add(db: Db, step: int, page: Page, results: Sequence[Result]) -> None:
+    """In a transaction that has locked the page. It leaves the ledger alone, which has the debts."""
+    if not (results := page.still_open(results)):
+        return
+    await db.execute(
+        """insert into held_pages as old select id, step_id, $2, source_hashes, records from pages where id = $1
+           on conflict (page_id) do update set positions = old.positions || excluded.positions""",
+        page.id,
+        [each.position for each in results],
+    )
+    for each in results:
+        page.outcomes[each.position] = each.outcome
+    await pages.save_outcomes(db, page)
+    await steps.add_counts(db, step, Counter(each.outcome.word for each in results))
+
+
+async def release(db: Db, step: int) -> bool:
+    """Opens the held positions, so that their pages are sent again. Returns whether there were any."""
+    counts = Counter[str]()
+    sql = "select page_id from held_pages where step_id = $1 order by page_id"
+    for (page,) in await db.fetch(sql, step):
+        [(positions, stored)] = await db.fetch(
+            "select positions, outcomes from held_pages join pages on id = page_id where id = $1", page
+        )
+        outcomes = bytearray(stored)
+        for at in positions:
+            counts[Outcome(outcomes[at]).word] -= 1
+            outcomes[at] = Outcome.OPEN
+        await db.execute(
+            """with held as (delete from held_pages where page_id = $1 returning *)
+               update pages set outcomes = $2, open = $3, sent = false, rejections = '[]',
+                   records = held.records, source_hashes = held.source_hashes
+               from held where id = $1""",
+            page,
+            outcomes,
+            outcomes.count(Outcome.OPEN),
+        )
+    if counts:
+        await steps.add_counts(db, step, counts)
+        await db.execute("update steps set reveal_due = null where id = $1", step)
+    return bool(counts)
+
+
+async def any_of(db: Db, step: int) -> bool:
+    return bool(await db.fetchval("select true from held_pages where step_id = $1 limit 1", step))
+
+
+async def drop(db: Db, step: int) -> None:
+    await db.execute("delete from held_pages where step_id = $1", step)
