@@ -39,7 +39,8 @@ class Trial:
     async def of_sample(self, sample: Sequence[Record]) -> list[Trace]:
         def traced() -> list[Trace]:
             chosen = selection.for_sample(self.loaded, self.name, self.job)
-            return list(trace_all(chosen.plan, chosen.key, (samples.as_source_record(it, chosen.key) for it in sample)))
+            records = (samples.as_source_record(it, chosen.key) for it in sample)
+            return list(trace_all(chosen.plan, chosen.key, records, chosen.documents))
 
         return await vetting.aside(traced)
 
@@ -64,7 +65,7 @@ class Trial:
             except TimeoutError:
                 raise TransientError(f"The source gave no records in {READ_SECONDS} seconds. Use a sample.") from None
         records = redaction.of_records(gate.redactor, chosen.plan, records)
-        return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records)))
+        return await vetting.aside(lambda: list(trace_all(chosen.plan, chosen.key, records, chosen.documents)))
 
 
 async def trial(site: Site, name: str, document: Document | None, job: str | None) -> Trial:
