@@ -21,6 +21,10 @@ from crossdock.redaction import REMOVED, Redactor
 A = TypeVar("A")
 
 SENT = re.compile(r"\s*[A-Za-z]+\s+/|https?://")
+REFUSAL = (
+    "holds a credential of the source, which is neither stored nor passed on. Map another field, or "
+    "cut the credential off with a transformer. If the likeness is chance, give the source a new credential."
+)
 MARK = REMOVED.encode()
 UNFIT = (TypeError, ValueError, ArithmeticError, RecursionError)
 
@@ -69,7 +73,7 @@ def _of_record(redactor: Redactor, plan: Plan, record: SourceRecord) -> SourceRe
     except UNFIT:  # It fails as unreadable.
         body = redactor.from_value(record.body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         return msgspec.structs.replace(record, key=key, body=body)
-    error = record.error or (_refusal("The record's key") if key != record.key else _flaw(plan, whole, redacted))
+    error = record.error or (f"The record's key {REFUSAL}" if key != record.key else _flaw(plan, whole, redacted))
     return msgspec.structs.replace(record, key=key, body=body, cursor=cursor, error=error)
 
 
@@ -80,7 +84,7 @@ def _flaw(plan: Plan, whole: Any, redacted: Any) -> str | None:
     with suppress(CrossdockError):
         if plan.to_canonical(whole) == plan.to_canonical(redacted):
             return None
-    return _refusal(f'The field "{".".join(changed[0])}"')
+    return f'The field "{".".join(changed[0])}" {REFUSAL}'
 
 
 def _is_read(plan: Plan, path: tuple[str, ...]) -> bool:
@@ -101,11 +105,9 @@ def _changes(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[tuple[s
         yield path
 
 
-def _refusal(subject: str) -> str:
-    return (
-        f"{subject} holds a credential of the source, which is neither stored nor passed on. Map another field, or "
-        "cut the credential off with a transformer. If the likeness is chance, give the source a new credential."
-    )
+def is_refused(record: SourceRecord) -> bool:
+    """Whether it failed only for a credential. Its redacted body is then sound, and a replay needs it."""
+    return bool(record.error and record.error.endswith(REFUSAL))
 
 
 def of_answers(redactor: Redactor, answers: list[A]) -> list[A]:
