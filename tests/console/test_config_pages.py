@@ -38,7 +38,8 @@ def key(console):
 
 @pytest.mark.parametrize("profile", PROFILES, ids=lambda each: each["connector"])
 def test_a_form_shows_no_credential_and_saving_it_untouched_changes_nothing(cd, admin, profile):
-    cd.call("apply", cd.file({"profiles": {(name := fresh_name()): profile}}))
+    folder = {"inputDirectory": str(cd.home.parent / "in")} if "inputDirectory" in profile else {}
+    cd.call("apply", cd.file({"profiles": {(name := fresh_name()): profile | folder}}))
     page = admin.get(f"/profiles/{name}")
     assert ("hush" in page.text, "Nothing was changed." in send(admin, page).text) == (False, True)
 

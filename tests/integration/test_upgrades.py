@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -13,7 +14,7 @@ from crossdock.store.causes import cause
 from crossdock.store.schema import migrations
 from support.console import Console
 from support.systems import skus, tally
-from support.things import rename, titles
+from support.things import WRITE, rename, things, titles
 
 STORES = Path(__file__).parent / "stores"
 KEY = "the key of the stored formats"
@@ -22,6 +23,11 @@ RELEASED = {
     "0002_console.sql": "978c07f1de1fd12c68b8d3f4cbc481d4e3ab6969822abfac4680f86dbd494502",
     "0003_schedules.sql": "fa00ffb231c004dbbfd47e34362540c4fe20a383d726b783a2fa30eda0b87aa2",
     "0004_versions.sql": "faa63e92fd6672099a99d0bc8c603e29ace5b4784b99aad53c51cda93034b99c",
+    "0005_resumes.sql": "982c5831c9726e8538adb2c36da9239bf7ded42f3cb2d1f417c8e9870be8533f",
+    "0006_lifetimes.sql": "4e8cd44e4045ad785015b6e62693cc2f1e9756fba09f0d9e927447d0de7cdc6c",
+    "0007_letters.sql": "0095042ef985cc27bd7839175cc9ca1e66b5704e3304dd5ee3eb5fc1519030ed",
+    "0008_ledger.sql": "02b8883abdfa775af81269a648eea2011b1ef2a2451c495f4258dbf3544a0fd0",
+    "0009_bulk.sql": "5f023c1bfaefb5086b27f86c29ee754d2d9ec93a88df0e4383997f4a5fa29224",
 }
 
 
@@ -42,6 +48,11 @@ def load_busy_store(deployment, folder):
         (folder / name).write_bytes(content.encode())
     [appended] = (folder / "drop").iterdir()
     load(deployment, 4, re.sub(r'"inode":\d+', f'"inode":{appended.stat().st_ino}', dump))
+    postpone_overdue_work(deployment)
+    return outside
+
+
+def postpone_overdue_work(deployment):
     deployment.store.execute("""
         set search_path = crossdock;
         update pages set due = now() + interval '1 day';
@@ -49,7 +60,14 @@ def load_busy_store(deployment, folder):
         update steps set reveal_due = now() + interval '1 day' where reveal_due is not null;
         update claims set deadline = now() - interval '1 second' where file is null;
         update jobs set next_run_at = now() + interval '1 day' where next_run_at is not null""")
-    return outside
+
+
+def publish(deployment, messages):
+    deployment.call("status")  # It declares the queues.
+    for message in messages:
+        key = message["queue"].removeprefix("crossdock.")
+        route = ("dead", "crossdock.dlx") if key == "dlq" else (key, "crossdock")
+        deployment.amqp.publish(message["body"].encode(), *route, headers={"x-retry-count": message["retries"]})
 
 
 def portal_at(url):
@@ -129,11 +147,7 @@ def test_runs_that_a_release_left_half_way_are_finished_from_its_messages_with_e
     for thing in outside["things"]:
         assert httpx.post(f"{api.url}/things", json=thing, trust_env=False).status_code == 201
     own.call("apply", own.file({"profiles": {"erp": erp.profile, "portal": portal_at(api.url)}}), "--keep-ledger")
-    own.call("status")
-    for message in outside["messages"]:
-        key = message["queue"].removeprefix("crossdock.")
-        route = ("dead", "crossdock.dlx") if key == "dlq" else (key, "crossdock")
-        own.amqp.publish(message["body"].encode(), *route, headers={"x-retry-count": message["retries"]})
+    publish(own, outside["messages"])
     own.start_all()
 
     runs = {run["job"]: own.finished(run["correlationId"], 60) for run in own.json("runs", "list")}
@@ -151,3 +165,72 @@ def test_runs_that_a_release_left_half_way_are_finished_from_its_messages_with_e
     rename(erp, 2, "Renamed")
     assert tally(own.run("done", "--key", 2)) == {"read": 1, "updated": 1}
     assert api.things["502"]["title"] == "Renamed"
+
+
+@pytest.fixture
+def messages_of_format_9(own, erp, shop, api, tmp_path):
+    """Loads the store, and puts the systems around it as they were. Nothing is applied."""
+    dump, outside = (STORES / "9.sql").read_text(), json.loads((STORES / "9.json").read_text())
+    origin = erp.value("select system_identifier || '/' || current_database() from pg_control_system()")
+    dump = dump.replace("/srv/files", str(tmp_path)).replace("portal.example.com", api.url.removeprefix("http://"))
+    load(own, 9, re.sub(r'"origin":"[^"]+"', f'"origin":"{origin}"', dump))
+    postpone_overdue_work(own)
+    for name, content in outside["files"].items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(content.encode())
+        os.utime(tmp_path / name, (0, 0))
+    for name, database in (("erp-url", erp), ("shop-url", shop)):
+        (own.home / name).write_text(database.url)
+    erp.stock(6, changed="timestamptz '2026-03-15 02:00Z' + n * interval '1 day'")
+    erp.execute("""
+        alter table goods add shop_id int; update goods set name = null where id = 4;
+        create table parts (like goods including all);
+        insert into parts select n, 'Part ' || n, n + 0.5, '2026-03-15 02:00Z' from generate_series(21, 26) n""")
+    for row in outside["writtenBack"]:
+        erp.execute("update goods set shop_id = $2 where id = $1", *row)
+    for _, sku, title in outside["wares"]:
+        shop.execute("insert into wares (sku, title, price) values ($1, $2, $1::text::numeric + 0.5)", sku, title)
+    for thing in outside["things"]:
+        assert httpx.post(f"{api.url}/things", json=thing, trust_env=False).status_code == 201
+    return outside["messages"]
+
+
+def test_a_store_of_format_9_goes_on_without_a_question_and_sends_nothing_twice(
+    own, erp, shop, api, tmp_path, messages_of_format_9
+):
+    assert own.json("cursor", "show", "to-api") == {"things": "2026-03-21T02:00:00Z"}
+    assert sorted(each["key"] for each in own.letters("to-api")) == ["2", "4", "5"]
+    under_way = [run["correlationId"] for run in own.json("runs", "list") if not run["finishedAt"]]
+    publish(own, messages_of_format_9)
+    own.start_all()
+    assert [tally(own.finished(run, 60)).get("created") for run in under_way] == [None, 6, 6]
+
+    assert tally(own.replay("to-api", "--key", 2)) == {"read": 1, "unchanged": 1}
+    assert erp.value("select shop_id from goods where id = 2") == 502
+    for job in ("to-api", "to-table", "to-files", "from-files"):
+        for mode in ("incremental", "reconcile"):
+            run = own.run(job, "--mode", mode, status=None)
+            assert (run["error"], tally(run).keys() & {"created", "updated"}) == (None, set())
+    assert [sku for sku, _ in titles(api)] == [1, 2, 3, 5, 6, 11, 12, *range(21, 27), 31]
+    assert sorted(each["key"] for each in own.letters("to-api")) == ["4", "5"]
+    assert (skus(tmp_path / "drop"), skus(tmp_path / "late")) == ([1, 2, 3, 5, 6], list(range(21, 27)))
+
+    rename(erp, 3, "Renamed")
+    assert [tally(own.run(job, status=None))["updated"] for job in ("to-api", "to-table")] == [1, 1]
+    assert api.things["504"]["title"] == "Renamed"
+    assert shop.rows("select id, title from wares where sku = '3'") == [(3, "Renamed")]
+    (own.home / "shop-url").write_text(erp.url)
+    assert "profile accept shop" in own.run("to-table", status=1)["error"]
+
+
+@pytest.mark.usefixtures("messages_of_format_9")
+def test_the_ledgers_of_format_9_are_guarded_before_any_run_even_those_of_what_was_deleted(own, api):
+    assert own.json("apply", own.file({"profiles": {"portal": portal_at(api.url)}}))[0]["change"] == "unchanged"
+    rekeyed = things({"table": "wares"}, {"key": "name"})
+    assert "holds 5 records" in own.call("apply", own.file({"mappings": {"wares": rekeyed}}), status=2).err
+    elsewhere = {"profiles": {"former": api.profile(baseUrl=f"{api.url}/elsewhere")}}
+    assert "holds 1 record" in own.call("apply", own.file(elsewhere), status=2).err
+    own.call("revert", "profile", "former", 1)
+    job = {"source": "erp", "target": "former", "mappings": ["new"]}
+    renamed = {"mappings": {"new": things(WRITE, {"table": None, "query": "select 1"})}, "jobs": {"back": job}}
+    assert 'holds 1 record under "old"' in own.call("apply", own.file(renamed), status=2).err

@@ -12,6 +12,8 @@ from crossdock.store.configuration import LANE_BY_NAMES
 from crossdock.store.database import Db
 
 DELIVERED = "(payload_hash is not null or doubt_hash is not null or target_id is not null)"
+# The tables that say what a lane has delivered, and that are copied with its ledger.
+OF_DELIVERIES = ("ledger", "sent_fields")
 NAMED = """
     lanes join profiles s on s.id = source_id join profiles t on t.id = target_id
     join mappings m on m.id = mapping_id"""
@@ -76,18 +78,27 @@ async def copy_ledger(db: Db, old: int, new: int) -> None:
     if not await has_delivered(db, new):  # A request in doubt is repeated under the same idempotency key.
         await db.execute("update lanes set salt = (select salt from lanes where id = $1) where id = $2", old, new)
     await db.execute(
+        """update lanes own set hashes_are_stale = own.hashes_are_stale or old.hashes_are_stale,
+               rules_changed_at = greatest(own.rules_changed_at, old.rules_changed_at),
+               plain_paths = array(select unnest(own.plain_paths) union select unnest(old.plain_paths))
+           from lanes old where old.id = $1 and own.id = $2""",
+        old,
+        new,
+    )
+    await db.execute(
         f"""delete from ledger own where lane_id = $2 and exists (
                 select from ledger where lane_id = $1 and key = own.key and {DELIVERED} and (
                     version > own.version or coalesce(own.payload_hash, own.doubt_hash) is null))""",
         old,
         new,
     )
-    await db.execute(
-        """insert into ledger select copy.* from ledger, json_populate_record(ledger, $2) as copy
-           where ledger.lane_id = $1 on conflict do nothing""",
-        old,
-        {"lane_id": new},
-    )
+    for table in OF_DELIVERIES:
+        await db.execute(
+            f"""insert into {table} select copy.* from {table} it, json_populate_record(it, $2) as copy
+                where it.lane_id = $1 on conflict do nothing""",
+            old,
+            {"lane_id": new},
+        )
 
 
 async def hand_over(db: Db, old: int, new: int, job: int) -> None:
