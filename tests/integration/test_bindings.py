@@ -169,6 +169,9 @@ def test_a_target_that_moves_behind_a_secret_stops_every_run_until_it_is_accepte
                 f"2 records from the old one. If it is the same system, use `crossdock profile accept {job}-out"
                 in step["error"]
             )
+        added = {"mappings": {f"{job}-2": things(WRITE | {"create": "POST /things/new"})}}
+        cd.call("apply", cd.file(added | rewired(job, f"{job}-2", mappings=[f"{job}-2"])))
+        assert "profile accept" in cd.run(f"{job}-2", status=1)["error"]
         assert other.calls == []
         assert other.url.removeprefix("http://") in cd.call("profile", "accept", f"{job}-out", status=2).err
         assert cd.json("profile", "accept", f"{job}-out", "--forget-ledger")["records"] == 2
@@ -189,3 +192,32 @@ def test_a_source_that_moves_behind_a_secret_is_not_read_until_it_is_accepted(cd
     cd.call("profile", "accept", f"{job}-in", "--keep-ledger")
     cd.run(job)
     assert titles(api) == [(1, "Changed"), (2, "Good 2")]
+
+
+def test_a_source_that_moves_in_mid_run_gets_its_writeback_only_once_accepted(cd, erp, api, tmp_path):
+    erp.stock(1, EARLIER)
+    (secret := cd.home / tmp_path.name).write_text(erp.url)
+    erp.execute("alter table goods add shop_id int")
+    mapping = things(writeback={"fields": {"shop_id": "targetId"}})
+    cd.run(job := cd.job({"connector": "sql", "url": f"secret:{secret.name}"}, api.profile(), mapping))
+    erp.execute("insert into goods values (2, 'Good 2', 1, now())")
+    reached, released = hold_after(api, 2)
+    run = cd.begin(job)
+    assert reached.wait(60)
+    secret.write_text(erp.url.replace("127.0.0.1", "localhost"))
+    released.set()
+    assert "profile accept" in cd.finished(run)["failures"][0]["error"]
+    assert erp.value("select shop_id from goods where id = 2") is None
+    cd.call("profile", "accept", f"{job}-in", "--keep-ledger")
+    cd.replay(job)
+    assert (erp.value("select shop_id from goods where id = 2"), len(api.things)) == (502, 2)
+
+
+def test_a_folders_files_are_read_again_once_its_ledger_is_forgotten(cd, api, tmp_path):
+    (tmp_path / "monday.csv").write_text("id,name,price\n1,Bolt,2\n")
+    inbox = {"connector": "flatfile", "inputDirectory": str(tmp_path), "settleSeconds": 0}
+    cd.run(job := cd.job(inbox, api.profile(), things(WRITE, {"table": None, "cursor": None, "files": "*.csv"})))
+    with Scripted() as other:
+        cd.call("apply", cd.file({"profiles": {f"{job}-out": other.profile()}}), "--forget-ledger")
+        cd.run(job)
+        assert titles(other) == [(1, "Bolt")]

@@ -205,7 +205,7 @@ def test_a_store_of_format_9_goes_on_without_a_question_and_sends_nothing_twice(
     own.start_all()
     assert [tally(own.finished(run, 60)).get("created") for run in under_way] == [None, 6, 6]
 
-    assert tally(own.replay("to-api", "--key", 2)) == {"read": 1, "unchanged": 1}
+    assert tally(own.run("to-api", "--mode", "replay", "--key", 2)) == {"read": 1, "unchanged": 1}
     assert erp.value("select shop_id from goods where id = 2") == 502
     for job in ("to-api", "to-table", "to-files", "from-files"):
         for mode in ("incremental", "reconcile"):

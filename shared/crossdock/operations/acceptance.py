@@ -1,7 +1,6 @@
 """Answers for an address that has changed behind a secret:NAME, which no `apply` has seen."""
 
 from crossdock.config.addresses import Address
-from crossdock.config.bindings import Binding
 from crossdock.config.credentials import secret_name
 from crossdock.errors import ConfigurationError, UsageError
 from crossdock.operations import catalog, questions
@@ -62,9 +61,7 @@ async def accept(site: Site, name: str, choice: Choice, *, is_remote: bool) -> A
 async def _rebindings(db: Db, profile: Stored, address: Address) -> list[Rebinding]:
     found = []
     for lane in (await lanes.each(db)).values():
-        source, target, _ = lane.name
-        new = Binding(address if source == profile.name else None, address if target == profile.name else None)
-        if lane.binding.mismatches(new):
+        if lane.binding.mismatches(new := lane.binding_with(profile.name, address)):
             found.append(await Rebinding.of(db, lane, new))
     return found
 

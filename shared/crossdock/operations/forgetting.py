@@ -4,7 +4,7 @@ from crossdock.errors import ConflictError
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings, spelled_keys
-from crossdock.store import amendments, audit, configuration, locks, runs
+from crossdock.store import amendments, audit, configuration, input_files, locks, runs
 from crossdock.store.database import Db
 
 
@@ -27,6 +27,7 @@ async def forget_lane(db: Db, lane: int, keys: list[str] | None = None) -> int:
     """The caller holds the configuration's lock, under which no run starts."""
     if run := await runs.unfinished_using(db, "lane", lane):
         raise ConflictError(f"A run is delivering these records. Wait for it, or use `crossdock runs cancel {run}`.")
+    await input_files.forget(db, lane, keys)
     return await amendments.forget(db, lane, keys)
 
 

@@ -3,6 +3,7 @@
 import msgspec
 
 from crossdock.config import addresses
+from crossdock.config.addresses import Address
 from crossdock.config.bindings import Binding, Mismatch, Role
 from crossdock.config.credentials import with_credentials
 from crossdock.connectors.settings import Execution, Extraction
@@ -37,9 +38,19 @@ async def check(site: Site, db: Db, step: Step, block: Extraction | Execution) -
         for mismatch in bound.mismatches(found):
             if count := await lanes.count_delivered(db, step.lane_id, with_ids=mismatch.is_of_ids):
                 raise PermanentError(_refusal(mismatch, row["name"], count))
+        if address and address != getattr(bound, role):
+            await _check_other_lanes(db, row["name"], address)
         is_dry_run, binding = step.id < 0, bound.updated(found)
         if is_dry_run or binding == bound or await lanes.bind_unless_changed(db, step.lane_id, row["binding"], binding):
             return
+
+
+async def _check_other_lanes(db: Db, profile: str, address: Address) -> None:
+    """A lane with no ledger yet must not start on an address that the profile's other lanes are stopped by."""
+    for lane in (await lanes.each(db)).values():
+        moved = lane.binding.mismatches(lane.binding_with(profile, address))
+        if moved and (count := await lanes.count_delivered(db, lane.id)):
+            raise PermanentError(_refusal(moved[0], profile, count))
 
 
 def records(count: int) -> str:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import asyncpg
 import msgspec
 
+from crossdock.config.addresses import Address
 from crossdock.config.bindings import Binding, Role
 from crossdock.store.configuration import LANE_BY_NAMES
 from crossdock.store.database import Db
 
 DELIVERED = "(payload_hash is not null or doubt_hash is not null or target_id is not null)"
-# The tables that say what a lane has delivered, and that are copied with its ledger.
-OF_DELIVERIES = ("ledger", "sent_fields")
+# The tables that say what a lane has read and delivered, and that are copied with its ledger.
+OF_DELIVERIES = ("ledger", "sent_fields", "input_files", "file_keys", "source_fields")
 NAMED = """
     lanes join profiles s on s.id = source_id join profiles t on t.id = target_id
     join mappings m on m.id = mapping_id"""
@@ -30,6 +31,13 @@ class Lane:
     id: int
     name: LaneName
     binding: Binding
+
+    def binding_with(self, profile: str, address: Address) -> Binding:
+        """What it would be if this profile had that address."""
+        source, target, _ = self.name
+        return self.binding.updated(
+            Binding(address if source == profile else None, address if target == profile else None)
+        )
 
 
 async def each(db: Db) -> dict[LaneName, Lane]:
