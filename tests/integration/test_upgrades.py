@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -178,7 +177,6 @@ def messages_of_format_9(own, erp, shop, api, tmp_path):
     for name, content in outside["files"].items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_bytes(content.encode())
-        os.utime(tmp_path / name, (0, 0))
     for name, database in (("erp-url", erp), ("shop-url", shop)):
         (own.home / name).write_text(database.url)
     erp.stock(6, changed="timestamptz '2026-03-15 02:00Z' + n * interval '1 day'")
@@ -207,6 +205,8 @@ def test_a_store_of_format_9_goes_on_without_a_question_and_sends_nothing_twice(
 
     assert tally(own.run("to-api", "--mode", "replay", "--key", 2)) == {"read": 1, "unchanged": 1}
     assert erp.value("select shop_id from goods where id = 2") == 502
+    inbox = {"connector": "flatfile", "inputDirectory": str(tmp_path / "in"), "settleSeconds": 0}
+    own.call("apply", own.file({"profiles": {"inbox": inbox}}))
     for job in ("to-api", "to-table", "to-files", "from-files"):
         for mode in ("incremental", "reconcile"):
             run = own.run(job, "--mode", mode, status=None)
