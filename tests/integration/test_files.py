@@ -63,7 +63,8 @@ def test_a_bad_row_is_parked_and_its_replay_reads_the_corrected_file(cd, inbox, 
         (False, f"before 1 {TARGET}:FlatFileTarget.reveal"),
         (True, f"before 1 {TARGET}:FlatFileTarget.reveal"),
         (True, f"after 1 {TARGET}:FlatFileTarget.reveal"),
-        (True, "torn 2 crossdock.connectors.flatfile.appending:Existing._write"),
+        (False, "torn 2 crossdock.connectors.flatfile.appending:Existing._write"),
+        (True, "before 2 crossdock.store.spools:StoredSpool.write"),
     ],
 )
 def test_a_worker_that_dies_leaves_one_whole_file_and_its_manifest(without, sftp, inbox, out, is_remote, sabotage):

@@ -1,9 +1,13 @@
 """What a source of files and the store tell each other: which files there are, and which have been read."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
+
+# Files with one time get ranks a nanosecond apart, so any rank within this many stands for the same time.
+SAME_TIME = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,12 +59,12 @@ def ranked(files: Sequence[InputFile], earlier: Mapping[str, ChosenFile], now: i
     A file that is dated in the future ranks by when it was first seen, or it would outrank all that follow it.
     Of two files with the same time, the one that was seen later is the newer.
     """
-    taken, last, chosen = {each.rank for each in earlier.values()}, -(1 << 62), []
+    taken, last, chosen = sorted(each.rank for each in earlier.values()), -(1 << 62), []
     for file in reversed(files):
         if not (found := earlier.get(file.stamp)):
             last = max(min(file.modified, now), last + 1)
-            while last in taken:
-                last += 1
+            while (at := bisect_left(taken, last + SAME_TIME)) and taken[at - 1] >= last:
+                last = taken[at - 1] + 1
             found = ChosenFile(file.stamp, last)
         chosen.append(found)
     return sorted(chosen, key=lambda each: each.rank, reverse=True)

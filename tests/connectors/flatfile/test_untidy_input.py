@@ -152,7 +152,7 @@ def test_a_file_that_never_settles_fails_the_read_for_now_and_names_the_setting(
 
 
 def test_a_file_ranks_by_its_time_but_no_later_than_it_was_first_seen_and_after_others_of_that_time():
-    earlier = {"future": ChosenFile("future", 100), "first": ChosenFile("first", 50)}
-    files = [InputFile("future", 999), InputFile("next", 150), InputFile("first", 50), InputFile("second", 50)]
-    assert [file.stamp for file in ranked(files, earlier, now=200)] == ["next", "future", "second", "first"]
+    earlier = {"future": ChosenFile("future", 10 * 10**9), "first": ChosenFile("first", 5 * 10**9 + 7)}
+    files = [InputFile(name, at * 10**9) for name, at in {"future": 99, "next": 15, "first": 5, "second": 5}.items()]
+    assert [file.stamp for file in ranked(files, earlier, now=20 * 10**9)] == ["next", "future", "second", "first"]
     assert ranked(files[:1], {}, now=200) == [ChosenFile("future", 200)]

@@ -13,6 +13,8 @@ from crossdock.connectors.flatfile.disks.settings import Sftp
 from crossdock.connectors.flatfile.source.listing import shown
 from crossdock.errors import PermanentError, TransientError
 from crossdock.limits import MIB
+from crossdock.private import PrivateFolders
+from crossdock.settings import Settings
 
 BUFFER = 1 << 16
 BOM = "\ufeff"
@@ -98,6 +100,8 @@ class _Stream(io.RawIOBase):
 def opened(sftp: Sftp | None, entry: Entry, encoding: str) -> Iterator[Content]:
     """A server's file is copied first, so that no connection has to last as long as the read."""
     name = (sftp.address if sftp else "") + shown(entry.path)
+    if not sftp:
+        PrivateFolders(Settings()).check(entry.path)
     with tempfile.TemporaryFile() if sftp else io.FileIO(entry.path) as file:
         if sftp:
             with closing(connect(sftp)) as disk, closing(disk.open(entry.path, "read")) as far:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from crossdock.limits import MIB
+
 MOST_TOGETHER = 30
 BROKEN = (
     "lines {first} to {last} seem to be one row, with a line break in a cell that has no quotes. "
@@ -52,7 +54,7 @@ def with_breaks_marked(rows: Iterable[Row], width: int, keys: Sequence[int]) -> 
     short: list[Row] = []
     for row in chain(rows, [None]):
         is_short = row is not None and len(row.cells) < width and not row.flaw and not row.may_be_a_rest
-        if row and is_short and len(short) < MOST_TOGETHER:
+        if row and is_short and _may_wait(row, short):
             short.append(row)
             continue
         if short:
@@ -64,6 +66,11 @@ def with_breaks_marked(rows: Iterable[Row], width: int, keys: Sequence[int]) -> 
             if before:
                 yield before
             before = row
+
+
+def _may_wait(row: Row, waiting: list[Row]) -> bool:
+    """Whether there is room to keep the row until those after it have shown what it is."""
+    return len(waiting) < MOST_TOGETHER and sum(len(cell) for cell in row.cells if type(cell) is str) < MIB
 
 
 def _marked(rows: list[Row], width: int, keys: Sequence[int]) -> list[Row]:
@@ -113,7 +120,7 @@ def with_notes_marked(rows: Iterable[Row], keys: Sequence[int]) -> Iterator[Row]
     last: Row | None = None
     below: list[Row] = []
     for row in rows:
-        if last and len(below) < MOST_TOGETHER and _lacks_key(row.cells, keys):
+        if last and _lacks_key(row.cells, keys) and _may_wait(row, below):
             below.append(row)
             continue
         if below:
