@@ -25,8 +25,9 @@ def plan(entity_type, **blocks):
     return compile_plan(entity_type, whole.get("normalization"), whole.get("transformation"))
 
 
-def read(profile, entity_type, keys=None, floor=None, context=None, normalization=None, **extraction):
+def read(profile, entity_type, keys=None, floor=None, context=None, normalization=None, missing=False, **extraction):
     settings = parse(connector.source.extraction, mapping(entity_type, extraction=extraction)["extraction"])
+    settings = settings.suited_to(None, seeks_missing=missing)
     paths = plan(entity_type, normalization=normalization, transformation={"inherit": False}).source_paths
 
     async def work():

@@ -163,3 +163,6 @@ def test_an_order_that_the_app_may_not_see_is_not_taken_for_deleted(shopify):
     shopify.scopes.remove("read_all_orders")
     with pytest.raises(PermanentError, match="read_all_orders"):
         read(shopify.profile(), "order", ["gid://shopify/Order/404"])
+    assert read(shopify.profile(), "order") == []
+    with pytest.raises(PermanentError, match='"missing" would take for deleted'):
+        read(shopify.profile(), "order", missing=True)

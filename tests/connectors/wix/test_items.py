@@ -118,6 +118,13 @@ def test_stock_that_may_not_be_read_is_an_error_and_stock_that_is_not_served_is_
     assert items(wix, "stock") == {"MUG": (None,)}
 
 
+def test_a_passing_404_does_not_take_the_stock_away(wix):
+    wix.add_product("Mug", variant("MUG", "9.50", stock=2))
+    faults = [Answer(404, {})]
+    wix.script = lambda call, usual: faults.pop() if faults and "inventory" in call.path else usual(call)
+    assert (items(wix, "stock"), faults) == ({"MUG": (2,)}, [])
+
+
 def test_the_old_catalog_is_read_unsorted_where_its_order_is_refused(wix):
     wix.catalog = "V1_CATALOG"
     products = add(wix, "item", 2)

@@ -10,7 +10,7 @@ from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.complaints import complaint_in
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.outlines import field_names, not_json_outline, outline
-from crossdock.errors import InDoubtError, PermanentError, suggest
+from crossdock.errors import PermanentError, suggest
 from crossdock.mapping import paths
 
 LONGEST_MESSAGE = 4096
@@ -95,14 +95,6 @@ class Document:
         kind = "a web page, perhaps to log in on, and not JSON" if self.reply.is_web_page else "not a JSON document"
         described = self.client.mask.quote(not_json_outline(self.reply))
         return self.error(f'is {kind}. {described} Check the request, "baseUrl" and the credentials.')
-
-
-async def send_write(client: Client, request: Request) -> Reply:
-    """A write needs no JSON in reply, but a gateway's login page comes with 200 too."""
-    reply = await client.send(request)
-    if reply.status == 200 and reply.is_web_page:
-        raise InDoubtError(str(Document(client, request, reply, b"").not_json()))
-    return reply
 
 
 def _lone_message(text: bytes) -> str | None:

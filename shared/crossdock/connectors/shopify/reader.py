@@ -53,6 +53,11 @@ class ShopifyReader:
         )
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
+        if self._extraction.needs_all_orders and not position and await self._has_hidden_orders():
+            raise PermanentError(
+                'Shopify hides orders older than 60 days, which "missing" would take for deleted. Give the app the '
+                'scope read_all_orders, or remove "missing".'
+            )
         async with aclosing(self._listing.pages({"q": _changed_since(floor)}, position)) as pages:
             async for page in pages:
                 records: list[SourceRecord] = []
@@ -70,16 +75,15 @@ class ShopifyReader:
             if records := await self._fetched(key) or await self._searched(key):
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
-            elif self._extraction.resource == "orders" and global_id("Order", key):
-                await self._check_sees_all_orders(key)
+            elif self._extraction.resource == "orders" and global_id("Order", key) and await self._has_hidden_orders():
+                raise PermanentError(
+                    f"Shopify does not show the order {key}. It may be older than 60 days, and not deleted: give the "
+                    "app the scope read_all_orders. If it was deleted, discard its dead letter."
+                )
 
-    async def _check_sees_all_orders(self, key: str) -> None:
-        """An order that is hidden from the app is null, just as a deleted one is."""
-        if (scopes := await granted_scopes(self._admin)) is not None and "read_all_orders" not in scopes:
-            raise PermanentError(
-                f"Shopify does not show the order {key}. It may be older than 60 days, and not deleted: give the app "
-                "the scope read_all_orders. If it was deleted, discard its dead letter."
-            )
+    async def _has_hidden_orders(self) -> bool:
+        """An order that is hidden from the app looks just like a deleted one."""
+        return (scopes := await granted_scopes(self._admin)) is not None and "read_all_orders" not in scopes
 
     async def _fetched(self, key: str) -> list[SourceRecord]:
         id = global_id(self._queries.kind, key)

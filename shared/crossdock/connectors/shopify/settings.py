@@ -1,14 +1,15 @@
 """The keys that the shopify connector adds to a mapping."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from crossdock.connectors.settings import Execution, Extraction, Text, Writeback
 from crossdock.connectors.shopify.payloads import FIELDS, not_taken
 from crossdock.errors import Problem, suggest
 from crossdock.mapping import paths
+from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.shape import Shape
 
 MOST_METAFIELDS = 25
@@ -21,6 +22,18 @@ class ShopifyExtraction(Extraction):
     """Further fields of each record, in GraphQL, such as `tags poNumber`."""
     page_size: int | None = Field(default=None, ge=1, le=250)
     """How many to ask for at once. A page that Shopify finds too costly is made smaller."""
+
+    _seeks_missing: bool = PrivateAttr(default=False)
+
+    @property
+    def needs_all_orders(self) -> bool:
+        """With `missing`, an order that Shopify hides for its age would be taken for a deleted one."""
+        return self._seeks_missing and self.resource == "orders"
+
+    def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
+        suited = self.model_copy()
+        suited._seeks_missing = seeks_missing
+        return suited
 
     @property
     def collection(self) -> dict[str, str]:

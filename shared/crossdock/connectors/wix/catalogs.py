@@ -112,14 +112,14 @@ class Catalog:
         ids = {str(variant.get("variantId")) for _, variant in owned}
         term = ("productId", {owner for owner, _ in owned}) if NO_VARIANT in ids else ("variantId", ids)
         inventory = WixList(self.products.client, INVENTORY, Extraction(key=["variantId"])).where(*term)
-        stock = defaultdict(list)
         try:
-            async for page in inventory.pages():
-                for each in (each for each in page.records if each.key in ids and not each.error):
-                    stock[each.key].append(exactjson.decode(each.body))
+            stock = await _by_variant(inventory, ids)
         except RejectedError as error:
-            if stock or not error.is_not_found:
+            if not error.is_not_found:
                 raise RejectedError(f'{error} To do without quantities, set "stock": false.', error.status) from None
+            # It may be a gateway's. A site has no inventory only if the 404 comes again while its catalog answers.
+            await catalog_version(self.products.client)
+            stock = await _by_variant(inventory, ids, may_be_absent=True)
         return {id: sorted(places, key=lambda each: str(each.get("locationId"))) for id, places in stock.items()}
 
     def _record(self, product: Json, variant_id: str | None, more: Json) -> SourceRecord:
@@ -128,6 +128,19 @@ class Catalog:
         if variant_id and variant_id != NO_VARIANT:
             added |= {"id": f"{product['id']}{SEPARATOR}{variant_id}", "variantId": variant_id}
         return source_record(product | added | more, self.extraction)
+
+
+async def _by_variant(inventory: WixList, ids: set[str], may_be_absent: bool = False) -> dict[str | None, list[Json]]:
+    stock: dict[str | None, list[Json]] = defaultdict(list)
+    try:
+        async for page in inventory.pages():
+            may_be_absent = False
+            for each in (each for each in page.records if each.key in ids and not each.error):
+                stock[each.key].append(exactjson.decode(each.body))
+    except RejectedError as error:
+        if not (may_be_absent and error.is_not_found):
+            raise
+    return stock
 
 
 def _unfit(records: list[SourceRecord]) -> list[SourceRecord]:
