@@ -166,7 +166,7 @@ def test_an_append_whose_writer_is_frozen_with_the_file_is_parked_and_not_made_t
     own.start_all(but=["execute"])
     held = own.start_rigged("execute", f"hold 1 {APPEND}")
     erp.stock(5)
-    run = own.begin(job := own.job(erp.profile, drop, goods()))
+    run = own.begin(job := own.job(erp.profile, drop | {"delivery": "append"}, goods()))
     held.wait_for("holding")
     held.popen.send_signal(signal.SIGSTOP)
     cut_off = "select pg_terminate_backend(pid) from pg_stat_activity where application_name like $1"

@@ -16,16 +16,44 @@ from crossdock.connectors.filing import Appender, AppendTarget, Draft
 from crossdock.connectors.protocols import FileTarget
 
 
+class MemorySpool:
+    """A Spool that keeps in memory what workers keep in the store."""
+
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.seal: Any = None
+
+    @property
+    def size(self) -> int:
+        return len(self.content)
+
+    async def read(self, offset: int, length: int) -> bytes:
+        return bytes(self.content[offset : offset + length])
+
+    async def write(self, offset: int, data: bytes) -> None:
+        self.content[offset:] = data
+
+    async def save_seal(self, seal: Any) -> None:
+        self.seal = _as_stored(seal)
+
+    async def add(self, target: AppendTarget, payloads: list[dict[str, Any]]) -> None:
+        draft = await target.draft_for(self, payloads)
+        await self.write(draft.intent, draft.data)
+
+
 class Step:
     """One step's file. Each call is made by a new target, with only what the store would have kept."""
 
     def __init__(self, system: System, driver: Driver | None = None) -> None:
         self._system, self._driver = system, driver or Driver(system)
         self._settings = self._driver.execution()
-        self.file = self.target.file
+        self.file = self._made().file
 
     @property
     def target(self) -> AppendTarget:
+        return self._made().at(self.file)
+
+    def _made(self) -> AppendTarget:
         side = self._driver.connector.target
         assert isinstance(side, FileTarget), "The connector's target does not write files."
         return side.make(self._driver.profile, *self._settings)
@@ -93,6 +121,14 @@ class AppendScenarios(ConnectorScenarios):
         assert step.append_payloads(payloads).refused == foreseen
         assert step.received() == [first, last]
 
+    def test_another_number_or_a_part_of_an_export_is_a_file_of_its_own(self, system: System) -> None:
+        names, samples = [(1, False), (2, False), (1, True)], ordinary(3)
+        for count, (number, is_partial) in enumerate(names, 1):
+            step = Step(system)
+            step.file = step.target.file_for(number, is_partial)
+            assert step.append([samples[count - 1]]).begins
+            assert step.received() == samples[:count]
+
     def test_a_place_that_is_out_of_reach_fails_the_check_and_leaves_no_doubt(self, system: System) -> None:
         step = Step(system, driver := Driver(system, system.unreachable))
         check_discreet(driver, step.file)
@@ -114,6 +150,15 @@ class StagingScenarios:
         assert (name := step.reveal(seal))
         assert step.reveal(seal) == name
         assert stored(system) == samples
+
+    def test_a_spooled_file_appears_whole_and_a_repeat_shows_it_once(self, system: System) -> None:
+        step, spool, samples = Step(system), MemorySpool(), awkward(system)
+        for part in (samples[:2], samples[2:]):
+            asyncio.run(spool.add(step.target, [outgoing(system, each).payload for each in part]))
+        spool.seal = _as_stored(asyncio.run(step.target.seal(step.file, spool)))
+        assert stored(system) == []
+        first, second = (asyncio.run(step.target.reveal(step.file, spool.seal, 1, spool)) for _ in range(2))
+        assert (first, stored(system)) == (second, by_code(samples))
 
     def test_two_steps_that_are_sealed_at_once_do_not_overwrite_each_other(self, system: System) -> None:
         first, second, samples = Step(system), Step(system), ordinary(4)

@@ -1,14 +1,17 @@
 """Scenarios for a source that takes values back."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from crossdock.conformance.basics import check_untouched
-from crossdock.conformance.driving import Driver, Paused, ask
-from crossdock.conformance.samples import Sample, awkward, by_code, ordinary, put, stored
+from crossdock.conformance.driving import Driver, Paused, ask, using
+from crossdock.conformance.samples import Sample, awkward, by_code, ordinary, put, sample_in, stored
 from crossdock.conformance.sources import keyed_by_code
 from crossdock.conformance.system import System
-from crossdock.connectors.reading import Note
+from crossdock.connectors.preconditions import ConditionalScribe
+from crossdock.connectors.reading import Fetcher, Note, Scribe
 from crossdock.errors import PermanentError
 from crossdock.mapping import paths
 
@@ -35,6 +38,36 @@ class WritebackScenarios:
         assert (before, after) == (None, None)
         assert isinstance(gone, PermanentError)
         assert stored(system) == [first, last]
+
+    def test_a_change_since_the_read_shows_before_the_writeback_which_then_spares_that_record(
+        self, system: System
+    ) -> None:
+        """Where neither the reader nor the scribe can look at one record, the writeback is made regardless."""
+        (first, _), notes = _noted(system, samples := put(system, ordinary(2)))
+        [changed] = put(system, [replace(samples[1], price=Decimal(99))])
+        shown: dict[str, Decimal | None] = {}
+        if ask(Driver(system).reader(), lambda reader: isinstance(reader, Fetcher)):
+            fetched = Driver(system).fetch(note.key for note in notes)
+            shown |= {str(each.key): sample_in(system, each).price for each in fetched}
+
+        async def check(seen: Mapping[str, dict[str, Any]]) -> list[str]:
+            prices = {key: Sample.of(system, system.row_in(it)).price for key, it in seen.items()} | shown
+            return [
+                note.key for note, it in zip(notes, samples, strict=True) if prices.get(note.key, it.price) != it.price
+            ]
+
+        async def write(scribe: Scribe) -> bool:
+            for note in notes:
+                if isinstance(scribe, ConditionalScribe):
+                    assert list(await scribe.write_unless([note], check)) == [None]
+                elif note.key not in await check({}):
+                    assert list(await scribe.write([note])) == [None]
+            return bool(shown) or isinstance(scribe, ConditionalScribe)
+
+        can_look = using(Driver(system).scribe(), write)
+        assert stored(system) == [first, changed if can_look or system.noted_field else replace(changed, name="T1")]
+        if can_look and (field := system.noted_field):
+            assert [row[field] for row in system.rows() if row.get(field)] == ["T0"]
 
     def test_a_writeback_is_paced_and_fails_when_it_cannot_be_sent(self, system: System) -> None:
         _, notes = _noted(system, samples := put(system, ordinary(1)))

@@ -1,7 +1,7 @@
 """Writes values back to an API's records, with one request for each."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.rest.filling import carrying, filled, key_values
 from crossdock.connectors.rest.session import RestProfile, connect
 from crossdock.connectors.rest.settings import TARGET_ID, RestExtraction, RestWriteback
-from crossdock.errors import PermanentError
+from crossdock.errors import AwayError, CrossdockError, OutageError, ThrottledError
 from crossdock.mapping.admission import key_of
 
 
@@ -34,7 +34,7 @@ class RestScribe:
 
     def __init__(self, client: Client, extraction: RestExtraction, writeback: RestWriteback) -> None:
         self._client, self._key_fields, self._writeback = client, extraction.key, writeback
-        self.timeout, self._looks = client.timeout, not extraction.get
+        self.timeout, self._looks, self._has_shown = client.timeout, not extraction.get, False
 
     async def write(self, notes: Sequence[Note]) -> list[None]:
         [note] = notes
@@ -55,11 +55,16 @@ class RestScribe:
         request = self._request(note)
         if not self._looks or request.method not in ("PATCH", "PUT") or "?" in self._writeback.request:
             return {}
-        with suppress(PermanentError, *exactjson.UNREADABLE):
+        try:
             document = await Document.get(self._client, replace(request, method="GET", writes=False))
             body = exactjson.decode(document.at([]) or b"null")
-            for record in (body, *body.values()) if isinstance(body, dict) else ():
-                if isinstance(record, dict) and key_of(record, self._key_fields) == note.key:
-                    return {note.key: record}
-        self._looks = False
+        except (AwayError, OutageError, ThrottledError):
+            raise
+        except (CrossdockError, *exactjson.UNREADABLE):  # Nothing has promised that this address can be read.
+            body = None
+        for record in (body, *body.values()) if isinstance(body, dict) else ():
+            if isinstance(record, dict) and key_of(record, self._key_fields) == note.key:
+                self._has_shown = True
+                return {note.key: record}
+        self._looks = self._has_shown
         return {}

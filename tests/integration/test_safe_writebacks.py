@@ -1,0 +1,160 @@
+"""A writeback is not lost, does not precede its file, and hides no change."""
+
+import signal
+
+import pytest
+
+from support.scripted import Answer, Scripted
+from support.systems import goods, skus, tally, written
+from support.things import WRITE, at_first, rename, things, titles
+
+DIRTY = {"table": None, "cursor": None, "query": "select * from goods where dirty"}
+CLEAN = {"table": "goods", "fields": {"dirty": {"value": False}}}
+BOTH = {"table": "goods", "fields": {"dirty": {"value": False}, "shop_id": "targetId"}}
+REVEALING = "crossdock_services.execute.revealing"
+
+
+@pytest.fixture
+def erp(erp):
+    erp.stock(3)
+    erp.execute("alter table goods add shop_id int, add dirty boolean default true, add status text default 'new'")
+    return erp
+
+
+def dirty(erp):
+    return [id for (id,) in erp.rows("select id from goods where dirty order by id")]
+
+
+def with_ids(erp):
+    return erp.value("select count(shop_id) from goods")
+
+
+def meanwhile(api, change):
+    """Makes the change between the read and the writeback."""
+    at_first(api, "POST", lambda call, usual: change() or usual(call))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select * from goods where dirty",
+        "select id, name, price * 2 as price from goods where shop_id is null",
+    ],
+)
+def test_a_row_that_changed_since_its_read_is_sent_again_and_written_back_then(cd, erp, api, query):
+    meanwhile(api, lambda: rename(erp, 2, "Newer"))
+    job = cd.job(erp.profile, api.profile(), things(WRITE, DIRTY | {"query": query}, writeback=BOTH))
+    assert (tally(cd.run(job)), dirty(erp)) == ({"read": 3, "created": 3}, [2])
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "updated": 1}, {}]
+    assert (titles(api)[1], with_ids(erp)) == ((2, "Newer"), 3)
+
+
+def test_a_change_that_is_not_sent_and_values_that_the_query_makes_up_hold_no_writeback_back(cd, erp, api):
+    meanwhile(api, lambda: erp.execute("update goods set status = 'seen'"))
+    query = "select *, date_trunc('second', now()) as at, random()::text as lot from goods where dirty"
+    mapping = things(WRITE, DIRTY | {"query": query}, writeback=BOTH)
+    mapping["normalization"]["fields"] |= {"extra.at": "at", "extra.lot": "lot"}
+    mapping["transformation"]["fields"] |= {"at": "extra.at", "lot": "extra.lot"}
+    cd.run(cd.job(erp.profile, api.profile(), mapping))
+    assert (dirty(erp), with_ids(erp)) == ([], 3)
+
+
+def test_a_row_that_has_left_the_query_keeps_its_new_status_and_gets_its_id(cd, erp, api):
+    meanwhile(api, lambda: erp.execute("update goods set status = 'cancelled' where id = 2"))
+    back = {"table": "goods", "fields": {"status": {"value": "sent"}, "shop_id": "targetId"}}
+    mapping = things(WRITE, DIRTY | {"query": "select * from goods where status = 'new'"}, writeback=back)
+    cd.run(cd.job(erp.profile, api.profile(), mapping))
+    assert (erp.rows("select status from goods order by id"), with_ids(erp)) == (
+        [("sent",), ("cancelled",), ("sent",)],
+        3,
+    )
+
+
+@pytest.mark.parametrize("later", ["filtered", "failed"])
+def test_a_writeback_stays_owed_whatever_becomes_of_a_later_version(cd, erp, api, later):
+    erp.execute("alter table goods add constraint picky check (id <> 2 or shop_id is null)")
+    mapping = things(WRITE, DIRTY, writeback=BOTH | {"fields": BOTH["fields"] | {"status": "entity.code"}})
+    mapping["normalization"]["filter"] = "price > 0"
+    cd.run(job := cd.job(erp.profile, api.profile(), mapping), status=3)
+    erp.execute("alter table goods drop constraint picky")
+    erp.execute(f"update goods set {'price = 0' if later == 'filtered' else 'name = null'} where id = 2")
+    assert tally(cd.run(job, status=None)) == {"read": 1, later: 1}
+    if later == "failed":
+        rename(erp, 2, "Good 2")
+        cd.replay(job)
+    assert (with_ids(erp), erp.value("select status from goods where id = 2")) == (3, "2")
+    assert (len(api.calls), cd.letters(job)) == (3, [])
+
+
+@pytest.mark.parametrize("get", [{"get": "GET /things/{key}"}, {}], ids=["with get", "without"])
+def test_an_api_is_asked_for_a_record_just_before_its_flag_is_cleared(cd, api, get):
+    with Scripted() as source:
+        source.things = {"1": {"id": 1, "name": "Bolt", "price": 2, "dirty": True}}
+        meanwhile(api, lambda: source.things["1"].update(name="Newer"))
+        back = {"request": "PATCH /things/{key}", "fields": CLEAN["fields"]}
+        extraction = {"table": None, "cursor": None, "list": "GET /things?dirty=True", **get}
+        job = cd.job(source.profile(), api.profile(), things(WRITE, extraction, writeback=back))
+        assert [tally(cd.run(job)) for _ in range(3)] == [{"read": 1, "created": 1}, {"read": 1, "updated": 1}, {}]
+    assert titles(api) == [(1, "Newer")]
+
+
+@pytest.mark.parametrize("shown", [Answer(405), Answer(500), Answer(200, {"id": 1, "name": "BOLT (long form)"})])
+def test_an_api_that_shows_no_record_or_spells_it_otherwise_still_gets_its_writeback(cd, api, shown):
+    with Scripted() as source:
+        source.things = {"1": {"id": 1, "name": "Bolt", "price": 2}}
+        source.script = lambda call, usual: shown if (call.method, call.path) == ("GET", "/things/1") else usual(call)
+        back = {"request": "PATCH /things/{key}", "fields": {"shop_id": "targetId"}}
+        mapping = things(WRITE, {"table": None, "cursor": None, "list": "GET /things"}, writeback=back)
+        job = cd.job(source.profile(), api.profile(), mapping)
+        for _ in range(2):
+            cd.run(job)
+        assert ([source.things["1"]["shop_id"]], len(api.calls)) == (list(api.things), 1)
+
+
+def to_file(deployment, erp, drop, **extraction):
+    return deployment.job(erp.profile, drop, goods(**DIRTY | extraction) | {"writeback": CLEAN}, batchSize=2)
+
+
+@pytest.mark.parametrize("mishap", ["none", "removed", "changed"])
+def test_no_row_is_marked_before_its_file_has_appeared(without, erp, drop, tmp_path, mishap):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", f"hold 1 {REVEALING}:_reveal_all")
+    run = deployment.begin(job := to_file(deployment, erp, drop))
+    worker.wait_for("holding")
+    assert (tally(deployment.run(job, "--key", 1)), dirty(erp)) == ({"read": 1, "unchanged": 1}, [1, 2, 3])
+    if mishap == "removed":
+        next(tmp_path.iterdir()).unlink()
+    elif mishap == "changed":
+        rename(erp, 2, "Newer")
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert tally(deployment.finished(run)) == ({} if mishap == "removed" else {"read": 3, "created": 3})
+    assert dirty(erp) == {"none": [], "removed": [1, 2, 3], "changed": [2]}[mishap]
+    deployment.run(job)
+    newer = ["Newer"] if mishap == "changed" else []
+    assert (dirty(erp), [row["title"] for row in written(tmp_path)]) == ([], ["Good 1", "Good 2", "Good 3", *newer])
+
+
+@pytest.mark.parametrize("point", ["after 1 {}:_show", "before 1 {}:_end", "after 1 {}:_end"])
+def test_writebacks_follow_their_file_through_a_crash(without, erp, drop, tmp_path, point):
+    deployment = without("execute")
+    doomed = deployment.start_rigged("execute", point.format(REVEALING))
+    run = deployment.begin(to_file(deployment, erp, drop))
+    assert doomed.popen.wait(60) == -signal.SIGKILL
+    deployment.start("execute")
+    assert (tally(deployment.finished(run)), dirty(erp), skus(tmp_path)) == ({"read": 3, "created": 3}, [], [1, 2, 3])
+
+
+@pytest.mark.parametrize(("cursor", "shown"), [(None, []), ("changed", [1, 2, 3])], ids=["export", "changes"])
+def test_what_a_cancelled_run_leaves_is_shown_once_and_then_marked(
+    without, erp, drop, tmp_path, monkeypatch, cursor, shown
+):
+    monkeypatch.setattr("crossdock_services.cli.running.CANCEL_SECONDS", 0)
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 2 crossdock.connectors.flatfile.target:OpenFile.draft")
+    run = deployment.begin(job := to_file(deployment, erp, drop, cursor=cursor))
+    worker.wait_for("holding")
+    deployment.call("runs", "cancel", run)
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert (deployment.finished(run)["status"], skus(tmp_path), dirty(erp)) == ("cancelled", shown, [1, 2, 3])
+    deployment.run(job)
+    assert (skus(tmp_path), dirty(erp)) == ([1, 2, 3], [])
