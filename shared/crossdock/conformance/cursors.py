@@ -61,6 +61,14 @@ class CursorScenarios:
         for floor, needed in Survey.of(system).floors():
             assert needed - set(_codes(system, Driver(system).read(2, floor))) == set(), floor
 
+    def test_a_floor_from_before_every_record_reads_them_all(self, system: System) -> None:
+        """Crossdock goes back to values that no record has: for a late commit, a clock that was put back, a rescan."""
+        put(system, ordinary(8))
+        survey = Survey.of(system)
+        lowest = min(mark for mark in survey.marks.values() if mark is not None)
+        floor = Floor(survey.scale.spell(lowest - (1 if survey.scale.kind == "number" else WIDEST_ZONE)), True)
+        assert survey.marks.keys() - set(_codes(system, Driver(system).read(3, floor))) == set()
+
     def test_records_that_change_or_leave_during_a_read_make_it_skip_no_other(self, system: System) -> None:
         samples = {each.code: each for each in put(system, ordinary())}
         chunks = Driver(system).scan(size=3)
@@ -90,6 +98,23 @@ class OrderScenarios:
             if chunks and chunks[0].position:
                 resumed = chunks[0].records + Driver(system).read(2, floor, chunks[0].position)
                 assert sorted(_codes(system, resumed)) == sorted(needed), floor
+
+
+class TransactionScenarios:
+    """For a reader whose scale lists `transactions`."""
+
+    def test_a_transaction_is_listed_under_one_id_for_as_long_as_it_is_open(self, system: System) -> None:
+        put(system, ordinary(4))
+        with system.uncommitted():
+            lasting = _open_ids(system) & _open_ids(system)
+        assert lasting - _open_ids(system), "No listed transaction ended, so a run would not come back for its rows."
+
+
+def _open_ids(system: System) -> set[str]:
+    scale: Scale | None = ask(Driver(system).reader(), lambda reader: reader.scale)
+    assert scale, "The reader has no scale. Give the extraction a cursor."
+    assert scale.transactions is not None, "The scale lists no transactions."
+    return {each.id for each in scale.transactions}
 
 
 def _codes(system: System, records: Sequence[SourceRecord]) -> list[str]:

@@ -177,3 +177,8 @@ def test_no_statement_inserts_more_than_a_thousand_rows(statements):
 )
 def test_the_drivers_errors_are_classed(error, judged):
     assert SqlServer(URL).judge(error) == judged
+
+
+def test_a_rowversion_stays_below_the_active_ones_and_a_time_waits_for_open_transactions():
+    version, time = (ask(URL, lambda reader: reader.scale, table="goods", cursor=it) for it in ("version", "changed"))
+    assert (version.now, version.transactions, [each.id for each in time.transactions]) == ("41", (), ["4711"])

@@ -1,10 +1,12 @@
 """MySQL and MariaDB, over PyMySQL."""
 
+import random
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from time import sleep
 from typing import Any
 
 import msgspec
@@ -41,6 +43,7 @@ RESULT_TYPES = {
     **{getattr(FIELD_TYPE, name.upper()): name for name in ("date", "time", "datetime", "timestamp")},
 }
 BINARY = 63
+LISTING_ATTEMPTS = 5
 TO_READ = "start transaction with consistent snapshot, read only"
 
 # Access denied (three ways), a host that may not connect, an expired password, a locked account (two ways).
@@ -123,14 +126,19 @@ class MySql(Dialect):
         return datetime.fromisoformat(local), datetime.fromisoformat(utc)
 
     def open_transactions(self, ask: Ask) -> list[str] | None:
-        """It takes the PROCESS privilege. A transaction's own id changes when it first writes."""
-        try:
-            found = ask("""select trx_mysql_thread_id, trx_started from information_schema.innodb_trx
-                           where not trx_is_read_only and trx_mysql_thread_id <> connection_id()""")
-        except failures.RefusalError:
-            return None
-        ask(TO_READ)  # The snapshot must hold every transaction that is not listed.
-        return [f"{thread} {started}" for thread, started in found]
+        """It takes the PROCESS privilege. A transaction's own id changes when it first writes, so it is not used."""
+        for _ in range(LISTING_ATTEMPTS):
+            try:
+                found = ask("""select trx_mysql_thread_id, trx_started, trx_is_read_only,
+                                      trx_mysql_thread_id = connection_id() from information_schema.innodb_trx""")
+            except failures.RefusalError:
+                return None
+            if any(is_own for *_, is_own in found):
+                ask(TO_READ)  # The snapshot must hold every transaction that is not listed.
+                return [f"{thread} {started}" for thread, started, is_read_only, _ in found if not is_read_only]
+            # The list is older than our own transaction. The server renews it once nobody has read it for 0.1 s.
+            sleep(random.uniform(0.11, 0.3))
+        return None
 
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         return [typed(row[0], _text(row[1]), KINDS) for row in self._shown(ask, schema, name)]

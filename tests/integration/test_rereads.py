@@ -1,0 +1,80 @@
+"""Runs that read from further back than their cursor, and the bounds that they keep to."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support.systems import goods, skus, tally
+from support.things import switching_off, wares
+
+DAYS = "timestamptz '2020-01-01Z' + n * interval '1 day'"
+
+
+def filtered(expression, **extraction):
+    mapping = goods(**extraction)
+    mapping["normalization"]["filter"] = expression
+    return mapping
+
+
+def change_cursor(cd, job, expression):
+    sql = f"update cursors set state = {expression} where job_id = (select id from jobs where name = $1)"
+    cd.store.execute(sql, job)
+
+
+def test_a_widened_filter_sends_what_was_never_delivered_from_the_last_cursor_set(cd, erp, drop, tmp_path):
+    erp.stock(7, DAYS)
+    job = cd.job(erp.profile, drop, filtered("id == 7"))
+    cd.json("cursor", "set", job, f"{job}-1", "2020-01-03")
+    cd.run(job)
+    file = cd.file({"mappings": {f"{job}-1": filtered("id > 3 or id == 1")}})
+    said = cd.call("apply", file)
+    assert "reads again from 2020-01-03" in " ".join((said.out + said.err).split())
+    assert tally(cd.run(job, "--dry-run")) == {"read": 5, "created": 3, "filtered": 2}
+    assert [tally(cd.run(job, "--limit", 2)) for _ in range(2)] == [{"read": 2, "filtered": 2}, {"read": 2, "created": 2}]
+    assert (tally(cd.run(job)), tally(cd.run(job)), skus(tmp_path)) == ({"read": 1, "created": 1}, {}, [4, 5, 6, 7])
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_a_cursor_of_the_earlier_format_reads_again_only_for_a_correction(cd, erp, drop, tmp_path, is_corrected):
+    erp.stock(4, DAYS)
+    job = cd.job(erp.profile, drop, filtered("id == 4"))
+    cd.json("cursor", "set", job, f"{job}-1", "2020-01-03")
+    cd.run(job)
+    change_cursor(cd, job, "state::jsonb - '{start,peak,read_at,holds,fingerprint,corrected_at,rescans}'::text[]")
+    cd.job(erp.profile, drop, filtered("id > 0" if is_corrected else "id == 4", lookback=5), name=job)
+    assert bool(cd.run(job)["mappings"][0]["rescan"]) == is_corrected
+    assert skus(tmp_path) == ([2, 3, 4] if is_corrected else [4])
+
+
+def test_a_rescan_finds_a_row_that_changed_without_its_cursor_and_says_so(cd, erp, drop, tmp_path):
+    erp.stock(3, DAYS)
+    job = cd.job(erp.profile, drop, goods(rescanEvery=3600))
+    cd.run(job)
+    erp.execute("update goods set name = 'Quietly' where id = 1")
+    assert tally(cd.run(job)) == {}
+    earlier = (datetime.now(UTC) - timedelta(hours=2)).isoformat()
+    change_cursor(cd, job, f"""jsonb_set(state::jsonb, '{{rescans,whole_at}}', '"{earlier}"')""")
+    assert tally(run := cd.run(job)) == {"read": 1, "updated": 1}
+    assert "Periodic rescan from the start" in cd.call("runs", "show", run["correlationId"]).out
+    assert (cd.run(job)["mappings"][0]["rescan"], skus(tmp_path)) == (None, [1, 1, 2, 3])
+
+
+def test_a_rescan_that_breaks_off_does_not_hold_up_the_next_run(cd, erp, drop):
+    erp.stock(3, DAYS)
+    erp.execute("create view priced as select id, name, 1 / price as price, changed from goods")
+    job = cd.job(erp.profile, drop, goods(table="priced", rescanEvery=3600), retry={"maxPermanent": 0})
+    cd.run(job)
+    erp.execute("update goods set price = 0 where id = 1; insert into goods values (4, 'New', 1, now())")
+    change_cursor(cd, job, """jsonb_set(state::jsonb, '{rescans,whole_at}', '"2020-01-01T00:00:00Z"')""")
+    assert "division by zero" in cd.run(job, status=1)["error"]
+    assert tally(cd.run(job)) == {"read": 1, "created": 1}
+
+
+def test_since_holds_for_keys_and_missing_does_not_take_older_records_for_gone(cd, erp, shop):
+    erp.stock(5, DAYS)
+    cd.run(job := cd.job(erp.profile, shop.profile, wares({"since": "2020-01-03"}) | switching_off(maxPercent=100)))
+    cd.job(erp.profile, shop.profile, wares({"since": "2020-01-05"}) | switching_off(maxPercent=100), name=job)
+    erp.execute("delete from goods where id = 5")
+    assert tally(cd.run(job, "--key", 1, "--key", 4)) == {"read": 1, "unchanged": 1}
+    assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 2, "unchanged": 1, "removed": 1}
+    assert shop.rows("select sku from wares where not active") == [("5",)]
