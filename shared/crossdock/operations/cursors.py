@@ -11,7 +11,7 @@ from crossdock.runs import corrections
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.site import Site
 from crossdock.runs.starting import chosen_mappings
-from crossdock.store import audit, configuration, cursors, ledger, locks
+from crossdock.store import audit, configuration, cursors, input_files, ledger, locks
 from crossdock.store.configuration import Stored
 from crossdock.store.cursors import Cursor
 from crossdock.store.database import Db, clock
@@ -33,6 +33,7 @@ async def set_cursor(site: Site, job: str, mapping: str, value: str) -> None:
         value = _checked(value, await _saved(db, stored, mapping))
         lane = await configuration.lane(db, stored.document, mapping)
         await cursors.save(db, stored.id, lane, Cursor(basis, value, await clock(db), earlier=value, start=value))
+        await input_files.read_again(db, lane)
         await audit.note(db, "set cursor", job, f"{mapping} to {value}")
 
 
@@ -40,7 +41,8 @@ async def reset_cursors(site: Site, job: str, mapping: str | None) -> None:
     async with site.store.transaction() as db:
         stored = await _locked(db, job)
         for name in chosen_mappings(stored, None if mapping is None else [mapping]):
-            await cursors.reset(db, stored.id, await configuration.lane(db, stored.document, name))
+            await cursors.reset(db, stored.id, lane := await configuration.lane(db, stored.document, name))
+            await input_files.read_again(db, lane)
         await audit.note(db, "reset cursor", job, mapping or "every mapping")
 
 
