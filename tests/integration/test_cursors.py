@@ -16,7 +16,7 @@ def test_rows_that_share_one_time_arrive_once_and_a_later_tie_arrives_alone(cd, 
     assert (skus(tmp_path), cd.cursor(job)) == (list(range(1201)), "2026-01-05T12:00:00Z")
 
 
-def test_a_late_commit_is_found_within_the_lookback_and_by_reconcile_beyond_it(cd, erp, drop):
+def test_a_late_commit_is_found_within_the_lookback_and_a_backdated_row_by_reconcile(cd, erp, drop):
     erp.stock(1, NOON)
     job = cd.job(erp.profile, drop, goods())
     cd.run(job)
@@ -162,5 +162,5 @@ def test_a_cursor_from_one_database_is_not_applied_to_another(cd, servers, erp, 
     (other := Erp(servers.new_database())).stock(3, NOON)
     job = cd.job(erp.profile, drop, goods())
     cd.run(job)
-    cd.job(other.profile, drop, goods(), name=job)
+    cd.call("apply", cd.file({"profiles": {f"{job}-in": other.profile}}), "--keep-ledger")
     assert (tally(cd.run(job)), cd.cursor(job)) == ({"read": 3, "created": 2, "unchanged": 1}, "2026-01-05T12:00:00Z")

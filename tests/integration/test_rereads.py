@@ -30,7 +30,10 @@ def test_a_widened_filter_sends_what_was_never_delivered_from_the_last_cursor_se
     said = cd.call("apply", file)
     assert "reads again from 2020-01-03" in " ".join((said.out + said.err).split())
     assert tally(cd.run(job, "--dry-run")) == {"read": 5, "created": 3, "filtered": 2}
-    assert [tally(cd.run(job, "--limit", 2)) for _ in range(2)] == [{"read": 2, "filtered": 2}, {"read": 2, "created": 2}]
+    assert [tally(cd.run(job, "--limit", 2)) for _ in range(2)] == [
+        {"read": 2, "filtered": 2},
+        {"read": 2, "created": 2},
+    ]
     assert (tally(cd.run(job)), tally(cd.run(job)), skus(tmp_path)) == ({"read": 1, "created": 1}, {}, [4, 5, 6, 7])
 
 

@@ -122,7 +122,9 @@ def test_a_mysql_user_without_the_process_privilege_reads_with_no_bound(mysql):
 
 
 def test_sqlites_one_writer_may_add_to_the_cursors_own_second(sqlite):
-    sqlite.execute("create table goods (id int primary key, changed); insert into goods values (1, '2020-01-05T10:00Z')")
+    sqlite.execute(
+        "create table goods (id int primary key, changed); insert into goods values (1, '2020-01-05T10:00Z')"
+    )
     read = Reads(sqlite.url)
     read(), read()
     sqlite.execute("insert into goods values (2, '2020-01-05T10:00Z')")
