@@ -73,6 +73,13 @@ def test_a_rescan_that_breaks_off_does_not_hold_up_the_next_run(cd, erp, drop):
     assert tally(cd.run(job)) == {"read": 1, "created": 1}
 
 
+def test_a_rescan_concludes_nothing_about_missing_records(cd, erp, shop):
+    erp.stock(3, DAYS)
+    cd.run(job := cd.job(erp.profile, shop.profile, wares({"rescanEvery": 0.001}) | switching_off()))
+    erp.execute("delete from goods where id = 1")
+    assert (tally(run := cd.run(job)), bool(run["mappings"][0]["rescan"])) == ({}, True)
+
+
 def test_since_holds_for_keys_and_missing_does_not_take_older_records_for_gone(cd, erp, shop):
     erp.stock(5, DAYS)
     cd.run(job := cd.job(erp.profile, shop.profile, wares({"since": "2020-01-03"}) | switching_off(maxPercent=100)))

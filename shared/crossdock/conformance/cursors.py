@@ -1,6 +1,7 @@
 """Scenarios for a source that is read by a cursor. What a scan skips here, no later run finds."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -101,11 +102,15 @@ class OrderScenarios:
 
 
 class TransactionScenarios:
-    """For a reader whose scale lists `transactions`."""
+    """For a reader whose scale lists `transactions`. The test class gives `uncommitted`."""
+
+    def uncommitted(self, system: System) -> AbstractContextManager[object]:
+        """Changes a record in a transaction that stays open within the block."""
+        raise NotImplementedError(f"This scenario needs {type(self).__name__}.uncommitted. Add that method.")
 
     def test_a_transaction_is_listed_under_one_id_for_as_long_as_it_is_open(self, system: System) -> None:
         put(system, ordinary(4))
-        with system.uncommitted():
+        with self.uncommitted(system):
             lasting = _open_ids(system) & _open_ids(system)
         assert lasting - _open_ids(system), "No listed transaction ended, so a run would not come back for its rows."
 

@@ -131,12 +131,10 @@ def test_sqlites_one_writer_may_add_to_the_cursors_own_second(sqlite):
     assert 2 in read()
 
 
-class HeldTable(Table):
-    def uncommitted(self):
-        return self.db.holding("update goods set name = 'Held'")
-
-
 class TestListedTransactions(TransactionScenarios):
+    def uncommitted(self, system):
+        return system.db.holding("update goods set name = 'Held'")
+
     @pytest.fixture(params=["postgresql", "mysql"])
     def system(self, request, closed_port):
-        return HeldTable(request.getfixturevalue(request.param), closed_port)
+        return Table(request.getfixturevalue(request.param), closed_port)
