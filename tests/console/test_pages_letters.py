@@ -18,7 +18,7 @@ def job(cd, erp, drop):
     erp.stock(62)
     erp.execute("""
         alter table goods alter price type text;
-        update goods set price = id || ' EUR' where id <= 60; update goods set name = null where id > 60""")
+        update goods set price = id || ' net' where id <= 60; update goods set name = null where id > 60""")
     job = cd.job(erp.profile, drop, goods())
     cd.run(job, status=1)
     return job
@@ -88,7 +88,7 @@ def test_letters_that_came_after_the_page_was_shown_are_not_discarded_unseen(cd,
 def test_an_edited_record_is_delivered_with_every_digit(cd, tmp_path, operator, job):
     id = next(it["id"] for it in cd.letters(job) if it["key"] == "1")
     page, price = operator.get(f"/dead-letters/{id}"), "12345678901234567890.123456789010"
-    started = press(operator, page, "Replay edited", raw=tree(page).findtext(".//textarea").replace('"1 EUR"', price))
+    started = press(operator, page, "Replay edited", raw=tree(page).findtext(".//textarea").replace('"1 net"', price))
     assert outcome(cd, started) == {"read": 1, "created": 1}
     assert written(tmp_path) == [{"sku": "1", "title": "Good 1", "price": price}]
     assert f"Dead letter {id} is resolved" in words(operator.get(started.url))
