@@ -8,7 +8,7 @@ from crossdock.logs import log
 from crossdock.runs import reports, sending, settling, starting
 from crossdock.runs.site import Site
 from crossdock.runs.step import Progress, Step
-from crossdock.store import claims, cursors, lanes, letterbox, locks, pages, runs, seen, staged, steps, tallies
+from crossdock.store import claims, cursors, holds, lanes, letterbox, locks, pages, runs, seen, staged, steps, tallies
 from crossdock.store.database import Db
 from crossdock.store.steps import StepState
 
@@ -56,7 +56,10 @@ async def _move(site: Site, db: Db, run_id: str) -> StepState | None:
 
 
 async def _has_files_to_show(db: Db, state: StepState) -> bool:
-    return not state.revealed and bool(await staged.due(db, state.lane_id, state.id))
+    """Whether the step has hidden files to reveal, or writebacks that have waited for them."""
+    return not state.revealed and bool(
+        await staged.due(db, state.lane_id, state.id) or await holds.any_of(db, state.id)
+    )
 
 
 async def _close(db: Db, step: Step, state: StepState, cancelled: bool) -> None:
