@@ -43,7 +43,7 @@ def mend(erp):
 def test_letters_of_one_cause_are_one_row_that_opens_into_pages(operator, job):
     page = groups(operator, job, stage="", match="")
     assert sizes(page) == "60 2"
-    assert sizes(groups(operator, job, match="7 eur")) == "6"
+    assert sizes(groups(operator, job, match="7 NET")) == "6"
     assert sizes(groups(operator, job, category="transient")) == ""
     first = follow(operator, page, "is not a decimal")
     assert [len(tree(it).xpath("//tbody/tr")) for it in (first, follow(operator, first, "Newer"))] == [50, 10]
@@ -60,7 +60,7 @@ def test_a_group_is_replayed_or_discarded_without_the_others(cd, erp, operator, 
 
 def test_a_search_narrows_what_is_replayed(cd, erp, tmp_path, operator, job):
     mend(erp)
-    outcome(cd, press(operator, groups(operator, job, match="7 eur"), "Replay"))
+    outcome(cd, press(operator, groups(operator, job, match="7 NET"), "Replay"))
     assert skus(tmp_path) == [7, 17, 27, 37, 47, 57]
     assert outcome(cd, press(operator, groups(operator, job), "Replay all groups")) == {"read": 56, "created": 56}
 
