@@ -47,6 +47,17 @@ class GoneError(PermanentError):
     """The record that was to be updated is no longer there."""
 
 
+class PresumedGoneError(GoneError):
+    """The record seems to be gone, by an answer that a wrong request would get too. Crossdock weighs the evidence."""
+
+    def __init__(self, reason: str, was_searched: bool = False, is_route_known: bool = False) -> None:
+        super().__init__(reason)
+        self.was_searched = was_searched
+        """A search did not find it either."""
+        self.is_route_known = is_route_known
+        """The API itself answered, for a path that agrees with that of the create."""
+
+
 class DeclinedError(CrossdockError):
     """A sink's answer for a record that is rightly not created, such as a cancelled order. It counts as filtered."""
 

@@ -58,7 +58,7 @@ def test_awkward_keys_are_known_again_among_many_new_ones(cd, erp, drop, tmp_pat
 def test_the_ledger_ends_the_same_whatever_was_guessed_of_its_keys(cd, known, latest, failed):
     outcomes = [(Outcome.UPDATED, 1, "new id"), (Outcome.CREATED, 1, None), (Outcome.UNCHANGED, None, None)]
     outcomes += [(Outcome.FAILED, None, None), (Outcome.FAILED, 1, None)] if failed else []
-    rows = [(str(n), outcome, n, *rest) for n, (outcome, *rest) in zip(range(150), cycle(outcomes))]
+    rows = [(str(n), outcome, n, *rest, rest[1]) for n, (outcome, *rest) in zip(range(150), cycle(outcomes))]
     before = """
         insert into ledger (
             lane_id, key, version, source_hash, payload_hash, doubt_hash, echo, owed, target_id, outcome, run_id, at)

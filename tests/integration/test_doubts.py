@@ -91,7 +91,7 @@ def test_an_idempotent_create_is_repeated_under_its_key_even_as_a_newer_version(
         return None
 
     api.script = script
-    job = cd.job(erp.profile, api.profile(), things(WRITE | {"idempotent": True}), retry={"max": 0})
+    job = cd.job(erp.profile, api.profile(timeout=1), things(WRITE | {"idempotent": True}), retry={"max": 0})
     cd.run(job, status=1)
     rename(erp, 1, "Newer")
     assert tally(cd.run(job)) == {"read": 1, "created": 1}
@@ -100,7 +100,7 @@ def test_an_idempotent_create_is_repeated_under_its_key_even_as_a_newer_version(
 
 def test_after_an_update_in_doubt_the_earlier_payload_no_longer_counts_as_unchanged(cd, erp, api):
     erp.stock(1)
-    job = cd.job(erp.profile, api.profile(), things(), retry={"max": 0})
+    job = cd.job(erp.profile, api.profile(timeout=1), things(), retry={"max": 0})
     cd.run(job)
     at_first(api, "PUT", lose_the_answer)
     rename(erp, 1, "Mistake")
@@ -113,7 +113,7 @@ def test_after_an_update_in_doubt_the_earlier_payload_no_longer_counts_as_unchan
 @pytest.mark.parametrize("execution", [FIND, WRITE], ids=["find", "no find"])
 def test_a_worker_that_dies_with_requests_under_way_creates_nothing_twice(without, erp, api, execution):
     deployment = without("execute")
-    doomed = deployment.start_rigged("execute", "after 12 crossdock_services.execute.reconciling:Reconciler.reconcile")
+    doomed = deployment.start_rigged("execute", "after 12 crossdock.runs.upserts:Upserter.upsert")
     erp.stock(40)
     job = deployment.job(erp.profile, api.profile(timeout=1, maxConcurrent=4), things(execution))
     run = deployment.begin(job)
@@ -154,15 +154,15 @@ def test_a_change_made_while_a_create_was_in_doubt_is_still_judged_by_only(cd, e
 def test_discarding_a_doubt_that_can_be_looked_up_claims_nothing(cd, erp, api):
     erp.stock(1)
     at_first(api, "POST", lose_the_request)
-    cd.run(job := cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 0}), status=1)
+    cd.run(job := cd.job(erp.profile, api.profile(timeout=1), things(FIND), retry={"max": 0}), status=1)
     cd.call("dlq", "discard", job)
     assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 1, "created": 1}
 
 
 def test_an_attempt_by_a_run_that_is_then_cancelled_does_not_overtake_another_runs_record(cd, erp, api):
     erp.stock(1)
-    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 500, "delays": [0.2]})
-    answers = {"Good 1": Answer(500), "Newer": None}
+    job = cd.job(erp.profile, api.profile(timeout=0.5), things(FIND), retry={"max": 500, "delays": [0.2]})
+    answers = {"Good 1": Answer(503), "Newer": None}
     api.script = lambda call, usual: answers.get(call.json["title"]) if call.content else usual(call)
     first = cd.begin(job)
     eventually(lambda: api.called("POST"))
@@ -196,7 +196,7 @@ def test_a_newer_version_waits_for_an_update_that_timed_out_and_may_still_land(c
 @pytest.mark.parametrize("is_new", [True, False], ids=["create", "update"])
 def test_an_older_version_does_not_follow_a_newer_one_whose_answer_was_lost(cd, erp, api, is_new, is_cancelled):
     erp.stock(1)
-    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 15, "delays": [0.2]})
+    job = cd.job(erp.profile, api.profile(timeout=1), things(FIND), retry={"max": 15, "delays": [0.2]})
     if not is_new:
         cd.run(job)
     rename(erp, 1, "Older")
@@ -240,7 +240,7 @@ def test_an_idempotent_create_that_was_tried_with_two_payloads_is_followed_by_an
         return made[0] if len(api.calls) > 2 else None
 
     api.script = script
-    job = cd.job(erp.profile, api.profile(), things(WRITE | {"idempotent": True}), retry={"max": 0})
+    job = cd.job(erp.profile, api.profile(timeout=1), things(WRITE | {"idempotent": True}), retry={"max": 0})
     for name in ("B", "Good 1"):
         cd.run(job, status=1)
         rename(erp, 1, name)

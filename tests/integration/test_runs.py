@@ -253,7 +253,7 @@ def test_keys_that_turn_out_not_to_be_new_are_settled_all_the_same(cd, erp, drop
     erp.stock(1)
     run = cd.run(cd.job(erp.profile, drop, goods()))["correlationId"]
     lane = cd.store.value("select lane_id from crossdock.steps where run_id = $1", run)
-    rows = [(str(key), Outcome.FILTERED, 0, None, None) for key in range(1, 201)]
+    rows = [(str(key), Outcome.FILTERED, 0, None, None, None) for key in range(1, 201)]
 
     async def settle(site):
         async with site.store.transaction() as db:

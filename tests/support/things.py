@@ -3,7 +3,7 @@
 import itertools
 import threading
 
-from support.systems import goods
+from support.systems import goods, tally
 
 WRITE = {"create": "POST /things", "update": "PUT /things/{targetId}"}
 PATCH = {"patch": "PATCH /things/{targetId}"}
@@ -60,3 +60,10 @@ def hold_after(api, count):
 
     api.script = script
     return reached, released
+
+
+def foreseen(cd, job, *words):
+    """Runs the job, and gives its counts, which a dry run must have foreseen."""
+    expected = tally(cd.run(job, "--dry-run", *words, status=None))
+    assert tally(cd.run(job, *words, status=None)) == expected
+    return expected

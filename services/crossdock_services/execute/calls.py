@@ -9,6 +9,7 @@ from typing import TypeVar
 from crossdock.broker.messages import Failure
 from crossdock.errors import AwayError, CrossdockError, InDoubtError, LoginError, OutageError, ThrottledError
 from crossdock.logs import log
+from crossdock.runs import redaction
 from crossdock.runs.gate import SHORT_WAIT, Gate, HeldBack, Overthrottled
 
 Q = TypeVar("Q")
@@ -33,14 +34,15 @@ class Caller:
         """A short pause is sat out here. Beginning again would spend the next allowance on finding the record anew."""
         if not asked:
             return []
-        began, answers = time.monotonic(), await _answers(method, asked, writes)
+        began, answers = time.monotonic(), await self._answers(method, asked, writes)
         open = failed = [index for index, each in enumerate(answers) if isinstance(each, CrossdockError)]
         while throttled := {index: it for index in open if isinstance(it := answers[index], ThrottledError)}:
             longest = max(throttled.values(), key=lambda each: each.seconds)
             wait, open = await self.gate.slow_down(longest), list(throttled)
             is_short = isinstance(wait, HeldBack) and wait is not longest and wait.seconds <= SHORT_WAIT
             goes_on = is_short and time.monotonic() - began < PATIENT_SECONDS
-            anew = await _answers(method, [asked[index] for index in open], writes) if goes_on else [wait] * len(open)
+            again = [asked[index] for index in open]
+            anew = await self._answers(method, again, writes) if goes_on else [wait] * len(open)
             for index, answer in zip(open, anew, strict=True):
                 answers[index] = answer
             if not goes_on:
@@ -50,8 +52,13 @@ class Caller:
                 self.halt = self.halt or answer
         return answers
 
+    async def _answers(
+        self, method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]], asked: Sequence[Q], writes: bool
+    ) -> list[A | CrossdockError]:
+        return redaction.of_answers(self.gate.redactor, await _each_answered(method, asked, writes))
 
-async def _answers(
+
+async def _each_answered(
     method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]], asked: Sequence[Q], writes: bool
 ) -> list[A | CrossdockError]:
     try:

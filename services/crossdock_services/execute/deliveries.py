@@ -11,17 +11,20 @@ from msgspec import Raw
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.consignments import Columnar
 from crossdock.connectors.payloads import Payloads
-from crossdock.connectors.writing import Sink
-from crossdock.errors import InDoubtError, OutageError, PermanentError, TransientError
+from crossdock.connectors.writing import Sink, Transactional
+from crossdock.errors import AwayError, CrossdockError, InDoubtError, OutageError, PermanentError, TransientError
 from crossdock.logs import log
-from crossdock.runs import doubts, restores
+from crossdock.runs import doubts, identities, ownership, restores
 from crossdock.runs.cleared_fields import ClearedFields
 from crossdock.runs.debts import debt
 from crossdock.runs.deciding import CREATE_IN_DOUBT, Policy
+from crossdock.runs.ownership import TakenError
+from crossdock.runs.search_proof import SearchProof
 from crossdock.runs.site import Site
 from crossdock.runs.step import USUAL_BATCH, Step
 from crossdock.runs.systems import SinkWriting
-from crossdock.store import amendments, locks, pages
+from crossdock.runs.upserts import Upsert, Upserter, one_per_search
+from crossdock.store import amendments, locks, owners, pages
 from crossdock.store.amendments import Interim
 from crossdock.store.database import Db
 from crossdock.store.ledger import Outcome, Result
@@ -29,10 +32,11 @@ from crossdock.store.pages import Page
 from crossdock_services.execute import triage
 from crossdock_services.execute.calls import UNTRIED, Caller
 from crossdock_services.execute.flow import Flow, salvaging
-from crossdock_services.execute.reconciling import Errand, Reconciler
+from crossdock_services.execute.owners import LedgerOwners
 from crossdock_services.execute.triage import Rest
 
 SAMPLE_STRIDE = 50
+SEARCH_AGAIN_SECONDS = 5
 
 
 async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, rest: Rest) -> None:
@@ -52,10 +56,12 @@ async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, re
                 await restores.check_deliverable(db, step, sink.can_find)
                 work = Deliveries(step, payloads, sink, writing.policy.given(sink), caller, rest)
                 flows.append(flow := Flow(site, step, batch.page, caller, work, sink.batch_size, sink.timeout))
-                await flow.run(positions)
+                await flow.run(positions, None if isinstance(sink, Transactional) else math.ceil(sink.timeout))
+                await work.prove_search()
         except PermanentError:
             await sort_out(positions)  # What is unchanged must not be parked with the others.
             raise
+        await _settle_disputes(site, db, step, work.disputes, rest)
         if is_guessed and caller.halt:
             flow.waiting = deque(await sort_out(flow.waiting))
     log.info("batch done", page=batch.page, done=work.done, failed=len(rest.failures), left=len(flow.waiting))
@@ -65,6 +71,14 @@ async def deliver(site: Site, step: Step, writing: SinkWriting, batch: Batch, re
         rest.defer(flow.waiting)
     else:  # Retried as a whole, a batch that stays undeliverable breaks the run off instead of parking its records.
         raise caller.halt
+
+
+async def _settle_disputes(site: Site, db: Db, step: Step, disputes: dict[int, TakenError], rest: Rest) -> None:
+    """A record that another key owns is taken over if the source no longer has that key."""
+    departed = await ownership.no_longer_in_source(site, db, step, {each.holder for each in disputes.values()})
+    await owners.cede(db, step.lane_id, departed)
+    rest.unreached += (at for at, each in disputes.items() if each.holder in departed)
+    rest.failures += (Failure.of(each, at) for at, each in disputes.items() if each.holder not in departed)
 
 
 async def _sorted_out(
@@ -94,82 +108,119 @@ class Deliveries:
     is_departed: bool = False
     behind: set[int] = field(default_factory=set)
     """The positions that were created with an earlier payload, and are on their way to this one."""
+    disputes: dict[int, TakenError] = field(default_factory=dict)
+    """The positions whose record at the target belongs to another key."""
 
     def __post_init__(self) -> None:
+        gate, lane = self.caller.gate, self.step.lane_id
+        self._owners = LedgerOwners(gate, lane, self.policy.execution)
+        self._proof = SearchProof(self.sink, self.policy, gate)
         self._cleared = ClearedFields(self.step, self.policy.execution)
+        self._paths = identities.paths_of(self.policy.execution)
 
     @property
     def searches(self) -> bool:
-        return bool(self.policy.execution.sought)
+        return bool(self._paths)
 
     async def admit(
         self, db: Db, page: Page, positions: Sequence[int], busy: set[int]
-    ) -> tuple[list[Errand], list[int]]:
-        """Two records that the same search would find must not both miss, and both be created."""
-        self.is_departed, admitted, later = page.is_departed, [], []
+    ) -> tuple[list[Upsert], list[int]]:
+        self.is_departed = page.is_departed
         payloads = {at: self.payloads[at] for at in positions}
         due = await triage.sort_out(db, self.step, page, payloads, self.policy, self.rest)
         await self._cleared.add_to(db, due, page.is_departed)
-        errands = [Errand.of(each, page.id) for each in due]
-        self._unpack(errands)
-        if not self.searches and not self.behind:
-            return errands, []
-        for errand in errands:
-            if errand.sought in busy:
-                later.append(errand.position)
-                continue
-            if errand.sought is not None:
-                busy.add(errand.sought)
-            errand.is_ours |= errand.position in self.behind and self.policy.execution.only is None
-            admitted.append(errand)
-        return admitted, later
+        upserts = [Upsert.of(each, page.id) for each in due]
+        self._unpack(upserts)
+        if not page.is_departed and not self.policy.execution.merge:
+            await self._check_owners(db, [each for each in upserts if each.target_id is not None])
+        for each in upserts if self.behind and self.policy.execution.only is None else ():
+            each.is_ours |= each.position in self.behind
+        admitted, later = one_per_search(upserts, busy) if self.searches else (upserts, [])
+        return admitted, [each.position for each in later]
 
-    def _unpack(self, errands: list[Errand]) -> None:
-        sought = self.policy.execution.sought
-        unknown = [each for each in errands if each.target_id is None] if sought else []
-        wanted = unknown if isinstance(self.sink, Columnar) else errands
-        for errand, payload in zip(wanted, Payloads([each.due.payload for each in wanted]), strict=True):
-            errand.payload = payload
-        for errand in unknown:
-            errand.seek(sought)
+    async def _check_owners(self, db: Db, known: Sequence[Upsert]) -> None:
+        for each in known:
+            each.is_gone = self.policy.starts_over(each.due.entry)
+        await self._owners.refuse_taken(db, [each for each in known if not each.is_gone])
 
-    def journal(self, errand: Errand) -> Result:
-        return Result(errand.position, Outcome.OPEN, errand.payload_hash)
+    def _unpack(self, upserts: list[Upsert]) -> None:
+        is_columnar = isinstance(self.sink, Columnar)
+        if is_columnar and not self._paths:
+            return
+        for upsert, payload in zip(upserts, Payloads([each.due.payload for each in upserts]), strict=True):
+            upsert.payload = payload
+            if self.sink.can_find:
+                upsert.identify(self._paths)
+            if is_columnar:
+                upsert.payload = None
 
-    async def do(self, errands: Sequence[Errand]) -> None:
-        await Reconciler(self.sink, self.policy, self.caller, self.is_departed, self.step).reconcile(errands)
+    def journal(self, upsert: Upsert) -> Result:
+        return Result(upsert.position, Outcome.OPEN, None if upsert.is_gone else upsert.payload_hash)
 
-    async def conclude(self, db: Db, page: Page, errands: Sequence[Errand]) -> list[int]:
-        step, unfinished = self.step, [each for each in errands if not each.result]
-        results = [each.result for each in errands if each.result]
+    async def do(self, upserts: Sequence[Upsert]) -> None:
+        parts = self.sink, self.policy, self.caller.call, self._owners, self._proof
+        await Upserter(*parts, self.step.lane_salt, self.is_departed).upsert(upserts)
+
+    async def prove_search(self) -> None:
+        """Tries the search on what has just been delivered. Once that is deleted, nothing could show that it works."""
+        if self.done and not self.caller.halt:
+            try:
+                await self._proof.works(Caller(self.caller.gate).call)
+            except AwayError:
+                raise
+            except CrossdockError as error:
+                log.info("the search could not be tried out", error=str(error))
+
+    async def conclude(self, db: Db, page: Page, upserts: Sequence[Upsert]) -> list[int]:
+        step, created = self.step, [each for each in upserts if each.result and not each.exists]
+        shared = await self._owners.check_created(db, created, isinstance(self.sink, Transactional))
+        for each in shared:
+            each.result = None
+        unfinished = [each for each in upserts if not each.result]
+        results = [each.result for each in upserts if each.result]
         self.done += len(results)
         await self._cleared.delivered(db, page, results)
-        self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in errands})
+        await amendments.end_wait(db, step.lane_id, [it.due.key for it in upserts if it.may_land and it.was_found])
+        self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in upserts})
         await amendments.start_over(db, step.lane_id, [each.due.key for each in unfinished if each.is_gone])
         notes = [note for each in unfinished if (note := self._interim(page, each))]
+        notes += (Interim(each.due.key, target_id=each.target_id, identity=each.identity) for each in shared)
         await amendments.note(db, step.lane_id, step.run_id, page.id, notes)
-        again = {each.position for each in unfinished if not each.error or isinstance(each.error, UNTRIED)}
-        self.rest.failures += (self._failure(each) for each in unfinished if each.position not in again)
-        return sorted(again)
+        return sorted(each.position for each in unfinished if self._goes_again(each))
 
-    def _interim(self, page: Page, errand: Errand) -> Interim | None:
-        key, target_id = errand.due.key, errand.target_id
-        if errand.is_behind:
-            self.behind.add(errand.position)
-            owed = debt(self.step, page, Outcome.CREATED, errand.response) if self.policy.writes_back else None
-            return Interim(key, errand.doubt, target_id=target_id, owed=owed)
-        if not isinstance(errand.error, InDoubtError):
+    def _goes_again(self, upsert: Upsert) -> bool:
+        """Returns whether an unfinished record is tried again at once. If not, it is put off or fails."""
+        if upsert.must_wait:
+            self.rest.defer([upsert.position], SEARCH_AGAIN_SECONDS if upsert.may_land else 0)
+        elif isinstance(upsert.error, TakenError):
+            self.disputes[upsert.position] = upsert.error
+        elif upsert.error and not isinstance(upsert.error, UNTRIED):
+            self.rest.failures.append(self._failure(upsert))
+        else:
+            return True
+        return False
+
+    def _interim(self, page: Page, upsert: Upsert) -> Interim | None:
+        key, target_id = upsert.due.key, upsert.target_id
+        if upsert.is_behind:
+            self.behind.add(upsert.position)
+            owed = debt(self.step, page, Outcome.CREATED, upsert.response) if self.policy.writes_back else None
+            return Interim(key, upsert.doubt, target_id=target_id, owed=owed)
+        if not isinstance(upsert.error, InDoubtError):
             return None
-        seconds = math.ceil(errand.error.seconds) if errand.exists or self.policy.resends_doubts else None
+        seconds = upsert.error.seconds
+        if not upsert.exists and self.sink.can_find:  # A search may lag behind a create that has ended.
+            seconds = max(seconds, self.sink.timeout)
+        wait = math.ceil(seconds) if seconds and (upsert.exists or self.policy.resends_doubts) else None
         return Interim(
-            key, None, errand.payload_hash, seconds, target_id if errand.exists and not errand.is_ours else None
+            key, None, upsert.payload_hash, wait, target_id if upsert.exists and not upsert.is_ours else None
         )
 
-    def _failure(self, errand: Errand) -> Failure:
-        assert errand.error
-        if isinstance(errand.error, InDoubtError) and errand.exists:
-            return Failure.of(TransientError(str(errand.error)), errand.position)
-        if isinstance(errand.error, InDoubtError) and not self.policy.resends_doubts:
-            cause = Failure.of(errand.error).error[:1000]
-            return Failure("unknown", f"{cause} {CREATE_IN_DOUBT}", errand.position, doubt=errand.payload_hash)
-        return Failure.of(errand.error, errand.position)
+    def _failure(self, upsert: Upsert) -> Failure:
+        assert upsert.error
+        if isinstance(upsert.error, InDoubtError) and upsert.exists:
+            return Failure.of(TransientError(str(upsert.error)), upsert.position)
+        if isinstance(upsert.error, InDoubtError) and not self.policy.resends_doubts:
+            cause = Failure.of(upsert.error).error[:1000]
+            return Failure("unknown", f"{cause} {CREATE_IN_DOUBT}", upsert.position, doubt=upsert.payload_hash)
+        return Failure.of(upsert.error, upsert.position)

@@ -35,7 +35,7 @@ class Task(Protocol):
     position: int
     error: CrossdockError | None
     sought: int | None
-    """Stands for the values by which the target is searched for it."""
+    """Stands for the values by which the target is searched for it, and then for the record that was found."""
 
 
 T = TypeVar("T", bound=Task)
@@ -73,11 +73,13 @@ class Flow(Generic[T]):
         self.waiting: deque[int] = deque()
         """The positions that have not been begun."""
 
-    async def run(self, positions: Iterable[int]) -> None:
+    async def run(self, positions: Iterable[int], landing_seconds: int | None = None) -> None:
+        """If this worker dies, its requests may take effect for `landing_seconds` after the claim's deadline."""
         self.waiting.extend(positions)
         self._gate.before_request = self._renew
         async with self._gate.connection() as db:
-            self._claim = await claims.hold(db, self._step.lane_id, self._step.id, self._page, self._due)
+            lane, step = self._step.lane_id, self._step.id
+            self._claim = await claims.hold(db, lane, step, self._page, self._due, landing_seconds)
         try:
             while await self._round():
                 with suppress(TimeoutError):

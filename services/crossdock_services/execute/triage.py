@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
-import asyncpg
 import msgspec
 
 from crossdock.broker.messages import Failure, Leftover
 from crossdock.errors import PermanentError
 from crossdock.runs.debts import debt
-from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, OUTRUN, Need, Policy
+from crossdock.runs.deciding import CREATE_IN_DOUBT, FILE_IN_DOUBT, OUTRUN, Due, Need, Policy
 from crossdock.runs.settling import settle
 from crossdock.runs.step import Step
 from crossdock.store import amendments, claims, ledger, steps
@@ -28,17 +27,6 @@ class Rest(Leftover):
     """Positions that have been delivered, and wait for their writeback."""
     changed: set[int] = field(default_factory=set)
     """Those of them that have changed since, and must be judged again after it."""
-
-
-class Due(msgspec.Struct, gc=False):
-    """A record that is to be delivered."""
-
-    position: int
-    key: str
-    payload: msgspec.Raw
-    payload_hash: int
-    exists: bool
-    entry: asyncpg.Record | None
 
 
 async def unclaimed(db: Db, step: Step, page: Page, positions: Iterable[int], rest: Rest) -> dict[str, int]:
@@ -129,7 +117,11 @@ async def record(
     owed = [each for each in results if each.payload_hash is not None and page.is_open(each.position)]
     rows = [
         Interim(
-            key, it.payload_hash, target_id=it.target_id, owed=debt(step, page, it.outcome, responses.get(it.position))
+            key,
+            it.payload_hash,
+            target_id=it.target_id,
+            owed=debt(step, page, it.outcome, responses.get(it.position)),
+            identity=it.identity,
         )
         for it in owed
         if (key := page.keys[it.position])

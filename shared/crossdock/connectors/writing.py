@@ -1,12 +1,15 @@
 """What a target that holds records offers. When to find, create, update or skip is decided by Crossdock."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from crossdock.errors import CrossdockError
 from crossdock.mapping.shape import Shape
+
+Q = TypeVar("Q")
+A = TypeVar("A")
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,22 @@ class Outgoing:
     """None for a create, and for an update of a record whose id the target never told."""
     idempotency_key: str
     """The same for every attempt at one create."""
+    known_as: dict[str, Any] | None
+    """For an update, the values that the record was last delivered with, at the paths that the target is searched by.
 
-    def __init__(self, key: str, payload: dict[str, Any], target_id: str | None, idempotency_key: str) -> None:
+    A record under `target_id` that has neither these nor the payload's is another one. None where they are not known.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        payload: dict[str, Any],
+        target_id: str | None,
+        idempotency_key: str,
+        known_as: dict[str, Any] | None = None,
+    ) -> None:
         own = self.__dict__  # The __init__ that a frozen dataclass is given takes twice as long.
-        own["key"], own["payload"] = key, payload
+        own["key"], own["payload"], own["known_as"] = key, payload, known_as
         own["target_id"], own["idempotency_key"] = target_id, idempotency_key
 
 
@@ -81,3 +96,42 @@ class Sink(Protocol):
 
     async def update(self, records: Sequence[Outgoing]) -> Sequence[Held | CrossdockError]:
         """Sets the payload's fields and leaves the others. GoneError is for a record that is no longer there."""
+
+
+@runtime_checkable
+class Checker(Protocol):
+    """A sink that can tell a dry run which writes would fail."""
+
+    async def check(self, records: Sequence[Outgoing], creates: bool) -> Sequence[CrossdockError | None]:
+        """The error that `create`, or else `update`, would give each, as far as that shows without a write."""
+
+
+@runtime_checkable
+class SpelledSearch(Protocol):
+    """A sink whose search is spelled out in the mapping, and so may be one that never finds anything."""
+
+    @property
+    def search(self) -> str | None:
+        """The settings that make up the search."""
+
+
+class Transactional:
+    """A sink whose create always makes a new record, and whose write cannot take effect once its worker is gone."""
+
+
+class UnsureMiss(tuple[Held, ...]):
+    """No hits, by an answer that a search with a wrong address would get too."""
+
+    __slots__ = ()
+
+
+class Calling(Protocol):
+    """Calls a method of a sink so that each record gets an answer or an error."""
+
+    async def __call__(
+        self,
+        method: Callable[[Sequence[Q]], Awaitable[Sequence[A | CrossdockError]]],
+        asked: Sequence[Q],
+        writes: bool,
+        /,
+    ) -> list[A | CrossdockError]: ...

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Self
 
 import asyncpg
+import msgspec
 
 from crossdock.connectors.settings import Execution
 from crossdock.connectors.writing import Held, Sink
@@ -43,8 +44,22 @@ class Need(Enum):
     """It may have been delivered already, which only a person can tell."""
 
 
+class Due(msgspec.Struct, gc=False):
+    """A record that is to be delivered."""
+
+    position: int
+    key: str
+    payload: msgspec.Raw
+    payload_hash: int
+    exists: bool
+    entry: asyncpg.Record | None
+
+
 @dataclass(frozen=True)
 class Policy:
+    """How the records of one step are delivered."""
+
+    step: Step
     execution: Execution
     skips_unchanged: bool
     writes_back: bool
@@ -62,7 +77,7 @@ class Policy:
         elif execution.skip_unchanged is not None:
             skips = execution.skip_unchanged
         sends_changes = modes == {"incremental"} and (skips or bool(step.mapping.extraction.get("cursor")))
-        return cls(execution, skips, writes_back, writes_back and sends_changes, "full" in modes)
+        return cls(step, execution, skips, writes_back, writes_back and sends_changes, "full" in modes)
 
     @classmethod
     def for_file(cls, step: Step, execution: Execution, is_export: bool) -> Self:
@@ -86,18 +101,24 @@ class Policy:
             return Need.NOTHING
         if is_owed and self.execution.only == "create":  # No update will come to be owed in its place.
             return Need.WRITEBACK
-        exists = entry["payload_hash"] is not None or entry["target_id"] is not None
-        if doubt is None:
-            return Need.UPDATE if exists else Need.CREATE
+        exists = has_record(entry)
+        if doubt is None:  # An update that has been repeated since may still land, and would undo this one.
+            return Need.TIME if entry["is_unsettled"] else Need.UPDATE if exists else Need.CREATE
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
         if not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
             return Need.PERSON
         # Only a search can show that the newer version did not arrive.
         if is_outrun(entry, version, payload_hash) and (exists or not self.can_find):
             return Need.NEWS
-        if entry["is_unsettled"]:
+        # The same update can be repeated at once, and a search's hit counts at once.
+        is_harmless = (doubt == payload_hash and not entry["doubts_differ"]) if exists else self.can_find
+        if entry["is_unsettled"] and not is_harmless:
             return Need.TIME
         return Need.UPDATE if exists else Need.CREATE
+
+    def starts_over(self, entry: asyncpg.Record | None) -> bool:
+        """Whether a record is back in the source after another key has taken over what it was delivered to."""
+        return bool(entry and entry["is_ceded"]) and not self.execution.merge
 
     def rules_out(self, exists: bool) -> bool:
         """Whether `only` has the record skipped. Raises where it has it fail."""
@@ -111,6 +132,11 @@ class Policy:
             if exists
             else 'The target does not have this record, and execution.only is "update". Create it there, and replay.'
         )
+
+
+def has_record(entry: asyncpg.Record) -> bool:
+    """Whether the target is known to have had the record."""
+    return entry["payload_hash"] is not None or entry["target_id"] is not None
 
 
 def is_outrun(entry: asyncpg.Record, version: float, payload_hash: int) -> bool:

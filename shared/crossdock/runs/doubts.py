@@ -18,7 +18,8 @@ async def take_over(db: Db, lane: int | None = None) -> None:
     for id in await claims.abandoned(db, lane):
         async with db.transaction():
             if left := await claims.take(db, id):
-                doubts = [Interim(key, doubt_hash=it) for key, it in left.payload_hashes.items() if it is not None]
+                sent = ((key, it) for key, it in left.payload_hashes.items() if it is not None)
+                doubts = [Interim(key, doubt_hash=it, doubt_seconds=left.landing_seconds) for key, it in sent]
                 await amendments.note(db, left.lane, left.run, left.page, doubts)
                 log.warning("took over an abandoned claim", doubts=len(doubts))
 

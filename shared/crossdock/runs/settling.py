@@ -72,7 +72,7 @@ async def drop(db: Db, step: Step, page: Page, positions: Iterable[int]) -> None
 async def _write_ledger(db: Db, step: Step, page: Page, results: Sequence[Result]) -> list[str]:
     keys, hashes = page.keys, page.source_hashes
     rows = [
-        (key, each.outcome, hashes[each.position], each.payload_hash, each.target_id)
+        (key, each.outcome, hashes[each.position], each.payload_hash, each.target_id, each.identity)
         for each in results
         if (key := keys[each.position]) is not None
     ]

@@ -16,6 +16,7 @@ class Interim(NamedTuple):
     doubt_seconds: int | None = None
     target_id: str | None = None
     owed: str | None = None
+    identity: str | None = None
 
 
 # It leaves no source hash, so that the next run takes the record up again should this one be cancelled.
@@ -24,20 +25,21 @@ class Interim(NamedTuple):
 NOTE = f"""
     insert into ledger as old (
         lane_id, run_id, version, at, outcome, source_hash, doubt_version,
-        key, payload_hash, doubt_hash, doubt_until, target_id, owed)
+        key, payload_hash, doubt_hash, doubt_until, target_id, owed, identity)
     select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE}, $3,
-           key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed
-    from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[])
-         as new(key, payload_hash, doubt_hash, seconds, target_id, owed)
+           key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed, identity
+    from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[], $10::text[])
+         as new(key, payload_hash, doubt_hash, seconds, target_id, owed, identity)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(old.doubt_hash, excluded.doubt_hash) end,
-        doubt_until = excluded.doubt_until,
+        doubt_until = greatest(excluded.doubt_until, old.doubt_until),
         doubt_version = greatest($3, case when old.doubt_hash is not null then old.doubt_version end),
         doubts_differ = old.doubt_hash is not null and (old.doubts_differ or old.doubt_hash <> excluded.doubt_hash),
         target_id = coalesce(excluded.target_id, old.target_id),
         owed = coalesce(excluded.owed, old.owed),
+        identity = coalesce(excluded.identity, old.identity),
         echo = null,
         version = greatest(excluded.version, old.version),
         {unless_older("$3", "run_id", "at", "outcome", "source_hash")}"""
@@ -45,7 +47,7 @@ NOTE = f"""
 # The version stays, so that an older one that is still on its way does not take the place of the newest.
 BLANK = f"""
     payload_hash = null, doubt_hash = null, doubt_until = null, target_id = null, owed = null, echo = null,
-    source_hash = {NO_SOURCE}, generation = coalesce(generation, 0) + 1"""
+    identity = null, is_ceded = null, source_hash = {NO_SOURCE}, generation = coalesce(generation, 0) + 1"""
 
 REMEMBERED = f"lane_id = $1 and ($2::text[] is null or key = any($2)) and outcome <> {Outcome.DROPPED}"
 
@@ -59,6 +61,12 @@ async def start_over(db: Db, lane: int, keys: Sequence[str]) -> None:
     """For records that the target no longer has."""
     if keys:
         await db.execute(f"update ledger set {BLANK} where lane_id = $1 and key = any($2)", lane, keys)
+
+
+async def end_wait(db: Db, lane: int, keys: Sequence[str]) -> None:
+    """For creates in doubt that have been seen to take effect, and so cannot do that later."""
+    if keys:
+        await db.execute("update ledger set doubt_until = null where lane_id = $1 and key = any($2)", lane, keys)
 
 
 async def forget(db: Db, lane: int, keys: Sequence[str] | None) -> int:

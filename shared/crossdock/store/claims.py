@@ -36,6 +36,7 @@ class Left:
     run: str
     page: int
     payload_hashes: dict[str, int | None]
+    landing_seconds: int | None
 
 
 async def add(
@@ -60,16 +61,17 @@ async def record_intent(db: Db, id: int, intent: Any, fewer: list[Result] | None
     await db.execute(sql, id, intent, fewer and msgspec.json.encode(fewer))
 
 
-async def hold(db: Db, lane: int, step: int, page: int, due: timedelta) -> int:
+async def hold(db: Db, lane: int, step: int, page: int, due: timedelta, landing_seconds: int | None) -> int:
     """An empty claim for requests to a sink or a source. Its holder lives for as long as this connection is held."""
     id: int = await db.fetchval(
-        f"""insert into claims (lane_id, step_id, page_id, keys, deliveries, deadline)
-            values ($1, $2, $3, '{{}}', '[]', now() + $4)
+        f"""insert into claims (lane_id, step_id, page_id, keys, deliveries, deadline, landing_seconds)
+            values ($1, $2, $3, '{{}}', '[]', now() + $4, $5)
             returning id, pg_advisory_lock_shared({Lock.CLAIM}, {NUMBER})""",
         lane,
         step,
         page,
         due,
+        landing_seconds,
     )
     return id
 
@@ -85,6 +87,12 @@ async def move(db: Db, id: int, by_key: dict[str, Result], sought: list[int], du
 async def sought_by_others(db: Db, lane: int, own: int) -> set[int]:
     rows = await db.fetch("select unnest(sought) from claims where lane_id = $1 and id <> $2", lane, own)
     return {row[0] for row in rows}
+
+
+async def reserve(db: Db, lane: int, key: str, sought: list[int]) -> None:
+    """Adds to what the claim on this key keeps others from."""
+    sql = "update claims set sought = sought || $3::text::bigint[] where lane_id = $1 and $2 = any(keys)"
+    await db.execute(sql, lane, key, array(sought))
 
 
 async def renew(db: Db, id: int, due: timedelta) -> None:
@@ -106,11 +114,12 @@ async def abandoned(db: Db, lane: int | None) -> list[int]:
 async def take(db: Db, id: int) -> Left | None:
     row = await db.fetchrow(
         """delete from claims using steps where claims.id = $1 and steps.id = step_id
-           returning claims.lane_id, run_id, page_id, keys, deliveries""",
+           returning claims.lane_id, run_id, page_id, keys, deliveries,
+               ceil(landing_seconds + extract(epoch from deadline - now()))::int""",
         id,
     )
     hashes = row and {key: it.payload_hash for key, it in zip(row[3], _decode(row[4]), strict=True)}
-    return Left(row[0], row[1], row[2], hashes or {}) if row else None
+    return Left(row[0], row[1], row[2], hashes or {}, row[5]) if row else None
 
 
 async def remove(db: Db, id: int) -> bool:

@@ -38,6 +38,7 @@ class Result(msgspec.Struct, array_like=True, frozen=True, gc=False):
     outcome: Outcome
     payload_hash: int | None = None
     target_id: str | None = None
+    identity: str | None = None
 
 
 SUCCESSES = (Outcome.CREATED, Outcome.UPDATED, Outcome.UNCHANGED, Outcome.REMOVED)
@@ -48,6 +49,7 @@ NO_SOURCE = 0
 
 ENTRY = """
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
+           identity, is_ceded,
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
            case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version"""
 LOOK_UP = f"{ENTRY} from ledger where lane_id = $1 and key = any($2::text::text[])"
@@ -64,35 +66,35 @@ def unless_older(version: str, *columns: str) -> str:
 # A delivery's hash is kept even where a newer version has failed meanwhile: the target holds it.
 WRITE = f"""
     insert into ledger as old (
-        lane_id, run_id, version, at, key, outcome, source_hash, target_id, payload_hash, doubt_hash)
-    select $1, $2, $3, now(), key, outcome, source_hash, target_id,
+        lane_id, run_id, version, at, key, outcome, source_hash, target_id, identity, payload_hash, doubt_hash)
+    select $1, $2, $3, now(), key, outcome, source_hash, target_id, identity,
            case when outcome <> {Outcome.FAILED} then hash end, case when outcome = {Outcome.FAILED} then hash end
-    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
-         as new(key, outcome, source_hash, hash, target_id)
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[],
+                $9::text::text[]) as new(key, outcome, source_hash, hash, target_id, identity)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(excluded.doubt_hash, old.doubt_hash) end,
         echo = case when excluded.payload_hash is null then old.echo end,
         owed = case when excluded.payload_hash is null then old.owed end,
-        target_id = coalesce(excluded.target_id, old.target_id),
+        target_id = coalesce(excluded.target_id, old.target_id), identity = coalesce(excluded.identity, old.identity),
         {unless_older("excluded.version", "version", "run_id", "at", "outcome", "source_hash")}"""
 
 # The same for successes whose keys are there with no later version, in two thirds of the time.
 RENEW = """
     update ledger old set
         payload_hash = coalesce(hash, old.payload_hash), target_id = coalesce(new.target_id, old.target_id),
-        doubt_hash = case when hash is null then old.doubt_hash end,
+        doubt_hash = case when hash is null then old.doubt_hash end, identity = coalesce(new.identity, old.identity),
         echo = case when hash is null then old.echo end, owed = case when hash is null then old.owed end,
         version = $3, run_id = $2, at = now(), outcome = new.outcome, source_hash = new.source_hash
-    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[])
-         as new(key, outcome, source_hash, hash, target_id)
+    from unnest($4::text::text[], $5::text::smallint[], $6::text::bigint[], $7::text::bigint[], $8::text::text[],
+                $9::text::text[]) as new(key, outcome, source_hash, hash, target_id, identity)
     where lane_id = $1 and old.key = any($4::text::text[]) and old.key = new.key and version <= $3"""
 
 Guess = Literal["new", "known"] | None
 """What all of some keys were to the ledger when they were last looked up. Only speed depends on this."""
-Row = tuple[str, int, int, int | None, str | None]
-COLUMNS = ("key", "outcome", "source_hash", "payload_hash", "target_id")
+Row = tuple[str, int, int, int | None, str | None, str | None]
+COLUMNS = ("key", "outcome", "source_hash", "payload_hash", "target_id", "identity")
 
 
 def content_hash(content: bytes | msgspec.Raw) -> int:
@@ -156,14 +158,6 @@ async def find(db: Db, texts: Sequence[str]) -> list[asyncpg.Record]:
     )
 
 
-async def holders(db: Db, lane: int, target_ids: Sequence[str]) -> dict[str, str]:
-    """For each of these ids, a key that has been delivered to it and has not left the source."""
-    sql = (
-        f"select target_id, key from ledger where lane_id = $1 and target_id = any($2) and outcome <> {Outcome.REMOVED}"
-    )
-    return {row[0]: row[1] for row in await db.fetch(sql, lane, target_ids)}
-
-
 async def sharing_ids(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
     """Those whose target id also belongs to a key that is not among them, and has not been removed."""
     rows = await db.fetch(
@@ -174,11 +168,6 @@ async def sharing_ids(db: Db, lane: int, keys: Sequence[str]) -> set[str]:
         keys,
     )
     return {row[0] for row in rows}
-
-
-async def has_target_ids(db: Db, lanes: Sequence[int]) -> bool:
-    sql = "select true from ledger where lane_id = any($1) and target_id is not null limit 1"
-    return bool(await db.fetchval(sql, lanes))
 
 
 async def knows_mapping(db: Db, mapping: int) -> bool:

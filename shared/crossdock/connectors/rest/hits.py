@@ -1,25 +1,37 @@
 """Reads ids from a target's replies. A reply that is not understood is never taken for "no such record"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import resolved
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Reply
+from crossdock.connectors.matching import is_same, resembles
 from crossdock.connectors.writing import Held
-from crossdock.errors import PermanentError
 from crossdock.mapping import paths
-from crossdock.mapping.admission import key_flaw, key_of, key_part
+from crossdock.mapping.admission import key_flaw, key_of
 
 # One record of a reply, and its id.
 Hit = tuple[Document, str]
 
+# Objects in which APIs keep the fields of a record apart from its id, and the record apart from the reply.
+FIELD_HOLDERS = ("attributes", "fields", "properties")
+RECORD_HOLDERS = ("data", "result")
+
 _BLANK = re.compile(rb'null|\[\s*\]|\{\s*(?:"[^"]*"\s*:\s*null\s*,?\s*)*+\}')
+
+
+class Sought(NamedTuple):
+    """A value that was searched for, and the paths at which a record would show it."""
+
+    value: Any
+    places: list[list[str]]
+    required: str | None = None
+    """The path in `match`, at which every record must show a value."""
 
 
 def id_at(text: bytes, steps: Sequence[str]) -> str | None:
@@ -38,9 +50,17 @@ def id_in_location(reply: Reply) -> str | None:
     return unquote(last) if is_member else None
 
 
-def hits_in(answer: Document, found_id: str | None) -> list[Hit]:
-    steps = paths.split(found_id or ("0.id" if answer.text.startswith(b"[") else "id"))
-    position = next((at for at, step in enumerate(steps) if paths.is_position(step)), None)
+def id_steps(answer: Document, found_id: str | None) -> list[str]:
+    return paths.split(found_id or ("0.id" if answer.text.startswith(b"[") else "id"))
+
+
+def list_steps(steps: list[str]) -> list[str] | None:
+    """The path to the list that the path to an id leads through."""
+    return next((steps[:at] for at, step in enumerate(steps) if paths.is_position(step)), None)
+
+
+def hits_in(answer: Document, steps: list[str]) -> list[Hit]:
+    position = None if (listed := list_steps(steps)) is None else len(listed)
     if any(_is_blank(answer.at(steps[:depth])) for depth in range(len(steps) if position is None else position + 1)):
         answer.check_for_errors()
         return []
@@ -66,37 +86,49 @@ def _one_hit(answer: Document, steps: list[str]) -> list[Hit]:
     return [(replace(answer, text=answer.at(steps[:-1]) or answer.text), found)]
 
 
-def matching(hits: list[Hit], payload: dict[str, Any], match: Sequence[str]) -> list[Held]:
-    wanted = {path: key_part(payload, path) for path in match}
-    if empty := [path for path, value in wanted.items() if value in (None, "")]:
-        raise PermanentError(f'"{empty[0]}" is null or empty, so it cannot be matched. Give it a value at the source.')
-    return [
-        Held(found, rawjson.value_at(hit.text))
-        for hit, found in hits
-        if all(_are_equal(value, _value(hit, path, len(payload) == 1)) for path, value in wanted.items())
-    ]
+def held(hit: Document, id: str) -> Held:
+    return Held(id, rawjson.value_at(hit.text))
 
 
-def _value(hit: Document, path: str, is_wrapped: bool) -> Any:
+def places(path: str, is_wrapped: bool) -> list[list[str]]:
     """A payload such as {"product": {…}} comes back in lists without its wrapper."""
     steps = paths.split(path)
-    for inner in (steps, steps[1:]) if is_wrapped and len(steps) > 1 else (steps,):
-        if _is_null_on_the_way(hit, inner):
-            return None
-        if (found := hit.at(inner)) is not None:
-            return rawjson.value_at(found)
-    raise hit.error(f'has a record without "{path}" to compare. Have "find" ask for that field, or correct "match".')
+    return [steps, steps[1:]] if is_wrapped and len(steps) > 1 else [steps]
 
 
-def _is_null_on_the_way(document: Document, steps: Sequence[str]) -> bool:
-    return any(document.at(steps[:depth]) == rawjson.NULL for depth in range(len(steps)))
+def is_sought(hit: Document, sought: Sequence[Sought]) -> bool:
+    """Whether the record shows no other value than was sought."""
+    for each in sought:
+        if (agrees := _agrees(hit, each, is_same)) is None and each.required:
+            raise hit.error(
+                f'has a record without "{each.required}" to compare. '
+                'Have "find" ask for that field, or correct "match".'
+            )
+        if agrees is False:
+            return False
+    return True
 
 
-def _are_equal(ours: Any, theirs: Any) -> bool:
-    """One side may hold as text what the other holds as a number."""
-    if {type(ours), type(theirs)} not in ({str, int}, {str, Decimal}):
-        return bool(ours == theirs)
-    try:
-        return Decimal(ours) == Decimal(theirs)
-    except InvalidOperation:
-        return False
+def shows_any(answer: Document, id_path: Sequence[str], forms: Sequence[Sequence[Sought]]) -> bool | None:
+    """Whether a reply with one record shows it in one of these forms. None where it has none of their fields."""
+    for steps in (id_path[:-1], [], *([name] for name in RECORD_HOLDERS)):
+        record = replace(answer, text=answer.at(steps) or rawjson.NULL)
+        verdicts = [{_agrees(record, each, resembles) for each in form} for form in forms]
+        if record.text.startswith(b"{") and any(each - {None} for each in verdicts):
+            return any(False not in each for each in verdicts)
+    return None
+
+
+def _agrees(record: Document, sought: Sought, compare: Callable[[Any, Any], bool]) -> bool | None:
+    """None where the record shows no value to compare. A list, as of email addresses, need only have it."""
+    shown = []
+    for steps in (*sought.places, *([name, *steps] for name in FIELD_HOLDERS for steps in sought.places)):
+        if (found := record.at(steps)) is not None:
+            shown.append(rawjson.value_at(found))
+        elif steps in sought.places and any(record.at(steps[:depth]) == rawjson.NULL for depth in range(len(steps))):
+            shown.append(None)
+        if shown and shown[-1] == sought.value:
+            return True
+    values = [value for each in shown for value in (each or [None] if isinstance(each, list) else [each])]
+    plain = [value for value in values if sought.required or not isinstance(value, dict)]
+    return any(compare(sought.value, value) for value in plain) if plain else None

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator
 
-from crossdock.connectors.http.paging import Counted, LinkPaging, NextUrlPaging, OffsetPaging, PagePaging, TokenPaging
+from crossdock.connectors.http.paging import Counted, Paging
 from crossdock.connectors.http.settings import by_type
 from crossdock.connectors.http.templates import names_in, template
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Text, Writeback, not_in_payload
@@ -31,7 +31,6 @@ Reading = Annotated[str, _request_by("GET", "POST")]
 Writing = Annotated[str, _request_by("POST", "PUT", "PATCH")]
 Value = bool | int | str | None
 Success = Annotated[dict[Text, Value | list[Value]], Field(min_length=1)]
-Paging = PagePaging | OffsetPaging | TokenPaging | NextUrlPaging | LinkPaging
 
 
 def names(request: str | None) -> list[str]:
@@ -56,7 +55,7 @@ class RestExtraction(Extraction):
     records: Text | None = None
     """The path to the list in a reply. If not set, the reply is the list."""
     paging: Annotated[Paging | None, by_type(Paging)] = None
-    """How to get further pages. Its `type` is `page`, `offset`, `token`, `nextUrl` or `link`."""
+    """How to get further pages. Its `type` is `page`, `offset`, `token`, `nextUrl`, `link` or `none`."""
     cursor_param: Text | None = None
     """The query parameter that takes the cursor value from which records are needed."""
     cursor_format: Text | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from crossdock.connectors.context import Context
@@ -9,15 +10,17 @@ from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.refusals import NOT_FOUND, RejectedError, WebPageError
 from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.filling import carrying, filled, without
+from crossdock.connectors.rest.search import Search
 from crossdock.connectors.rest.session import RestProfile, connect
-from crossdock.connectors.rest.settings import KEY, TARGET_ID, RestExecution, names
+from crossdock.connectors.rest.settings import KEY, TARGET_ID, RestExecution, collection_path, names
 from crossdock.connectors.writing import Delivery, Held, Outgoing
-from crossdock.errors import CrossdockError, GoneError, InDoubtError, PermanentError
+from crossdock.errors import CrossdockError, InDoubtError, PermanentError, PresumedGoneError
 from crossdock.mapping import paths
+from crossdock.mapping.admission import key_part
 
 NO_CREATE = 'The record is new, and the mapping cannot create one. Add "create" to its execution.'
 NO_UPDATE = (
@@ -44,26 +47,26 @@ class RestSink:
     def __init__(self, client: Client, execution: RestExecution) -> None:
         self._client, self._execution = client, execution
         self._id_path = paths.split(execution.created_id)
+        self._search = Search(client, execution, execution.find) if execution.find else None
         self.timeout, self.can_find, self.is_idempotent = client.timeout, bool(execution.find), execution.idempotent
+        self.search = execution.find and f"{execution.find} {execution.found_id} {execution.match}"
 
-    async def find(self, records: Sequence[Outgoing]) -> list[list[Held]]:
+    async def find(self, records: Sequence[Outgoing]) -> list[Sequence[Held]]:
         [record] = records
-        assert self._execution.find
-        try:
-            answer = await Document.get(self._client, filled(self._execution.find, _values(record)))
-        except RejectedError as error:
-            if error.is_not_found:
-                return [[]]
-            raise
-        found = hits.hits_in(answer, self._execution.found_id)
-        return [hits.matching(found, record.payload, self._execution.match or ())]
+        assert self._search
+        return [await self._search.hits(record.key, record.payload)]
+
+    async def check(self, records: Sequence[Outgoing], creates: bool) -> list[None]:
+        [record] = records
+        if creates:
+            self._create_request(record)
+        else:
+            await self._is_at_its_id(record, self._update_request(record))
+        return [None]
 
     async def create(self, records: Sequence[Outgoing]) -> list[Held]:
         [record] = records
-        if not self._execution.create:
-            raise PermanentError(NO_CREATE)
-        headers = {"idempotency-key": record.idempotency_key}
-        request = carrying(filled(self._execution.create, _values(record)), record.payload, headers)
+        request = self._create_request(record)
         reply = await send_write(self._client, request, self._execution.success, self._id_path)
         text = json_in(reply)
         target_id = hits.id_at(text, self._id_path) or hits.id_in_location(reply)
@@ -73,6 +76,12 @@ class RestSink:
             )
         return [Held(target_id, rawjson.value_at(text))]
 
+    def _create_request(self, record: Outgoing) -> Request:
+        if not self._execution.create:
+            raise PermanentError(NO_CREATE)
+        headers = {"idempotency-key": record.idempotency_key}
+        return carrying(filled(self._execution.create, _values(record)), record.payload, headers)
+
     def _why_no_id(self, request: Request, reply: Reply) -> str:
         try:
             return str(Document.of(self._client, request, reply).lacks("id", self._id_path, "createdId"))
@@ -81,18 +90,71 @@ class RestSink:
 
     async def update(self, records: Sequence[Outgoing]) -> list[Held]:
         [record] = records
+        request = self._update_request(record)
+        is_there = await self._is_at_its_id(record, request)
+        try:
+            text = json_in(await send_write(self._client, request, self._execution.success, self._id_path))
+        except (RejectedError, WebPageError) as error:
+            if error.status not in NOT_FOUND:
+                raise
+            raise await self._not_found(record, error, is_there) from None
+        return [Held(record.target_id or hits.id_at(text, self._id_path), rawjson.value_at(text))]
+
+    def _update_request(self, record: Outgoing) -> Request:
         if not self._execution.update:
             raise PermanentError(NO_UPDATE)
         if record.target_id is None and TARGET_ID in names(self._execution.update):
             raise PermanentError(NO_ID)
         changes = without(record.payload, self._execution.create_only or ())
-        request = carrying(filled(self._execution.update, _values(record)), changes)
+        return carrying(filled(self._execution.update, _values(record)), changes)
+
+    async def _is_at_its_id(self, record: Outgoing, update: Request) -> bool | None:
+        """Raises where the id has become another record's. None where the target was not asked.
+
+        A search may lag, or hide records that are switched off, so a miss is checked at the update's own address.
+        """
+        if not self._search or record.known_as is None or TARGET_ID not in names(self._execution.update):
+            return None
+        if is_found := await self._is_found(record):
+            return is_found
         try:
-            text = json_in(await send_write(self._client, request, self._execution.success, self._id_path))
-        except RejectedError as error:
-            raise (GoneError(str(error)) if error.is_not_found else error) from None
-        told = hits.id_at(text, self._id_path)
-        return [Held(record.target_id or told, rawjson.value_at(text))]
+            shown = await Document.get(self._client, replace(update, method="GET", body=None, writes=False))
+        except (PermanentError, WebPageError):
+            return is_found
+        forms = [self._search.sought(record.key, each) for each in self._forms(record)]
+        if (is_ours := hits.shows_any(shown, self._id_path, forms)) is False:
+            raise PresumedGoneError(f"The id {record.target_id} now belongs to another record.", was_searched=True)
+        return is_ours or is_found
+
+    async def _is_found(self, record: Outgoing) -> bool | None:
+        """Whether a search shows the record, under its id if that is known. None where there can be no search."""
+        if not self._search or not (forms := self._forms(record)):
+            return None
+        for form in forms:
+            if any(record.target_id in (None, hit.target_id) for hit in await self._search.hits(record.key, form)):
+                return True
+        return False
+
+    def _forms(self, record: Outgoing) -> list[dict[str, Any]]:
+        """The payloads that a search may find the record by: as it was last delivered, and as it is now."""
+        needed = [*self._execution.sought, *(self._execution.match or ())]
+        earlier = {**record.payload, **(record.known_as or {})}
+        is_renamed = any(key_part(earlier, path) != key_part(record.payload, path) for path in needed)
+        forms = [earlier, record.payload] if is_renamed else [earlier]
+        return [form for form in forms if all(key_part(form, path) not in (None, "") for path in needed)]
+
+    async def _not_found(self, record: Outgoing, error: CrossdockError, is_there: bool | None) -> CrossdockError:
+        """What an update's 404 means. By itself it may be a wrong route, or a gateway's page."""
+        is_there = await self._is_found(record) if is_there is None else is_there
+        if isinstance(error, WebPageError) and is_there is not False:
+            return error
+        if is_there:
+            return PermanentError(f'{error} Yet the target has this record. Correct "update".')
+        create, update = self._execution.create, self._execution.update
+        is_route_known = bool(create and update and collection_path(create) == collection_path(update))
+        return PresumedGoneError(
+            str(error), was_searched=is_there is False, is_route_known=is_route_known and is_there is None
+        )
 
 
 def _values(record: Outgoing) -> dict[str, Any]:

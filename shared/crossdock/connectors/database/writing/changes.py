@@ -1,13 +1,17 @@
 """Changing rows that are there, one for each record."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 from crossdock.connectors.database.failures import RefusalError
-from crossdock.connectors.database.fitting import is_same
+from crossdock.connectors.database.fitting import fit, is_same
 from crossdock.connectors.database.writing.destination import Destination, Row, Some, skipped
-from crossdock.connectors.writing import Held
+from crossdock.connectors.matching import resembles
+from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import CrossdockError, GoneError, PermanentError
 from crossdock.keys import split_key
+from crossdock.mapping.admission import key_part
 
 
 def parts_of(key: str, by: Some) -> list[str]:
@@ -48,6 +52,23 @@ def missed(table: Destination, row: Row, hits: list[Held]) -> CrossdockError | N
         f"{table.columns.title} has several rows {whose}, so none was changed. "
         "Remove the extra rows, or identify rows by columns that are unique."
     )
+
+
+def is_known_as(record: Outgoing, held: Held, match: Some) -> bool:
+    """Whether a row has the values that identify the record, as it was last delivered or as it is now."""
+    if not record.known_as or not held.record:  # Then nothing tells a renamed record from another.
+        return True
+    now = {path: key_part(record.payload, path) for path in record.known_as}
+    forms = [record.known_as] if None in now.values() else [record.known_as, now]
+    return any(all(_has(held.record, path, value, match) for path, value in form.items()) for form in forms)
+
+
+def _has(row: dict[str, Any], path: str, value: Any, columns: Some) -> bool:
+    stored = key_part(row, path)
+    with suppress(PermanentError):
+        if any(is_same(stored, fit(value, column), column) for column in columns if column.name == path):
+            return True
+    return resembles(value, stored)
 
 
 def differs(row: Row, held: Held) -> bool:

@@ -46,6 +46,9 @@ class Shaper:
 
     def __init__(self, columns: Columns, primary_key: Some, match: Some, id: Some) -> None:
         self._primary_key, self._match, self._id = primary_key, match, id
+        self.checked = tuple(each for each in match if each not in id)
+        """The columns that identify a record apart from its id."""
+        self._id_and_checked = id + self.checked
         self._columns_of = lru_cache(256)(lambda names: columns.each_named(names, "the payload"))
 
     def matched(self, records: Alike) -> list[Row]:
@@ -57,6 +60,13 @@ class Shaper:
         return self._rows((), [()] * len(records.indexes), given)
 
     def changed(self, records: Alike) -> list[Row]:
+        return self._changed(records, checks=False)
+
+    def changed_if_alike(self, records: Alike) -> list[Row]:
+        """Picks a row only if it has the payload's `match` values too, since its id may have gone to another."""
+        return self._changed(records, checks=bool(records.target_ids))
+
+    def _changed(self, records: Alike, checks: bool) -> list[Row]:
         by, sought = self._picking(records)
         if not by or any(None in values for values in sought):
             raise PermanentError(UNKNOWN_ROW)
@@ -67,6 +77,10 @@ class Shaper:
                 del given[column.name]
             elif column.name in given and len(values) > 1:
                 raise Unlike(column.name)
+        if checks:
+            absent = [None] * len(records.indexes)
+            by = self._id_and_checked
+            sought += (fit_all(records.fields.get(column.name, absent), column) for column in self.checked)
         return self._rows(by, list(zip(*sought, strict=True)), given)
 
     def _matching(self, records: Alike) -> list[list[Any]]:

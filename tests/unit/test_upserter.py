@@ -10,10 +10,10 @@ from crossdock.connectors.database.columns import Column, Columns
 from crossdock.connectors.database.settings import SqlExecution
 from crossdock.connectors.database.writing.sink import SqlSink
 from crossdock.errors import OutageError, PermanentError
-from crossdock.runs.deciding import Policy
+from crossdock.redaction import Redactor
+from crossdock.runs.deciding import Due, Policy
+from crossdock.runs.upserts import Upsert, Upserter
 from crossdock_services.execute.calls import Caller
-from crossdock_services.execute.reconciling import Errand, Reconciler
-from crossdock_services.execute.triage import Due
 
 
 class Message(bytearray):
@@ -32,10 +32,11 @@ class Unreachable:
 
 async def error_of(message):
     execution = SqlExecution(table="wares")
-    sink, policy = SqlSink(Unreachable(), execution, ["price"], None), Policy(execution, True, False, False, False)
-    errand = Errand.of(Due(0, "key", Raw(message), 1, False, None), version=1)
-    await Reconciler(sink, policy, Caller(None), False, SimpleNamespace(lane_salt=b"")).reconcile([errand])
-    return type(errand.error)
+    sink = SqlSink(Unreachable(), execution, ["price"], None)
+    policy = Policy(None, execution, True, False, False, False)
+    upsert = Upsert.of(Due(0, "key", Raw(message), 1, False, None), version=1)
+    await Upserter(sink, policy, Caller(SimpleNamespace(redactor=Redactor())).call, None, None, b"").upsert([upsert])
+    return type(upsert.error)
 
 
 @pytest.mark.parametrize(("price", "error"), [(b"1.00", OutageError), (b"1.001", PermanentError)])

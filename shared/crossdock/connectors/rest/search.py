@@ -1,0 +1,118 @@
+"""Looks a record up at an API, by the mapping's `find`. Only an answer that shows it counts as a hit or as a miss."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from crossdock.connectors.http import envelopes
+from crossdock.connectors.http.addresses import is_within
+from crossdock.connectors.http.client import Client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.messages import Request
+from crossdock.connectors.http.refusals import NOT_FOUND, RejectedError, WebPageError, contradicts, tells_of_failure
+from crossdock.connectors.http.templates import Brace, names_in, template
+from crossdock.connectors.rest import hits
+from crossdock.connectors.rest.filling import filled
+from crossdock.connectors.rest.hits import Hit, Sought
+from crossdock.connectors.rest.settings import KEY, RestExecution, collection_path
+from crossdock.connectors.writing import Held, UnsureMiss
+from crossdock.errors import PermanentError
+from crossdock.mapping.admission import key_part
+
+MOST_PAGES = 50
+NARROWER = 'Correct "find", so that the API gives only the record that is sought.'
+
+
+class Search:
+    def __init__(self, client: Client, execution: RestExecution, find: str) -> None:
+        self._client, self._execution, self._find = client, execution, find
+        self._template = template(find)
+        self._has_route: bool | None = None
+
+    async def hits(self, key: str, payload: dict[str, Any]) -> Sequence[Held]:
+        values = {**payload, KEY: key}
+        request = filled(self._find, values)
+        try:
+            page = await Document.get(self._client, request)
+        except RejectedError as error:
+            if not error.is_not_found:
+                raise
+            return await self._miss(request, error)
+        sought, found, count = self.sought(key, payload), dict[str, Held](), 0
+        for _ in range(MOST_PAGES):
+            listed, steps = self._listed(page)
+            found |= {id: hits.held(hit, id) for hit, id in listed if hits.is_sought(hit, sought)}
+            count += len(listed)
+            if len(found) > 1 or steps is None or not (following := self._following(page, steps, count)):
+                return list(found.values())
+            page = await Document.get(self._client, following)
+        raise page.error(f"has more than {MOST_PAGES} pages. {NARROWER}")
+
+    def sought(self, key: str, payload: dict[str, Any]) -> list[Sought]:
+        """What a record must not contradict: the values of `match`, or else those that `find` sends."""
+        is_wrapped = len({name.partition(".")[0] for name in payload}) == 1
+        if match := self._execution.match:
+            if empty := [path for path in match if key_part(payload, path) in (None, "")]:
+                raise PermanentError(
+                    f'"{empty[0]}" is null or empty, so it cannot be matched. Give it a value at the source.'
+                )
+            return [Sought(key_part(payload, path), hits.places(path, is_wrapped), path) for path in match]
+        parameters = {
+            pieces[1].content: [[pieces[0][:-1]]]
+            for pieces in self._template.parameters
+            if len(pieces) == 2 and str(pieces[0]).endswith("=") and isinstance(pieces[0], str)
+            if isinstance(pieces[1], Brace)
+        }
+        return [
+            Sought(key, parameters.get(KEY, []))
+            if name == KEY
+            else Sought(key_part(payload, name), hits.places(name, is_wrapped) + parameters.get(name, []))
+            for name in self._template.names
+        ]
+
+    def _listed(self, page: Document) -> tuple[list[Hit], list[str] | None]:
+        """The page's records, and the path to their list. That is None for a reply that is one record."""
+        steps = hits.id_steps(page, self._execution.found_id)
+        success = self._execution.success
+        has_failed = contradicts(page.text, success) if success else tells_of_failure(page.text)
+        if has_failed and hits.id_at(page.text, steps) is None:
+            raise page.error(f"tells of a failure. {self._client.told(page.request, page.reply)}")
+        return hits.hits_in(page, steps), hits.list_steps(steps)
+
+    def _following(self, page: Document, steps: list[str], count: int) -> Request | None:
+        if not (sign := envelopes.shows_more(page, steps, count)):
+            return None
+        if (url := envelopes.next_address(page, steps)) and is_within(url, self._client.base_url):
+            return replace(page.request, target=url)
+        if self._is_last_linked(page, steps, count):
+            return None
+        raise page.error(f"is not the whole result ({sign}), and has no address of its next page. {NARROWER}")
+
+    def _is_last_linked(self, page: Document, steps: list[str], count: int) -> bool:
+        """A number of pages is still there on the last of them."""
+        envelope = envelopes.envelope_of(page, steps, count)
+        is_followed = page.request.target.startswith(("http://", "https://"))
+        return is_followed and not (envelope.says_more or envelope.next or envelope.total)
+
+    async def _miss(self, request: Request, error: RejectedError) -> Sequence[Held]:
+        """An API answers 404 for a route that it does not have too, so the route must be shown to exist."""
+        own, created = collection_path(self._find), collection_path(self._execution.create or self._find)
+        if self._execution.recreate or (self._execution.create and own == created):
+            return []
+        if names_in(self._template.path):
+            return [] if self._execution.create and own.startswith(f"{created}/") else UnsureMiss()
+        if self._has_route is None:
+            self._has_route = await self._answers(replace(request, target=request.target.partition("?")[0]))
+        if not self._has_route:
+            raise PermanentError(
+                f'{error} So does that path without its query, which shows no record to be absent. Correct "find", '
+                'or set "recreate" if that is how this API answers a search without a hit.'
+            )
+        return []
+
+    async def _answers(self, request: Request) -> bool:
+        try:
+            await self._client.send(request)
+        except (RejectedError, WebPageError) as error:
+            return error.status not in NOT_FOUND
+        return True

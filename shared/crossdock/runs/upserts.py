@@ -1,0 +1,279 @@
+"""Brings records to a sink: searches for those that it may have, and then creates or updates each.
+
+Execute and the dry run both decide here. The dry run gives it a sink that writes nothing.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import asyncpg
+import msgspec
+
+from crossdock import limits
+from crossdock.connectors.consignments import Columnar, Consignment
+from crossdock.connectors.payloads import Payloads
+from crossdock.connectors.writing import Calling, Held, Outgoing, Sink, UnsureMiss
+from crossdock.errors import (
+    AwayError,
+    CrossdockError,
+    DeclinedError,
+    GoneError,
+    PermanentError,
+    PresumedGoneError,
+    TransientError,
+)
+from crossdock.keys import uuid5
+from crossdock.runs import identities
+from crossdock.runs.deciding import OUTRUN, Due, Policy, is_outrun, only_hit
+from crossdock.runs.search_proof import SearchProof
+from crossdock.store.ledger import Outcome, Result
+
+T = TypeVar("T")
+
+ANY_PAYLOAD = 0
+"""In place of a hash, where the target may hold any of several payloads."""
+
+BLIND_SEARCH = (
+    "The search does not find this record, but it finds none of those that have been delivered either, so the "
+    "record may exist and is not created. Correct execution.find, or set execution.recreate to believe it."
+)
+NO_SEARCH = (
+    "That does not show that the record is gone, since a wrong request is answered alike. Check execution.update. "
+    "Add execution.find to have the record looked for, or set execution.recreate to take it for gone."
+)
+
+
+class Upsert(msgspec.Struct):
+    """One record on its way. In the end it has a result, an error, or neither: then it must go round again."""
+
+    due: Due
+    position: int
+    payload_hash: int
+    exists: bool
+    target_id: str | None = None
+    payload: Any = None
+    """Decoded, where a search or the sink needs that."""
+    identity: str | None = None
+    doubt: int | None = None
+    is_ours: bool = False
+    """If the target has it, that is by a create of ours that got no answer."""
+    may_land: bool = False
+    """That create may still take effect."""
+    is_outrun: bool = False
+    sought: int | None = None
+    """What no other record of the lane may have meanwhile: its search, and then the id that was found."""
+    was_found: bool = False
+    is_gone: bool = False
+    is_behind: bool = False
+    """That create went through, with an earlier payload."""
+    must_wait: bool = False
+    result: Result | None = None
+    response: Any = None
+    error: CrossdockError | None = None
+
+    @classmethod
+    def of(cls, due: Due, version: float) -> "Upsert":
+        upsert = cls(due, due.position, due.payload_hash, due.exists)
+        if (entry := due.entry) is not None:
+            upsert.target_id = entry["target_id"]
+            if (doubt := entry["doubt_hash"]) is not None:
+                upsert.doubt = ANY_PAYLOAD if entry["doubts_differ"] else doubt
+                upsert.is_ours, upsert.is_outrun = not due.exists, is_outrun(entry, version, due.payload_hash)
+                upsert.may_land = upsert.is_ours and bool(entry["is_unsettled"])
+        return upsert
+
+    def identify(self, paths: Sequence[str]) -> None:
+        entry = self.due.entry
+        self.identity = identities.of_payload(self.payload, paths, entry["identity"] if entry else None)
+        if self.target_id is None and self.identity and paths:
+            self.sought = identities.search_hash(self.identity)
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.result or self.error or self.is_behind or self.is_gone or self.must_wait)
+
+    def learn(self, held: Held) -> None:
+        if held.target_id is not None and held.target_id != self.target_id:
+            self.target_id = limits.trim_reason(str(held.target_id))
+        self.response = self.response if held.record is None else held.record
+
+    def adopt(self) -> None:
+        """The target holds what the create in doubt made."""
+        if self.doubt == self.payload_hash:
+            self.end(Outcome.CREATED, self.payload_hash)
+        else:
+            self.is_behind = True
+
+    def end(self, outcome: Outcome, payload_hash: int | None) -> None:
+        identity = None if payload_hash is None else self.identity
+        self.result = Result(self.position, outcome, payload_hash, self.target_id, identity)
+
+
+class Owners(Protocol):
+    """Keeps two keys from taking the same record of the target."""
+
+    async def take(self, found: Sequence[Upsert]) -> None:
+        """Gives an error to each whose target id another key owns, and has those wait whose id is being taken."""
+
+    async def go_first(self, upsert: Upsert) -> bool:
+        """Whether no other record of the lane is trying out the search at this moment."""
+
+
+def one_per_search(upserts: Sequence[Upsert], busy: set[int]) -> tuple[list[Upsert], list[Upsert]]:
+    """Splits off those that must go later: two that the same search would find must not both miss, and be created."""
+    now, later = [], []
+    for each in upserts:
+        if each.sought in busy:
+            later.append(each)
+            continue
+        if each.sought is not None:
+            busy.add(each.sought)
+        now.append(each)
+    return now, later
+
+
+@dataclass(frozen=True)
+class Upserter:
+    sink: Sink
+    policy: Policy
+    call: Calling
+    owners: Owners
+    proof: SearchProof
+    salt: bytes
+    is_departed: bool = False
+
+    async def upsert(self, upserts: Sequence[Upsert]) -> None:
+        if self.sink.can_find:
+            await self._find([each for each in upserts if each.target_id is None and not each.is_done])
+        open = [each for each in upserts if not each.is_done]
+        if judged := [each for each in open if each.is_outrun or self.is_departed or self.policy.execution.only]:
+            for each in judged:
+                self._judge(each)
+            open = [each for each in open if not each.is_done]
+        updates = [each for each in open if each.exists]
+        await self._create([each for each in open if not each.exists])
+        await self._update(updates)
+
+    async def _find(self, upserts: Sequence[Upsert]) -> None:
+        for upsert, hits in await self._answers(self.sink.find, upserts, writes=False):
+            try:
+                if hit := only_hit(hits):
+                    upsert.learn(hit)
+                    await self.proof.note_hit()
+                elif upsert.is_ours or upsert.exists or isinstance(hits, UnsureMiss):
+                    await self._weigh_miss(upsert)
+            except AwayError:
+                raise
+            except CrossdockError as error:
+                upsert.error = error
+            else:
+                upsert.exists = upsert.was_found = hit is not None
+        if not self.policy.execution.merge and (found := [each for each in upserts if each.target_id is not None]):
+            await self.owners.take(found)
+
+    async def _weigh_miss(self, upsert: Upsert) -> None:
+        """For a miss that would double the record if it were wrong. It raises where the miss does not count."""
+        if upsert.may_land:
+            upsert.must_wait = True
+        elif (works := await self.proof.works(self.call)) is False and not self.sink.is_idempotent:
+            raise TransientError(BLIND_SEARCH)
+        elif works is None and not upsert.is_ours and not upsert.exists:
+            # The first record that is created shows whether the search works.
+            upsert.must_wait = not await self.owners.go_first(upsert) or await self.proof.works(self.call) is False
+
+    def _judge(self, upsert: Upsert) -> None:
+        if upsert.exists and upsert.is_outrun:
+            upsert.error = TransientError(OUTRUN)
+        elif self.is_departed:
+            if not upsert.exists:
+                upsert.end(Outcome.REMOVED, upsert.payload_hash)
+        elif upsert.exists and upsert.is_ours and self.policy.execution.only == "create":
+            upsert.adopt()
+        else:
+            try:
+                if self.policy.rules_out(upsert.exists):
+                    upsert.end(Outcome.FILTERED, None)
+            except PermanentError as error:
+                upsert.error = error
+
+    async def _create(self, upserts: Sequence[Upsert]) -> None:
+        for upsert, held in await self._answers(self.sink.create, upserts):
+            upsert.learn(held)
+            # A target that knows the idempotency key answers with what the first attempt made, and keeps that.
+            if upsert.is_ours and self.sink.is_idempotent:
+                upsert.adopt()
+            else:
+                upsert.end(Outcome.CREATED, upsert.payload_hash)
+        for upsert in upserts:
+            if isinstance(upsert.error, DeclinedError):
+                upsert.error = None
+                upsert.end(Outcome.FILTERED, None)
+
+    async def _update(self, upserts: Sequence[Upsert]) -> None:
+        usual = Outcome.REMOVED if self.is_departed else Outcome.UPDATED
+        ours = usual if self.is_departed or self.policy.execution.only else Outcome.CREATED
+        for upsert, held in await self._answers(self.sink.update, upserts):
+            upsert.learn(held)
+            upsert.end(ours if upsert.is_ours else usual, upsert.payload_hash)
+        for upsert in upserts:
+            if isinstance(gone := upsert.error, GoneError) and (self.is_departed or not upsert.was_found):
+                upsert.error = await self._objection(gone)
+                if self.is_departed and not upsert.error:
+                    upsert.end(Outcome.REMOVED, upsert.payload_hash)
+                upsert.is_gone = not self.is_departed and not upsert.error
+
+    async def _objection(self, gone: GoneError) -> CrossdockError | None:
+        """Why the record must not be taken for gone. None where there is evidence that it is."""
+        if not isinstance(gone, PresumedGoneError) or self.policy.execution.recreate:
+            return None
+        if self.is_departed and gone.is_route_known:  # Nothing is created on that word.
+            return None
+        if not gone.was_searched:
+            return PermanentError(f"{gone} {NO_SEARCH}")
+        try:
+            return PermanentError(f"{gone} {BLIND_SEARCH}") if await self.proof.works(self.call) is False else None
+        except AwayError:
+            raise
+        except CrossdockError as error:
+            return error
+
+    async def _answers(
+        self,
+        method: Callable[[Sequence[Outgoing]], Awaitable[Sequence[T | CrossdockError]]],
+        upserts: Sequence[Upsert],
+        writes: bool = True,
+    ) -> list[tuple[Upsert, T]]:
+        """Of those that did not fail."""
+        answered = []
+        answers = await self.call(method, self._records(upserts), writes)
+        for upsert, answer in zip(upserts, answers, strict=True):
+            if isinstance(answer, CrossdockError):
+                upsert.error = answer
+            else:
+                answered.append((upsert, answer))
+        return answered
+
+    def _records(self, upserts: Sequence[Upsert]) -> Sequence[Outgoing]:
+        salt, paths = self.salt, identities.paths_of(self.policy.execution)
+        if not isinstance(self.sink, Columnar):
+            return [_outgoing(salt, paths, each.due, each.payload, each.target_id) for each in upserts]
+        # It must not refer to the upserts: an error of theirs refers to it, and the batch would stay in memory.
+        dues, ids = [each.due for each in upserts], [each.target_id for each in upserts]
+        payloads = Payloads([each.payload for each in dues])
+        return Consignment(payloads, ids, lambda at: _outgoing(salt, paths, dues[at], payloads[at], ids[at]))
+
+
+def _outgoing(salt: bytes, paths: Sequence[str], due: Due, payload: dict[str, Any], target_id: str | None) -> Outgoing:
+    entry: Any = due.entry or {}
+    doubt = entry.get("doubt_hash")
+    # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
+    attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
+    known_as = _known_as(due.entry, paths, due.payload_hash) if due.entry and target_id is not None else None
+    return Outgoing(due.key, payload, target_id, uuid5(salt, attempt), known_as)
+
+
+def _known_as(entry: asyncpg.Record, paths: Sequence[str], payload_hash: int) -> dict[str, Any] | None:
+    """After an update in doubt with another payload, nobody knows which values the target has."""
+    is_certain = entry["doubt_hash"] is None or (entry["doubt_hash"] == payload_hash and not entry["doubts_differ"])
+    return identities.values_in(entry["identity"], paths) if is_certain and entry["target_id"] is not None else None

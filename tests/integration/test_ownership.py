@@ -1,0 +1,119 @@
+"""One source key owns a record of the target, and an id that is given out again leads to no stranger."""
+
+import sqlite3
+
+import pytest
+
+from support.scripted import Answer
+from support.systems import tally
+from support.things import FIND, WRITE, foreseen, rename, things, titles, wares
+
+BY_TITLE = FIND | {"find": "GET /things?title={title}"}
+
+
+@pytest.fixture(params=["sql", "rest"])
+def target(request, cd, erp, shop, api):
+    """Gives a function that makes a job which matches by title, and one that lists the target's SKUs and titles."""
+
+    def job(**keys):
+        if request.param == "sql":
+            return cd.job(erp.profile, shop.profile, wares(match="title", **keys))
+        return cd.job(erp.profile, api.profile(), things(BY_TITLE | keys))
+
+    return job, lambda: sorted(titles(api) + shop.rows("select sku::int, title from wares"))
+
+
+def test_the_second_key_that_matches_a_record_is_parked_until_the_first_has_left(cd, erp, target):
+    make, held = target
+    erp.stock(2)
+    erp.execute("update goods set name = 'Bolt'")
+    job = make()
+    assert foreseen(cd, job) == {"read": 2, "created": 1, "failed": 1}
+    assert (held(), "execution.merge" in cd.letters(job)[0]["error"]) == ([(1, "Bolt")], True)
+    erp.execute("delete from goods where id = 1")
+    assert foreseen(cd, job, "--mode", "reconcile") == {"read": 1, "updated": 1}
+    erp.execute("insert into goods values (1, 'Bolt', 9, now())")
+    assert foreseen(cd, job, "--key", "1") == {"read": 1, "failed": 1}
+    rename(erp, 2, "Nut")
+    cd.run(job, "--key", "2"), cd.replay(job)
+    assert held() == [(1, "Bolt"), (2, "Nut")]
+
+
+def test_merge_lets_two_keys_share_a_record(cd, erp, target):
+    make, held = target
+    erp.stock(2)
+    erp.execute("update goods set name = 'Bolt'")
+    assert (foreseen(cd, make(merge=True)), held()) == ({"read": 2, "created": 1, "updated": 1}, [(2, "Bolt")])
+
+
+def test_a_record_whose_match_value_changes_keeps_its_own_record(cd, erp, target):
+    make, held = target
+    erp.stock(2)
+    cd.run(job := make())
+    for name in ("Bolt", "BOLT"):
+        rename(erp, 1, name)
+        assert (foreseen(cd, job), held()) == ({"read": 1, "updated": 1}, [(1, name), (2, "Good 2")])
+
+
+def test_of_many_keys_that_find_one_record_at_once_only_one_gets_it(cd, erp, api):
+    erp.stock(12)
+    api.things["9"] = {"id": 9}
+    api.script = lambda call, usual: Answer(200, [{"id": 9}]) if call.method == "GET" else usual(call)
+    job = cd.job(erp.profile, api.profile(), things(FIND), retry={"max": 0})
+    assert (foreseen(cd, job), len(api.called("PUT"))) == ({"read": 12, "updated": 1, "failed": 11}, 1)
+
+
+def test_a_record_that_a_writeback_took_out_of_the_query_has_not_left_the_source(cd, erp, api):
+    erp.stock(1)
+    erp.execute("alter table goods add is_sent boolean")
+    extraction = {"table": None, "query": "select * from goods where is_sent is null"}
+    writeback = {"table": "goods", "fields": {"is_sent": {"value": True}}}
+    cd.run(job := cd.job(erp.profile, api.profile(), things(BY_TITLE, extraction, writeback=writeback)))
+    erp.execute("insert into goods values (2, 'Good 1', 1, now())")
+    assert (tally(cd.run(job, status=1)), titles(api)) == ({"read": 1, "failed": 1}, [(1, "Good 1")])
+
+
+def test_a_create_that_is_answered_with_another_keys_id_is_parked_and_not_repeated(cd, erp, api):
+    erp.stock(3)
+    api.script = lambda call, usual: Answer(200, {"id": 7})
+    job = cd.job(erp.profile, api.profile(), things(WRITE))
+    assert tally(cd.run(job, status=3)) == {"read": 3, "created": 1, "failed": 2}
+    assert [call.method for call in api.calls] == ["POST"] * 3
+
+
+@pytest.mark.parametrize("match", [{"match": "sku"}, {}], ids=["match", "no match"])
+def test_an_id_that_a_table_gives_to_another_key_is_no_longer_the_first_keys(cd, erp, tmp_path, match):
+    erp.stock(1)
+    shop = sqlite3.connect(tmp_path / "shop.db", isolation_level=None)
+    shop.execute("create table wares (id integer primary key, sku text, title text, price text)")
+    profile = {"connector": "sql", "url": f"sqlite:///{tmp_path}/shop.db"}
+    cd.run(job := cd.job(erp.profile, profile, things({"table": "wares", **match})))
+    shop.execute("delete from wares")
+    erp.execute("insert into goods values (2, 'Good 2', 1, now())")
+    cd.run(job, "--key", "2")
+    rename(erp, 1, "Newer")
+    cd.run(job)
+    assert shop.execute("select sku, title from wares order by 1").fetchall() == [("1", "Newer"), ("2", "Good 2")]
+    shop.close()
+
+
+def test_an_id_that_an_api_gives_to_another_key_is_no_longer_the_first_keys(cd, erp, api):
+    erp.stock(1)
+    cd.run(job := cd.job(erp.profile, api.profile(), things(FIND)))
+    api.things.clear()
+    api._ids = iter(range(501, 600))
+    erp.execute("insert into goods values (2, 'Good 2', 1, now())")
+    cd.run(job, "--key", "2")
+    rename(erp, 1, "Newer")
+    cd.run(job)
+    assert titles(api) == [(1, "Newer"), (2, "Good 2")]
+
+
+def test_an_id_that_has_gone_to_a_stranger_is_not_updated(cd, erp, shop, api, target):
+    make, held = target
+    erp.stock(1)
+    cd.run(job := make())
+    shop.execute("update wares set sku = '77', title = 'Stranger'")
+    api.things = {id: {"id": int(id), "sku": "77", "title": "Stranger"} for id in api.things}
+    rename(erp, 1, "Newer")
+    assert (foreseen(cd, job), held()) == ({"read": 1, "created": 1}, [(1, "Newer"), (77, "Stranger")])
