@@ -1,6 +1,8 @@
 """A writeback is not lost, does not precede its file, and hides no change."""
 
 import signal
+import uuid
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -47,6 +49,40 @@ def test_a_row_that_changed_since_its_read_is_sent_again_and_written_back_then(c
     assert (tally(cd.run(job)), dirty(erp)) == ({"read": 3, "created": 3}, [2])
     assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 1, "updated": 1}, {}]
     assert (titles(api)[1], with_ids(erp)) == ((2, "Newer"), 3)
+
+
+def test_every_database_spares_a_changed_row(cd, db, api):
+    db.execute("drop table if exists goods")
+    db.execute("create table goods (id int primary key, name text, price int, shop_id int, dirty int)")
+    db.fill("goods", [(n, f"Good {n}", n, None, 1) for n in (1, 2)])
+    meanwhile(api, lambda: db.execute("update goods set price = 99 where id = 2"))
+    back = {"table": "goods", "fields": {"dirty": {"value": 0}, "shop_id": "targetId"}}
+    job = cd.job(
+        db.profile,
+        api.profile(),
+        things(WRITE, DIRTY | {"query": "select * from goods where dirty = 1"}, writeback=back),
+    )
+    assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 2, "created": 2}, {"read": 1, "updated": 1}]
+    assert db.rows("select count(shop_id), sum(dirty) from goods") == [(2, 0)]
+
+
+def test_nobody_can_change_a_row_between_its_check_and_its_writeback(without, erp, api):
+    deployment = without("execute")
+    worker = deployment.start_rigged("execute", "hold 1 crossdock_services.execute.changes:ChangeFinder.among")
+    run = deployment.begin(deployment.job(erp.profile, api.profile(), things(WRITE, DIRTY, writeback=CLEAN)))
+    worker.wait_for("holding")
+    assert len(erp.rows("select from goods for update skip locked")) < 3
+    worker.popen.send_signal(signal.SIGUSR1)
+    assert (deployment.finished(run)["status"], dirty(erp)) == ("success", [])
+
+
+def test_a_login_that_may_have_one_connection_still_spares_a_changed_row(cd, erp, api):
+    name, at = f"single_{uuid.uuid4().hex}", urlsplit(erp.url)
+    erp.execute(f"create role {name} login password 'hush' connection limit 1; grant all on goods to {name}")
+    url = at._replace(netloc=f"{name}:hush@{at.hostname}:{at.port}").geturl()
+    meanwhile(api, lambda: rename(erp, 2, "Newer"))
+    cd.run(cd.job(erp.profile | {"url": url, "maxConcurrent": 1}, api.profile(), things(WRITE, DIRTY, writeback=CLEAN)))
+    assert dirty(erp) == [2]
 
 
 def test_a_change_that_is_not_sent_and_values_that_the_query_makes_up_hold_no_writeback_back(cd, erp, api):

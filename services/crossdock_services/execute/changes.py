@@ -15,7 +15,7 @@ from typing import Any
 from crossdock import exactjson
 from crossdock.connectors.context import Context, LocalContext
 from crossdock.connectors.reading import Fetcher, Reader
-from crossdock.errors import CrossdockError
+from crossdock.errors import CrossdockError, TransientError
 from crossdock.mapping import paths
 from crossdock.mapping.references import resolving
 from crossdock.runs.step import USUAL_BATCH, Step
@@ -92,10 +92,16 @@ class ChangeFinder:
             return found
 
     @asynccontextmanager
-    async def _reader(self) -> AsyncIterator[Reader]:
+    async def _reader(self) -> AsyncIterator[Reader | None]:
         if self.is_under_lock:  # Its view must begin after the lock, and its read is part of the write's request.
-            async with self.reading.reader(LocalContext()) as reader:
-                yield reader
+            async with AsyncExitStack() as opened:
+                try:
+                    fresh = await opened.enter_async_context(self.reading.reader(LocalContext()))
+                except TransientError:
+                    if not self.reading.profile.max_concurrent:
+                        raise
+                    fresh = None  # That may be all the connections that the database allows. The locked rows must do.
+                yield fresh
             return
         idle = self._idle
         reader = idle.pop() if idle else await self.readers.enter_async_context(self.reading.reader(self.context))

@@ -151,7 +151,7 @@ class StagingScenarios:
         assert step.reveal(seal) == name
         assert stored(system) == samples
 
-    def test_a_spooled_file_appears_whole_and_a_repeat_shows_it_once(self, system: System) -> None:
+    def test_a_spooled_file_is_uploaded_whole_and_only_once(self, system: System) -> None:
         step, spool, samples = Step(system), MemorySpool(), awkward(system)
         for part in (samples[:2], samples[2:]):
             asyncio.run(spool.add(step.target, [outgoing(system, each).payload for each in part]))

@@ -44,7 +44,7 @@ class RestScribe:
 
     async def write_unless(self, notes: Sequence[Note], changed: ChangeCheck) -> list[None]:
         [note] = notes
-        return [None] if await changed(await self._look(note)) else await self.write(notes)
+        return [None] if note.key in await changed(await self._look(note)) else await self.write(notes)
 
     def _request(self, note: Note) -> Request:
         values = {**note.fields, **key_values(note.key, self._key_fields), TARGET_ID: note.target_id}
