@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from crossdock.connectors.records import source_record as source_record
     from crossdock.connectors.records import to_json as to_json
     from crossdock.connectors.scale import Scale as Scale
+    from crossdock.connectors.scale import Transaction as Transaction
     from crossdock.connectors.settings import Execution as Execution
     from crossdock.connectors.settings import Extraction as Extraction
     from crossdock.connectors.settings import MatchingExecution as MatchingExecution
@@ -48,7 +49,7 @@ _EXPORTS = {
     "connectors.protocols": ("Connector", "Source", "Target", "Writer"),
     "connectors.reading": ("Chunk", "Fetcher", "Floor", "Note", "Reader", "Scribe", "SourceRecord"),
     "connectors.records": ("source_record", "to_json"),
-    "connectors.scale": ("Scale",),
+    "connectors.scale": ("Scale", "Transaction"),
     "connectors.settings": ("Execution", "Extraction", "MatchingExecution", "Profile", "Writeback"),
     "connectors.writing": ("Held", "Outgoing", "Sink"),
     "errors": (

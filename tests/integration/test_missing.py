@@ -1,6 +1,8 @@
+import pytest
+
 from support.scripted import Answer
 from support.systems import tally
-from support.things import FIND, PATCH, WRITE, at_first, switching_off, things, wares
+from support.things import FIND, PATCH, WRITE, at_first, rename, switching_off, things, wares
 
 
 def test_a_record_that_left_the_source_is_sent_once_and_again_when_it_returns(cd, erp, shop):
@@ -70,3 +72,37 @@ def test_a_row_that_has_only_lost_its_key_is_not_taken_for_gone(cd, erp, shop):
     erp.execute("update goods set id = null where id = 19")
     assert "whose key could not be read" in cd.run(job, status=3)["error"]
     assert shop.value("select count(active) from wares") == 0
+
+
+def on_sale(extraction=None, **missing):
+    mapping = wares(extraction) | switching_off(**missing)
+    mapping["normalization"]["filter"] = "name != 'Withdrawn'"
+    return mapping
+
+
+@pytest.mark.parametrize("cursor", ["changed", None])
+def test_a_record_that_the_filter_now_leaves_out_is_switched_off_once_and_on_when_it_passes_again(
+    cd, erp, shop, cursor
+):
+    erp.stock(20, "now() - interval '1 day' * n")
+    rename(erp, 20, "Withdrawn")
+    cd.run(job := cd.job(erp.profile, shop.profile, on_sale({"cursor": cursor})))
+    rename(erp, 5, "Withdrawn")
+    assert tally(cd.run(job, "--dry-run"))["removed"] == tally(cd.run(job))["removed"] == 1
+    assert shop.rows("select sku, title, active from wares where active is not null") == [("5", "Good 5", False)]
+    assert "removed" not in tally(cd.run(job)) | tally(cd.run(job, "--mode", "reconcile"))
+    rename(erp, 5, "Good 5")
+    assert tally(cd.run(job))["updated"] == 1
+    assert shop.rows("select sku, active from wares where active is not null") == [("5", True)]
+
+
+def test_a_filter_that_suddenly_leaves_out_too_many_switches_none_off_and_the_other_changes_go_on(cd, erp, shop):
+    erp.stock(10, "now() - interval '1 day' * n")
+    cd.run(job := cd.job(erp.profile, shop.profile, on_sale(maxPercent=20), batchSize=1))
+    for id, name in [(1, "Withdrawn"), (2, "Withdrawn"), (3, "Withdrawn"), (4, "Renamed")]:
+        rename(erp, id, name)
+    run = cd.run(job, status=3)
+    assert ("3 of 10 delivered records" in run["error"], tally(run)) == (True, {"read": 1, "updated": 1})
+    assert shop.value("select count(active) from wares") == 0
+    cd.job(erp.profile, shop.profile, on_sale(maxPercent=30), name=job)
+    assert tally(cd.run(job)) == {"read": 3, "removed": 3}

@@ -121,9 +121,9 @@ class Slice:
                     break
                 if await self._should_hand_over(chunk):
                     return False
-        sieve.check()
+        gone = await sieve.check()
         await self._remember_files(scope, sieve)
-        if sieve.seeks_departures:
+        if gone:
             self.progress.departed = ""
             await self._commit(0)
         return True
@@ -144,10 +144,11 @@ class Slice:
             sifted = await sieve.sift(chunk.records)
             await pages.reject_unsent(self.db, self.step.id, sifted.recalled)
             await self._add_pages(sifted.kept)
+            await self._add_departures(departures.of_keys(self.step, sifted.left_out, self.step.started_at))
             await self._remember_files(scope, sieve)
             progress.position = progress.position if chunk.position is None else chunk.position
             progress.highest = watch.highest(progress.highest, sifted.marks) if watch else None
-            await self._commit(len(sifted.kept), sieve.hold)
+            await self._commit(len(sifted.kept) + len(sifted.left_out), sieve.hold)
             if sifted.counts:
                 await steps.add_counts(self.db, self.step.id, sifted.counts)
         meters.passed["ingest"] += sifted.counts.pop("read", 0)
@@ -161,21 +162,21 @@ class Slice:
     async def _send_departures(self) -> bool:
         """Whether all have been sent."""
         step, progress = self.step, self.progress
-        if not progress.departed:
-            await departures.check_count(self.db, step, progress.keyless)
         about = step.id, step.lane_id, step.started_at
         while keys := await seen.unseen(self.db, *about, progress.departed or "", self._batch_size):
             progress.departed = keys[-1]
             await self._store_departures(departures.of_keys(step, keys, step.started_at))
-            await sending.send_pages(self.site, self.db, step)
             if await self._should_hand_over(Chunk([], keys[-1])):
                 return False
         return True
 
     async def _store_departures(self, chunk: Departures, hold: Hold = Hold.NONE) -> None:
         async with self.db.transaction():
-            await self._add_pages([Sifted(0, it.key, NO_SOURCE, it.body, it.error) for it in chunk.records], True)
+            await self._add_departures(chunk)
             await self._commit(len(chunk.records), hold)
+
+    async def _add_departures(self, chunk: Departures) -> None:
+        await self._add_pages([Sifted(0, it.key, NO_SOURCE, it.body, it.error) for it in chunk.records], True)
 
     async def _add_pages(self, kept: list[Sifted], is_departed: bool = False) -> None:
         for part in limits.batches([len(each.body) for each in kept]):
@@ -191,7 +192,7 @@ class Slice:
             complete = progress.counted != scope.limit
             progress.next_cursor = watch.next_cursor(progress.highest, complete, await clock(self.db))
         progress.scope, progress.position, progress.counted, progress.departed = progress.scope + 1, None, 0, None
-        progress.fields = FieldTally()
+        progress.fields, progress.left_out = FieldTally(), 0
         async with self.db.transaction():
             if scope.mode != "replay":
                 await letters.resolve_read(self.db, self.step.lane_id, scope.fingerprint(self.step.job_id))

@@ -8,11 +8,12 @@ try:
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("The conformance suite needs pytest. Install it: pip install pytest") from error
 else:  # So that a failed scenario shows the values that it compared.
-    _ASSERTING = ("basics", "cursors", "driving", "files", "mishaps", "sources", "targets", "writebacks")
+    _ASSERTING = ("basics", "cursors", "driving", "files", "lists", "mishaps", "sources", "targets", "writebacks")
     pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in _ASSERTING))
 
 from crossdock.conformance.basics import LoginScenarios
 from crossdock.conformance.cursors import CursorScenarios, OrderScenarios
+from crossdock.conformance.lists import ListScenarios
 from crossdock.conformance.mishaps import DoubtScenarios, RefusalScenarios
 from crossdock.conformance.sources import FetchScenarios, ResumeScenarios, SourceScenarios
 from crossdock.conformance.system import System
@@ -25,6 +26,7 @@ __all__ = [
     "FetchScenarios",
     "FindScenarios",
     "IdempotencyScenarios",
+    "ListScenarios",
     "LoginScenarios",
     "OrderScenarios",
     "RefusalScenarios",

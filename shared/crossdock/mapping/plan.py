@@ -52,6 +52,10 @@ class Plan:
     _written: int
     _has_plug_ins: bool
 
+    @property
+    def has_filter(self) -> bool:
+        return self._filter is not None
+
     def to_canonical(self, raw: Record) -> Record | None:
         """None for a record that the filter leaves out. Raises FieldError for a bad one."""
         if DECIMAL_COMMAS in raw and self._with_commas:

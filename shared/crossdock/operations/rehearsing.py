@@ -22,7 +22,7 @@ from crossdock.operations import forecasts
 from crossdock.operations.backlog import Backlog
 from crossdock.operations.forecasts import Forecast
 from crossdock.operations.patience import resumed
-from crossdock.runs import departures, keyed, references, starting, systems
+from crossdock.runs import keyed, references, starting, systems
 from crossdock.runs.dedupe import Sifted
 from crossdock.runs.mappings import mapping_in
 from crossdock.runs.reports import LetterReport, MappingReport, RunReport, total, verdict
@@ -126,14 +126,11 @@ class Rehearsal:
             )
             sieve = Sieve(self.db, step, scope, reading.extraction, reader, watch, progress, is_dry=True)
             async with aclosing(resumed(partial(self._chunks, scope, reader, watch))) as chunks:
-                await self._sift_all(chunks, reading, sieve, forecast)
-        if sieve.seeks_departures:
-            gone = await departures.check_count(self.db, step, progress.keyless)
-            self.counts.update(read=gone, removed=gone)
+                removed = await self._sift_all(chunks, reading, sieve, forecast) + progress.left_out
+        self.counts.update(read=removed, removed=removed)
 
-    async def _sift_all(
-        self, chunks: AsyncGenerator[Chunk], reading: Reading, sieve: Sieve, forecast: Forecast
-    ) -> None:
+    async def _sift_all(self, chunks: AsyncGenerator[Chunk], reading: Reading, sieve: Sieve, forecast: Forecast) -> int:
+        """Returns how many delivered records have left the source."""
         with closing(Backlog()) as backlog:
             try:
                 async for chunk in chunks:
@@ -144,7 +141,7 @@ class Rehearsal:
                         await self._judge_all(backlog, forecast)
                     if sieve.is_full:
                         break
-                sieve.check()
+                gone = await sieve.check()
             except AwayError:
                 raise
             except CrossdockError:
@@ -152,6 +149,7 @@ class Rehearsal:
                     await self._judge_all(backlog, forecast)
                 raise
             await self._judge_all(backlog, forecast)
+        return gone
 
     def _chunks(self, scope: Scope, reader: Reader, watch: Watch | None, position: Any) -> AsyncGenerator[Chunk]:
         if scope.keys is not None:

@@ -4,8 +4,9 @@ from collections import Counter
 
 from crossdock import exactjson, limits
 from crossdock.broker.messages import FailedStep
+from crossdock.runs import settling
 from crossdock.runs.step import Progress, Step
-from crossdock.store import letters, steps
+from crossdock.store import letters, pages, steps
 from crossdock.store.database import Db
 from crossdock.store.letters import Letter, Origin
 
@@ -27,5 +28,14 @@ async def break_off(db: Db, step: Step, failed: FailedStep) -> None:
             ]
             await steps.add_counts(db, step.id, Counter(), letters=await letters.file(db, origin, parked))
             await steps.break_off(db, step.id, error, abandon=abandon)
+            if not abandon:
+                await _drop_departures(db, step)
         if failed.revealing:
             await steps.end_revealing(db, step.id)
+
+
+async def _drop_departures(db: Db, step: Step) -> None:
+    """Only a read that has ended well shows that no more records have left than `missing` allows."""
+    for id in await pages.unsent_departures(db, step.id):
+        if page := await pages.lock(db, step.id, id):
+            await settling.drop(db, step, page, range(len(page.keys)))

@@ -6,10 +6,13 @@ from datetime import datetime
 from crossdock import exactjson
 from crossdock.connectors.reading import Chunk, SourceRecord
 from crossdock.errors import PermanentError
-from crossdock.runs.step import Scope, Step
+from crossdock.runs.dedupe import Sifted
+from crossdock.runs.keyless import is_filtered
+from crossdock.runs.step import Progress, Scope, Step
 from crossdock.runs.watch import Watch
-from crossdock.store import seen
+from crossdock.store import ledger, seen
 from crossdock.store.database import Db
+from crossdock.store.ledger import Outcome
 
 
 class Departures(Chunk):
@@ -18,22 +21,35 @@ class Departures(Chunk):
 
 def are_sought(step: Step, scope: Scope, watch: Watch | None) -> bool:
     """Only a scan from the very start shows what is not there."""
-    return bool(step.mapping.missing) and scope.is_scan and not (watch and watch.floor())
+    return bool(step.mapping.missing) and scope.is_scan and (not watch or watch.sees_everything)
 
 
-async def check_count(db: Db, step: Step, keyless: int) -> int:
+async def left_out(db: Db, step: Step, records: Sequence[Sifted]) -> list[Sifted]:
+    """Returns the delivered records among these that the filter now leaves out. For `missing`, they have left."""
+    if not step.mapping.missing or not step.plan.has_filter:
+        return []
+    usable = (each for each in records if each.key and not (each.error or each.outcome))
+    filtered = {each.key or "": each for each in usable if is_filtered(step.plan, each.body)}
+    entries = await ledger.look_up(db, step.lane_id, list(filtered))
+    delivered = (it for it in entries.values() if it["payload_hash"] is not None and it["outcome"] != Outcome.REMOVED)
+    return [filtered[entry["key"]] for entry in delivered]
+
+
+async def check_count(db: Db, step: Step, progress: Progress, is_whole: bool) -> int:
+    """Raises where too many records have left. Returns how many a whole read did not find."""
     assert step.mapping.missing
     gone, delivered = await seen.count_unseen(db, step.id, step.lane_id, step.started_at)
+    gone, keyless = gone if is_whole else 0, progress.keyless
     if gone and keyless:
         raise PermanentError(
             f"{gone:,} delivered records seem to have left the source, but may be among the {keyless:,} whose key "
             "could not be read, so `missing` sent none. Correct those, which are dead letters, and run the job again."
         )
-    if gone * 100 > step.mapping.missing.max_percent * delivered:
+    if (left := gone + progress.left_out) * 100 > step.mapping.missing.max_percent * delivered:
         raise PermanentError(
-            f"{gone:,} of {delivered:,} delivered records have left the source, which is more than missing.maxPercent "
-            f"({step.mapping.missing.max_percent:g}) allows, so none was sent. Check the source. If they are really "
-            "gone, raise maxPercent for one run."
+            f"{left:,} of {delivered:,} delivered records have left the source{' or the filter' * (left > gone)}, "
+            f"which is more than missing.maxPercent ({step.mapping.missing.max_percent:g}) allows, so none was sent. "
+            "Check the source. If they are really gone, raise maxPercent for one run."
         )
     return gone
 

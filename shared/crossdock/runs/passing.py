@@ -16,7 +16,7 @@ from crossdock.mapping.admission import not_json
 from crossdock.mapping.stretches import Change, Pass
 from crossdock.runs import debts, references
 from crossdock.runs.references import Ids
-from crossdock.runs.settling import settle
+from crossdock.runs.settling import settle_filtered
 from crossdock.runs.site import Site
 from crossdock.runs.step import Step
 from crossdock.stages import STAGES
@@ -44,7 +44,7 @@ async def pass_on(site: Site, step: Step, batch: Batch, way: Pass, to: Literal["
             async with db.transaction():
                 if page := await pages.lock(db, step.id, batch.page):
                     owing = await debts.owing(db, step, page, [each.position for each in filtered])
-                    await settle(db, step, page, [it for it in filtered if it.position not in owing])
+                    await settle_filtered(db, step, page, [it for it in filtered if it.position not in owing])
             records = [debts.NO_PAYLOAD] * len(owing)
             await site.broker.send(replace(batch, stage="execute", positions=sorted(owing), records=records))
             await site.broker.nudge(step.run_id, step.job_name)

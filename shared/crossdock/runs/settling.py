@@ -18,7 +18,7 @@ from crossdock.runs.references import Ids
 from crossdock.runs.step import Step
 from crossdock.store import ledger, letters, pages, steps
 from crossdock.store.database import Db
-from crossdock.store.ledger import COUNTED, Outcome, Result
+from crossdock.store.ledger import COUNTED, NO_SOURCE, Outcome, Result
 from crossdock.store.letters import Letter, Origin
 from crossdock.store.pages import Page
 
@@ -33,6 +33,16 @@ async def settle(db: Db, step: Step, page: Page, results: Iterable[Result], file
     if await letters.any_open(db, step.lane_id):
         await letters.resolve_records(db, step.lane_id, keys, page.id, step.run_id)
     await _close(db, step, page, fresh, file)
+
+
+async def settle_filtered(db: Db, step: Step, page: Page, results: Sequence[Result]) -> None:
+    """For records that the mapping's filter leaves out. One that has had the fields of `missing` stays removed."""
+    keys = [key for each in page.still_open(results) if (key := page.keys[each.position])]
+    entries = await ledger.look_up(db, step.lane_id, keys) if step.mapping.missing else {}
+    await settle(db, step, page, results)
+    if removed := [key for key, entry in entries.items() if entry["outcome"] == Outcome.REMOVED]:
+        rows = [(key, Outcome.REMOVED, NO_SOURCE, None, None) for key in removed]
+        await ledger.write(db, step.lane_id, step.run_id, page.id, rows)
 
 
 async def settle_failures(db: Db, step: Step, page: Page, failed: FailedRecords) -> None:

@@ -35,6 +35,8 @@ class SiftedChunk:
     """Of the records that are only counted, by outcome and as `read`."""
     recalled: dict[str, str]
     """The keys of earlier chunks that must be parked after all, each with the reason."""
+    left_out: list[str]
+    """The keys of delivered records that the filter now leaves out, and that get the fields of `missing`."""
 
 
 class Sieve:
@@ -80,10 +82,17 @@ class Sieve:
         is_whole = self._progress.counted != self._scope.limit and not (self.files and self.files.is_outdated)
         return self._seeks_departures and is_whole
 
-    def check(self) -> None:
-        """Fails a read that has ended without a mapped field, or without the record that its mapping insists on."""
+    async def check(self) -> int:
+        """Fails a read that has ended without a mapped field or a record that it needs, or with too many departures.
+
+        Returns how many delivered records the read shows to have left the source.
+        """
+        progress = self._progress
         self._fields.check()
-        self._scope.check_found(self.extraction, self._progress.counted)
+        self._scope.check_found(self.extraction, progress.counted + progress.left_out)
+        if self.seeks_departures or (progress.left_out and self._scope.is_scan):
+            return await departures.check_count(self._db, self.step, progress, self.seeks_departures)
+        return 0
 
     async def sift(self, records: Sequence[SourceRecord]) -> SiftedChunk:
         """Keeps no more records than the limit has room for, and counts them in the progress."""
@@ -103,6 +112,9 @@ class Sieve:
             recalled, self._dedupe.recalled = self._dedupe.recalled, {}
         if wanted and self._seeks_departures:  # They have been noted as seen, since they have not left the source.
             kept = [each for each in kept if wanted[each.index]]
+        if left_out := await departures.left_out(db, self.step, kept):
+            places = {each.index for each in left_out}
+            kept = [each for each in kept if each.index not in places]
         if watch and any(doubtful := watch.may_be_known(marks, is_limited=room is not None)):
             known = await self._known(db, watch, [each for each in kept if doubtful[each.index]])
             kept = [each for each in kept if each.index not in known]
@@ -111,10 +123,12 @@ class Sieve:
         if room is not None and len(kept) >= room:
             end = kept[room - 1].index + 1 if room else 0
             kept, marks, counted = kept[:room], marks[:end], [each for each in counted if each.index < end]
+            left_out = [each for each in left_out if each.index < end]
         progress.counted += len(kept)
+        progress.left_out += len(left_out)
         progress.keyless += sum(each.key is None for each in kept)
         counts = Counter(word for each in counted if each.outcome for word in ("read", each.outcome.word))
-        return SiftedChunk(kept, marks, counts, recalled)
+        return SiftedChunk(kept, marks, counts, recalled, [each.key or "" for each in left_out])
 
     def _all_examined(self, records: Sequence[SourceRecord]) -> list[Sifted]:
         keys, bodies = [each.key for each in records], [each.body for each in records]

@@ -98,6 +98,8 @@ class Progress(msgspec.Struct):
     highest: Highest = None
     next_cursor: Cursor | None = None
     keyless: int = 0
+    left_out: int = 0
+    """How many delivered records the filter now leaves out, in a mapping with `missing`."""
     departed: str | None = None
     """Once the scan has ended: the last key that has been sent on as missing, or empty."""
     fields: FieldTally = msgspec.field(default_factory=FieldTally)

@@ -129,13 +129,16 @@ async def save_outcomes(db: Db, page: Page) -> None:
 
 
 async def next_to_send(db: Db, step: int, window: int) -> Waiting | None:
-    """A page that is mostly settled takes up that much less of the window. Departures wait for all the others."""
+    """A page that is mostly settled takes up that much less of the window. Departures wait for the whole read,
+    which may yet show that they are too many, and for all other pages.
+    """
     row = await db.fetchrow(
         f"""select id, outcomes, rejections, records, is_departed from pages
            where step_id = $1 and not sent and records is not null and $2::int >= 1 + (
                select coalesce(sum(open::float / length(outcomes)), 0) from pages
                where step_id = $1 and sent and records is not null)
              and not (is_departed and exists (select from pages where step_id = $1 and open > 0 and not is_departed))
+             and (not is_departed or (select read_ended from steps where id = $1))
              and (select hold = {Hold.NONE} or (read_ended and hold = {Hold.UNTIL_END}) from steps where id = $1)
            order by id limit 1""",
         step,
@@ -172,6 +175,11 @@ async def unsend_overdue(db: Db, grace: timedelta) -> list[int]:
 
 async def open_ids(db: Db, step: int) -> list[int]:
     return [row[0] for row in await db.fetch("select id from pages where step_id = $1 and open > 0", step)]
+
+
+async def unsent_departures(db: Db, step: int) -> list[int]:
+    sql = "select id from pages where step_id = $1 and open > 0 and is_departed and not sent"
+    return [row[0] for row in await db.fetch(sql, step)]
 
 
 async def open_past_pure_stages(db: Db, run: str) -> tuple[int, int]:
