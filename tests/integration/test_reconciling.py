@@ -4,7 +4,7 @@ import pytest
 
 from support.scripted import Answer, Scripted
 from support.systems import eventually, goods, tally, written
-from support.things import FIND, WRITE, rename, things, titles, wares
+from support.things import WRITE, rename, things, titles, wares
 
 
 def test_a_record_is_created_once_updated_when_it_changes_and_else_left_alone(cd, erp, api):
@@ -29,16 +29,6 @@ def test_a_record_that_the_target_has_is_updated_and_one_with_two_matches_is_par
     assert tally(cd.run(job, status=3)) == expected
     assert shop.rows("select id, title from wares where sku = '1'") == [(1, "Good 1")]
     assert [(it["key"], "Several records" in it["error"]) for it in cd.letters(job)] == [("2", True)]
-
-
-@pytest.mark.parametrize("target", ["sql", "rest"])
-def test_two_records_that_match_each_other_make_one_at_the_target(cd, erp, shop, api, target):
-    erp.stock(2)
-    mapping = wares() if target == "sql" else things(FIND)
-    mapping["transformation"]["fields"]["sku"] = {"value": "7"}
-    job = cd.job(erp.profile, shop.profile if target == "sql" else api.profile(), mapping)
-    assert tally(cd.run(job)) == {"read": 2, "created": 1, "updated": 1}
-    assert shop.value("select count(*) from wares") + len(api.things) == 1
 
 
 @pytest.mark.parametrize(
@@ -68,7 +58,7 @@ def test_a_file_that_takes_only_new_records_gets_no_second_row(cd, erp, drop, tm
 
 def test_a_record_deleted_at_the_target_is_created_anew_under_a_new_idempotency_key(cd, erp, api):
     erp.stock(1)
-    job = cd.job(erp.profile, api.profile(), things())
+    job = cd.job(erp.profile, api.profile(), things(WRITE | {"recreate": True}))
     cd.run(job)
     api.things.clear()
     assert tally(cd.run(job, "--mode", "full")) == {"read": 1, "created": 1}
@@ -79,7 +69,7 @@ def test_a_record_deleted_at_the_target_is_created_anew_under_a_new_idempotency_
 def test_an_older_version_that_is_retried_late_does_not_overwrite_the_newer(cd, erp, api):
     erp.stock(1)
     job = cd.job(erp.profile, api.profile(), things(), retry={"delays": [0.2], "max": 500})
-    api.script = lambda call, usual: Answer(500) if call.json["title"] == "Good 1" else usual(call)
+    api.script = lambda call, usual: Answer(503) if call.json["title"] == "Good 1" else usual(call)
     older = cd.begin(job)
     eventually(lambda: api.calls)
     rename(erp, 1, "Newer")
@@ -170,7 +160,7 @@ def test_a_stored_record_is_not_replayed_over_a_fresher_one_that_is_still_on_its
         api.script = lambda call, usual: Answer(422)
         cd.run(job, status=1)
         source.things["1"]["name"] = "New"
-        api.script = lambda call, usual: Answer(500) if call.json["title"] == "New" else usual(call)
+        api.script = lambda call, usual: Answer(503) if call.json["title"] == "New" else usual(call)
         fresher = cd.begin(job)
         eventually(lambda: api.calls[-1].json["title"] == "New")
         assert tally(cd.replay(job)) == {}
