@@ -1,5 +1,7 @@
 """Every HTTP connector, behind a gateway or a server that misleads."""
 
+from dataclasses import replace
+
 import pytest
 
 from connectors.sapb1.test_read_conformance import Served
@@ -123,3 +125,15 @@ def test_a_5xx_after_a_create_is_a_doubt(target, status):
     [answer] = Driver(target).send("create", [outgoing(target, each) for each in ordinary(1)])
     assert isinstance(answer, InDoubtError)
     assert stored(target) == ordinary(1)
+
+
+@pytest.mark.parametrize("target", ["woocommerce", "shopify"], indirect=True)
+@pytest.mark.parametrize("names", [("code", "name"), ("name",)], ids=["a whole payload", "one without the SKU"])
+def test_an_update_by_id_renames_its_own_product_and_leaves_anothers(target, names):
+    ours, theirs = ordinary(2)
+    [held] = Driver(target).create([theirs])
+    update = outgoing(target, ours, held, names)
+    [answer] = Driver(target).send("update", [replace(update, known_as={"sku": ours.code})])
+    assert (type(answer), stored(target)) == (GoneError, [theirs])
+    Driver(target).send("update", [replace(update, known_as={"sku": theirs.code})])
+    assert [each.name for each in stored(target)] == [ours.name]

@@ -8,7 +8,7 @@ from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin
 from crossdock.connectors.shopify.failures import Json, NoResultError, RefusedWriteError
 from crossdock.connectors.shopify.ids import global_id
 from crossdock.connectors.shopify.settings import ShopifyExecution
-from crossdock.connectors.shopify.variants import Variants, handle_for, has_sku
+from crossdock.connectors.shopify.variants import Variants, handle_for, has_sku, is_another
 from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import CrossdockError, GoneError, InDoubtError, PermanentError, ThrottledError
 
@@ -64,6 +64,8 @@ class ProductSink:
         variant = id and (self._just_found.pop(id, None) or (await self._variants.by_ids([id], AT_ONCE))[0])
         if not variant and not (variant := await self._variants.by_key(id, record)):
             raise GoneError(f"Shopify no longer has the variant {record.target_id}.")
+        if is_another(variant, record):
+            raise GoneError(f"The variant {id} has been given another SKU, and is no longer this record's.")
         if "sku" in record.payload and not has_sku(variant, sku := payloads.sku_in(record.payload)):
             [others] = await self._variants.by_skus([sku], MIDWAY)
             if others:

@@ -77,10 +77,6 @@ class ShopifyExecution(Execution):
         return {"resource": self.resource, "location": str(self.location or "")}
 
     @property
-    def is_exclusive(self) -> bool:
-        return self.resource == "inventory"
-
-    @property
     def sought(self) -> list[str]:
         return ["sku"]
 

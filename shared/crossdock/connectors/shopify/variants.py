@@ -115,6 +115,12 @@ def has_sku(variant: Json, sku: str) -> bool:
     return folded(variant["sku"]) == folded(sku)
 
 
+def is_another(variant: Json, record: Outgoing) -> bool:
+    """Whether the variant has neither the SKU that was last delivered nor the new one."""
+    skus = ((record.known_as or {}).get("sku"), record.payload.get("sku"))
+    return bool(skus[0]) and not any(has_sku(variant, each) for each in skus if each)
+
+
 def _made(at: int) -> str:
     first_variant = "variants(first: 1) { nodes { ...V } }"
     return f"made{at}: productByIdentifier(identifier: {{handle: $handle{at}}}) {{ {first_variant} }}"

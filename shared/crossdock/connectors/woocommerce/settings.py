@@ -66,10 +66,6 @@ class WooCommerceExecution(Execution):
         return {"resource": self.resource}
 
     @property
-    def is_exclusive(self) -> bool:
-        return self.resource == "stock"
-
-    @property
     def sought(self) -> list[str]:
         return self.match
 

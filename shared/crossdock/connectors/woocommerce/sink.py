@@ -9,7 +9,7 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.matching import folded
 from crossdock.connectors.woocommerce import entries
 from crossdock.connectors.woocommerce.batches import Answer, Attempts, Batch
-from crossdock.connectors.woocommerce.catalog import Catalog, as_stored
+from crossdock.connectors.woocommerce.catalog import Catalog, Ware, as_stored
 from crossdock.connectors.woocommerce.lists import Record
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.refusals import ShopError
@@ -20,6 +20,7 @@ from crossdock.errors import CrossdockError, GoneError, PermanentError, Throttle
 
 NO_SKU = 'The payload has no "sku", by which products are found. Give the record a code, or correct that rule.'
 SKU_REFUSALS = ("product_invalid_sku", "woocommerce_rest_product_not_created")
+REWRITTEN = frozenset("%<>&\\")  # The shop may store a SKU with one of these in another form.
 TRASH = "If a product in the trash has this SKU, restore it or delete it for good, and replay."
 
 
@@ -92,6 +93,8 @@ class ShopSink:
             raise GoneError(f"The product {record.target_id} has been deleted, or is in the trash.")
         if is_stock and sku and folded(ware.sku) != folded(sku):
             raise GoneError(f'The product {ware.id} no longer has the SKU "{sku}".')
+        if _is_another(ware, record):
+            raise GoneError(f'The id {ware.id} now belongs to another product, whose SKU is "{ware.sku}".')
         is_renamed = sku and folded(ware.sku) != folded(sku)
         payload = {name: value for name, value in record.payload.items() if name != "sku" or is_renamed}
         return ware.collection, entries.for_update(payload, ware)
@@ -99,6 +102,14 @@ class ShopSink:
 
 def _sku(record: Outgoing) -> str:
     return as_stored(record.payload.get("sku"))
+
+
+def _is_another(ware: Ware, record: Outgoing) -> bool:
+    """Whether the product has neither the SKU that was last delivered nor the new one."""
+    known = as_stored((record.known_as or {}).get("sku"))
+    if not known or REWRITTEN.intersection(known):
+        return False
+    return folded(ware.sku) not in map(folded, filter(None, (known, _sku(record))))
 
 
 def _gone_if_missing(answer: Answer) -> Answer:

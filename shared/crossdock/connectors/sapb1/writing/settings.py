@@ -49,10 +49,6 @@ class SapExecution(Execution):
         return self.resource == "BusinessPartners"
 
     @property
-    def is_exclusive(self) -> bool:
-        return not self.is_for_partners
-
-    @property
     def sought(self) -> list[str]:
         """With a series, SAP does not refuse a buyer's second partner, so their orders must take turns."""
         return ["CardCode" if self.is_for_partners else "partner.CardCode" if self.partner_series else "NumAtCard"]
