@@ -56,6 +56,15 @@ def test_a_hit_counts_at_once_and_does_not_hold_up_the_next_version(cd, erp, api
     assert titles(api) == [(1, "Newer")]
 
 
+def test_a_create_in_doubt_is_looked_for_by_the_values_that_it_was_sent_with(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lambda call, usual: usual(call) and Answer(502))
+    job = cd.job(erp.profile, api.profile(), things(FIND | {"find": "GET /things?title={title}"}), retry=ONCE)
+    cd.run(job, status=1)
+    rename(erp, 1, "Newer")
+    assert (tally(cd.run(job)), titles(api)) == ({"read": 1, "created": 1}, [(1, "Newer")])
+
+
 def test_a_newer_version_waits_for_an_update_that_was_repeated_and_may_still_land(cd, erp, api):
     erp.stock(1)
     cd.run(job := cd.job(erp.profile, api.profile(timeout=1), things()))

@@ -155,7 +155,8 @@ class Deliveries:
                 upsert.payload = None
 
     def journal(self, upsert: Upsert) -> Result:
-        return Result(upsert.position, Outcome.OPEN, None if upsert.is_gone else upsert.payload_hash)
+        identity = None if upsert.due.exists or upsert.is_ours else upsert.identity
+        return Result(upsert.position, Outcome.OPEN, None if upsert.is_gone else upsert.payload_hash, None, identity)
 
     async def do(self, upserts: Sequence[Upsert]) -> None:
         parts = self.sink, self.policy, self.caller.call, self._owners, self._proof
@@ -212,9 +213,9 @@ class Deliveries:
         if not upsert.exists and self.sink.can_find:  # A search may lag behind a create that has ended.
             seconds = max(seconds, self.sink.timeout)
         wait = math.ceil(seconds) if seconds and (upsert.exists or self.policy.resends_doubts) else None
-        return Interim(
-            key, None, upsert.payload_hash, wait, target_id if upsert.exists and not upsert.is_ours else None
-        )
+        if upsert.exists:
+            return Interim(key, None, upsert.payload_hash, wait, None if upsert.is_ours else target_id)
+        return Interim(key, None, upsert.payload_hash, wait, identity=upsert.identity)
 
     def _failure(self, upsert: Upsert) -> Failure:
         assert upsert.error

@@ -1,14 +1,19 @@
 """Scenarios for a target whose writes go wrong. They need hooks that bring the mishap about."""
 
 from dataclasses import replace
+from itertools import product
+from typing import Literal
+
+import pytest
 
 from crossdock.conformance.basics import check_discreet
-from crossdock.conformance.driving import Driver, outgoing, succeeded
+from crossdock.conformance.driving import Driver, ask, outgoing, succeeded
+from crossdock.conformance.lists import PAGE, misleading
 from crossdock.conformance.samples import ordinary, stored
 from crossdock.conformance.system import System
 from crossdock.conformance.targets import UpdateScenarios, changes
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import GoneError, InDoubtError, LoginError, PermanentError
+from crossdock.errors import CrossdockError, GoneError, InDoubtError, LoginError, PermanentError
 
 
 class DoubtScenarios:
@@ -21,6 +26,47 @@ class DoubtScenarios:
         assert isinstance(answer, InDoubtError | Held), "After any other error, Crossdock creates the record again."
         assert stored(system) == samples
         check_discreet(driver, str(answer))
+
+
+class WriteReplyScenarios:
+    """For a target behind HTTP, whose replies may mislead. It needs `System.replace_replies`."""
+
+    @pytest.mark.parametrize("status", [500, 502, 504, 524])
+    def test_a_5xx_to_a_create_is_a_doubt(self, system: System, status: int) -> None:
+        answers = _creates_answered(system, (status, "application/json", b'{"message": "Sorry"}'))
+        assert any(isinstance(each, InDoubtError) for each in answers), "The create may have taken effect."
+
+    @pytest.mark.parametrize("reply", [(200, "text/html", PAGE), (200, "application/json", b'{"success": false}')])
+    def test_a_status_of_200_alone_shows_no_create(self, system: System, reply: tuple[int, str, bytes]) -> None:
+        answers = _creates_answered(system, reply)
+        assert sum(isinstance(each, Held) for each in answers) <= len(stored(system)) - 1
+
+    @misleading
+    def test_no_misleading_reply_shows_that_a_record_is_absent(
+        self, system: System, reply: tuple[int, str, bytes]
+    ) -> None:
+        _, updates = changes(system, samples := ordinary(1))
+        calls: dict[Literal["find", "update"], list[Outgoing]] = {"update": updates}
+        if ask(Driver(system).sink(), lambda sink: sink.can_find):
+            calls["find"] = [outgoing(system, each) for each in samples]
+        for action, records in calls.items():
+            system.replace_replies(range(0), *reply)
+            (counted := Driver(system)).send(action, records)
+            for at, count in product(range(counted.context.requests), (1, 1000)):
+                system.replace_replies(range(at, at + count), *reply)
+                [answer] = Driver(system).send(action, records)
+                assert isinstance(answer, CrossdockError | Held) or answer, f"A miss, from request {at} on."
+                assert not isinstance(answer, GoneError), f"Gone, from request {at} on."
+
+
+def _creates_answered(system: System, reply: tuple[int, str, bytes]) -> list[object]:
+    """Makes one create in peace, and then one for each of its requests, from which on all are answered so."""
+    (counted := Driver(system)).create(ordinary(1))
+    answers = []
+    for at in range(counted.context.requests):
+        system.replace_replies(range(at, at + 1000), *reply)
+        answers += Driver(system).send("create", [outgoing(system, each) for each in ordinary(1, prefix=f"R{at}")])
+    return answers
 
 
 class RefusalScenarios:

@@ -9,6 +9,7 @@ from crossdock.conformance.samples import Sample, awkward, by_code, ordinary, pu
 from crossdock.conformance.system import System
 from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import GoneError
+from crossdock.mapping.admission import key_part
 
 
 class TargetScenarios(ConnectorScenarios):
@@ -106,6 +107,24 @@ class UpdateScenarios:
         check_untouched(driver, driver.send("update", records))
 
 
+class IdentityScenarios:
+    """For a sink that can search and update, and whose ids may be given out again."""
+
+    def test_an_update_leaves_alone_a_stranger_that_has_its_id(self, system: System) -> None:
+        ours, stranger = ordinary(2)
+        [held] = Driver(system).create([stranger])
+        [answer] = Driver(system).send("update", [_update_of(system, ours, replace(ours, name="Renamed"), held)])
+        assert isinstance(answer, GoneError), "Compare the record with `known_as` and with the payload."
+        assert stored(system) == [stranger]
+
+    def test_a_record_whose_code_has_changed_is_still_updated(self, system: System) -> None:
+        [held] = Driver(system).create(samples := ordinary(1))
+        changed = replace(samples[0], code="Other")
+        for _ in range(2):
+            succeeded(Driver(system).send("update", [_update_of(system, samples[0], changed, held)]))
+        assert stored(system) == [changed]
+
+
 class FindScenarios:
     """For a sink whose `can_find` is true."""
 
@@ -147,6 +166,12 @@ def changes(system: System, samples: list[Sample]) -> tuple[list[Sample], list[O
     held = Driver(system).create(samples)
     changed = [replace(it, name=f"Renamed {n}", price=Decimal(n + 100)) for n, it in enumerate(samples)]
     return changed, [outgoing(system, *pair) for pair in zip(changed, held, strict=True)]
+
+
+def _update_of(system: System, before: Sample, after: Sample, held: Held) -> Outgoing:
+    paths = Driver(system).execution()[0].sought or [system.fields.get("code", "code")]
+    delivered = outgoing(system, before).payload
+    return replace(outgoing(system, after, held), known_as={path: key_part(delivered, path) for path in paths})
 
 
 def _found(system: System, samples: list[Sample]) -> list[list[str | None]]:

@@ -18,8 +18,11 @@ async def take_over(db: Db, lane: int | None = None) -> None:
     for id in await claims.abandoned(db, lane):
         async with db.transaction():
             if left := await claims.take(db, id):
-                sent = ((key, it) for key, it in left.payload_hashes.items() if it is not None)
-                doubts = [Interim(key, doubt_hash=it, doubt_seconds=left.landing_seconds) for key, it in sent]
+                doubts = [
+                    Interim(key, None, it.payload_hash, left.landing_seconds, identity=it.identity)
+                    for key, it in left.deliveries.items()
+                    if it.payload_hash is not None
+                ]
                 await amendments.note(db, left.lane, left.run, left.page, doubts)
                 log.warning("took over an abandoned claim", doubts=len(doubts))
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 import asyncpg
 import msgspec
 
-from crossdock import limits
+from crossdock import exactjson, limits
 from crossdock.connectors.consignments import Columnar, Consignment
 from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Calling, Held, Outgoing, Sink, UnsureMiss
@@ -156,8 +156,9 @@ class Upserter:
         await self._update(updates)
 
     async def _find(self, upserts: Sequence[Upsert]) -> None:
-        for upsert, hits in await self._answers(self.sink.find, upserts, writes=False):
+        for upsert, found in await self._answers(self.sink.find, upserts, writes=False):
             try:
+                hits = await self._hits_as_sent(upsert, found) if upsert.is_ours and not found else found
                 if hit := only_hit(hits):
                     upsert.learn(hit)
                     await self.proof.note_hit()
@@ -171,6 +172,18 @@ class Upserter:
                 upsert.exists = upsert.was_found = hit is not None
         if not self.policy.execution.merge and (found := [each for each in upserts if each.target_id is not None]):
             await self.owners.take(found)
+
+    async def _hits_as_sent(self, upsert: Upsert, miss: Sequence[Held]) -> Sequence[Held]:
+        """Searches by the values of the create in doubt, where the record has changed in those since."""
+        due, paths = upsert.due, identities.paths_of(self.policy.execution)
+        sent = due.entry["identity"] if due.entry else None
+        if sent == upsert.identity or not (values := identities.values_in(sent, paths)):
+            return miss
+        record = Outgoing(due.key, exactjson.decode(due.payload) | values, None, "")
+        [hits] = await self.call(self.sink.find, [record], False)
+        if isinstance(hits, CrossdockError):
+            raise hits
+        return hits
 
     async def _weigh_miss(self, upsert: Upsert) -> None:
         """For a miss that would double the record if it were wrong. It raises where the miss does not count."""

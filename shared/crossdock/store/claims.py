@@ -35,7 +35,7 @@ class Left:
     lane: int
     run: str
     page: int
-    payload_hashes: dict[str, int | None]
+    deliveries: dict[str, Result]
     landing_seconds: int | None
 
 
@@ -118,8 +118,7 @@ async def take(db: Db, id: int) -> Left | None:
                ceil(landing_seconds + extract(epoch from deadline - now()))::int""",
         id,
     )
-    hashes = row and {key: it.payload_hash for key, it in zip(row[3], _decode(row[4]), strict=True)}
-    return Left(row[0], row[1], row[2], hashes or {}, row[5]) if row else None
+    return Left(row[0], row[1], row[2], dict(zip(row[3], _decode(row[4]), strict=True)), row[5]) if row else None
 
 
 async def remove(db: Db, id: int) -> bool:

@@ -93,3 +93,12 @@ def test_a_404_is_a_miss_only_on_a_route_that_is_known_to_exist(api):
     with pytest.raises(PermanentError, match='Correct "find", or set "recreate"'):
         found(api, find="GET /thing?sku={sku}")
     assert found(api, find="GET /thing?sku={sku}", recreate=True) == []
+
+
+def test_a_gateways_404_in_json_is_no_miss(api):
+    api.script = always(Answer(404, {"message": "no Route matched with those values"}))
+    with pytest.raises(PermanentError, match="no Route"):
+        found(api, find="GET /things/{sku}")
+    answers = iter([NO_ROUTE, Answer(200, [{"id": 1}])])
+    api.script = lambda call, usual: next(answers)
+    assert found(api) == ["1"]

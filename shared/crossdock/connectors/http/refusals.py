@@ -3,12 +3,13 @@
 | The request was | Error |
 |---|---|
 | Done | None |
-| Refused by the API | RejectedError, LoginError |
+| Refused by the API | RejectedError, NoRouteError, LoginError |
 | Not begun | ThrottledError, WebPageError, TransientError |
 | In doubt, which only a write can be | InDoubtError |
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from typing import Any
 
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.reasons import reason_in
 from crossdock.connectors.matching import is_same
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, PermanentError, ThrottledError, TransientError
 from crossdock.mapping import paths
@@ -36,6 +38,9 @@ ENVELOPES = ("result", "response", "meta")
 FAILED = ("false", "error", "fail", "failed", "failure", "nok", "ko")
 NO_ERROR = ("", "0", "false", "none", "null", "ok", "success")
 
+# How gateways and web frameworks say that they do not know a path.
+NO_ROUTE = re.compile(r"\broute|\bcannot (get|post|put|patch) /|404 page not found|default backend", re.IGNORECASE)
+
 Success = Mapping[str, Any]
 """Paths in a reply, each with the value, or a list of the values, that it has after a success."""
 
@@ -51,6 +56,14 @@ class RejectedError(PermanentError):
     def is_not_found(self) -> bool:
         """Either the record or the route is unknown. The status does not say which."""
         return self.status in NOT_FOUND
+
+
+class NoRouteError(RejectedError):
+    """A 404 which says that its path is unknown, and so says nothing of a record."""
+
+    @property
+    def is_not_found(self) -> bool:
+        return False
 
 
 class WebPageError(TransientError):
@@ -73,7 +86,11 @@ def refusal(reply: Reply, told: str, writes: bool, timeout: float) -> CrossdockE
         return TransientError(told)
     if status == 401:
         return LoginError(f"{told} Correct the profile's credentials.")
-    return WebPageError(f"{told} {WEB_PAGE}", status) if reply.is_web_page else RejectedError(told, status)
+    if reply.is_web_page:
+        return WebPageError(f"{told} {WEB_PAGE}", status)
+    # An API may have records that are routes.
+    is_unrouted = status == 404 and "route" not in reply.url.lower() and NO_ROUTE.search(reason_in(reply))
+    return NoRouteError(told, status) if is_unrouted else RejectedError(told, status)
 
 
 def landing_seconds(timeout: float, waited: float = 0) -> float:

@@ -27,17 +27,13 @@ class Search:
     def __init__(self, client: Client, execution: RestExecution, find: str) -> None:
         self._client, self._execution, self._find = client, execution, find
         self._template = template(find)
-        self._has_route: bool | None = None
+        self._has_route = False
 
     async def hits(self, key: str, payload: dict[str, Any]) -> Sequence[Held]:
         values = {**payload, KEY: key}
         request = filled(self._find, values)
-        try:
-            page = await Document.get(self._client, request)
-        except RejectedError as error:
-            if not error.is_not_found:
-                raise
-            return await self._miss(request, error)
+        if not isinstance(page := await self._first_page(request), Document):
+            return page
         sought, found, count = self.sought(key, payload), dict[str, Held](), 0
         for _ in range(MOST_PAGES):
             listed, steps = self._listed(page)
@@ -94,21 +90,33 @@ class Search:
         is_followed = page.request.target.startswith(("http://", "https://"))
         return is_followed and not (envelope.says_more or envelope.next or envelope.total)
 
-    async def _miss(self, request: Request, error: RejectedError) -> Sequence[Held]:
-        """An API answers 404 for a route that it does not have too, so the route must be shown to exist."""
-        own, created = collection_path(self._find), collection_path(self._execution.create or self._find)
-        if self._execution.recreate or (self._execution.create and own == created):
+    async def _first_page(self, request: Request) -> Document | Sequence[Held]:
+        """The reply, or no hits for a 404. An API answers that for a wrong path too, so the path must be a known one."""
+        if isinstance(page := await self._unless_not_found(request), Document):
+            return page
+        create = self._execution.create
+        own, created = collection_path(self._find), create and collection_path(create)
+        if self._execution.recreate:
             return []
         if names_in(self._template.path):
-            return [] if self._execution.create and own.startswith(f"{created}/") else UnsureMiss()
-        if self._has_route is None:
+            return [] if created and f"{own}/".startswith(f"{created}/") else UnsureMiss()
+        if own != created and not self._has_route:
             self._has_route = await self._answers(replace(request, target=request.target.partition("?")[0]))
-        if not self._has_route:
-            raise PermanentError(
-                f'{error} So does that path without its query, which shows no record to be absent. Correct "find", '
-                'or set "recreate" if that is how this API answers a search without a hit.'
-            )
-        return []
+            if not self._has_route:
+                raise PermanentError(
+                    f'{page} So does that path without its query, which shows no record to be absent. Correct "find", '
+                    'or set "recreate" if that is how this API answers a search without a hit.'
+                )
+        # Few APIs answer a query in this way, and a gateway does so for a moment during a deployment.
+        return again if isinstance(again := await self._unless_not_found(request), Document) else []
+
+    async def _unless_not_found(self, request: Request) -> Document | RejectedError:
+        try:
+            return await Document.get(self._client, request)
+        except RejectedError as error:
+            if not error.is_not_found:
+                raise
+            return error
 
     async def _answers(self, request: Request) -> bool:
         try:

@@ -10,7 +10,7 @@ from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
-from crossdock.connectors.http.refusals import NOT_FOUND, RejectedError, WebPageError
+from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError
 from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.filling import carrying, filled, without
@@ -146,7 +146,7 @@ class RestSink:
     async def _not_found(self, record: Outgoing, error: CrossdockError, is_there: bool | None) -> CrossdockError:
         """What an update's 404 means. By itself it may be a wrong route, or a gateway's page."""
         is_there = await self._is_found(record) if is_there is None else is_there
-        if isinstance(error, WebPageError) and is_there is not False:
+        if isinstance(error, NoRouteError) or (isinstance(error, WebPageError) and is_there is not False):
             return error
         if is_there:
             return PermanentError(f'{error} Yet the target has this record. Correct "update".')
