@@ -1,4 +1,4 @@
-"""Breaks things while Crossdock works, and then checks that nothing is lost, doubled or stale."""
+"""Breaks things and misleads Crossdock while it works, and then checks that each record has arrived once and right."""
 
 import argparse
 import logging
@@ -36,7 +36,7 @@ def arguments():
     parser = argparse.ArgumentParser(prog="make chaos", description=__doc__)
     parser.add_argument("--seeds", type=seeds, default="10", help=seeds.__doc__)
     parser.add_argument("--records", type=positive, default=100_000, help="for each seed")
-    parser.add_argument("--faults", type=positive, default=50, help="for each seed")
+    parser.add_argument("--faults", type=positive, default=64, help="for each seed")
     parser.add_argument("--without", choices=SAFEGUARDS, action="append", default=[], help="a safeguard to take out")
     return parser.parse_args()
 
@@ -49,7 +49,7 @@ def summary(title, outcome, began):
         f"{figures['records']:,} records in {figures['versions']:,} versions, {figures['runs']:,} runs, "
         f"{figures['takeovers']} takeovers, {figures['repairs']} file repairs, parked {figures['parked as bad']} bad "
         f"and {figures['parked in doubt']} in doubt, {time.monotonic() - began:.0f} s: "
-        + (f"FAILED with {found}" if found else "nothing lost, doubled or stale")
+        + (f"FAILED with {found}" if found else "nothing lost, doubled, stale, overwritten or misread")
     )
 
 

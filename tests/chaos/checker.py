@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from chaos.evidence import Evidence
+from chaos.evidence import STRANGER, Evidence
 
 # The one target that can neither be searched nor be asked twice, so that a create in doubt needs a person.
 BLIND = "blind"
@@ -25,7 +25,8 @@ def check(folder):
         versions, writes = evidence.versions.get(record, []), evidence.writes.get(record, [])
         if kind := _flaw_in_writes(versions, writes) or _flaw_in_end(versions, writes, parked.get(record)):
             findings.append(Finding(kind, _story(record, versions, writes)))
-    findings += [*_letters(evidence), *_writebacks(evidence, parked), *_runs(evidence), *_counts(evidence, parked)]
+    findings += [*_overwrites(evidence), *_letters(evidence)]
+    findings += [*_writebacks(evidence, parked), *_runs(evidence), *_counts(evidence, parked)]
     in_doubt = sum(map(_is_doubt, evidence.letters))
     return findings, {
         "records": len(evidence.versions),
@@ -39,12 +40,14 @@ def check(folder):
 def _flaw_in_writes(versions, writes):
     """An update may be repeated, since that changes nothing. A create or an append may not."""
     held, written = [each.value for each in versions if not each.is_bad], [each.value for each in writes]
-    if any(value not in held for value in written):
-        return "invented"
-    if sum(each.action == "create" for each in writes) > 1:
-        return "doubled"
-    if len({each.id for each in writes}) > 1:
-        return "misplaced"
+    if strange := [value for value in written if value not in held]:
+        return "misread" if strange[0][0] in {title for title, _ in held} else "invented"
+    # The target itself may delete a record, which then begins another life.
+    for life in (list(run) for _, run in groupby(writes, lambda each: each.action == "delete")):
+        if sum(each.action == "create" for each in life) > 1:
+            return "doubled"
+        if len({each.id for each in life}) > 1:
+            return "misplaced"
     if any(one.action == "append" and one == following for one, following in pairwise(writes)):
         return "doubled"
     remaining = iter(held)
@@ -56,9 +59,19 @@ def _flaw_in_end(versions, writes, letter):
     return None if is_delivered or (letter and letter["error"]) else "lost"
 
 
+def _overwrites(evidence):
+    """A target's record belongs to the key that it was created with."""
+    owners = {}
+    for job, action, id, key, *_ in evidence.journal:
+        if action == "create":
+            owners[job, id] = key
+        elif action == "update" and ((owner := owners.get((job, id), key)) != key or owner.startswith(STRANGER)):
+            yield Finding("overwritten", f"{job} {key}: it was written to the id {id}, which belongs to {owner}")
+
+
 def _story(record, versions, writes):
     def titles(each):
-        return [it.value[0] and it.value[0][:14] for it in each]
+        return [f"{it.value[0] and it.value[0][:18]} at {it.value[1]}" for it in each]
 
     return f"{' '.join(record)}: the source had {titles(versions)}, and the target got {titles(writes)}"
 
@@ -105,12 +118,14 @@ def _counts(evidence, parked):
         said.update({(run["job"], name): count for name, count in run["counts"].items()})
     for (job, key), writes in evidence.writes.items():
         is_known = not ((job, key) in parked and _is_doubt(parked[job, key]))
-        seen.update({(job, "created"): is_known, (job, "updated"): len(writes) - 1, (job, writes[0].action): 1})
+        deleted = sum(each.action == "delete" for each in writes)
+        seen.update({(job, "created"): is_known, (job, "updated"): len(writes) - 1 - deleted})
+        seen.update({(job, writes[0].action): 1, (job, "deleted"): deleted})
     for job in sorted({job for job, _ in said | seen}):
         (created, updated), (made, changed) = ((it[job, "created"], it[job, "updated"]) for it in (said, seen))
         # These run in two parts, and a newer version can come between. The create then counts as its second part.
         overtaken = {WRITES_BACK: said[job, "unchanged"] + said[job, "failed"], IDEMPOTENT: min(updated, changed)}
         is_exact = updated == changed if seen[job, "append"] else updated <= changed
-        if not 0 <= made - created <= overtaken.get(job, 0) or not is_exact:
+        if not -seen[job, "deleted"] <= made - created <= overtaken.get(job, 0) or not is_exact:
             told = f"its runs count {created} created and {updated} updated, and its target saw {made} and {changed}"
             yield Finding("counts", f"{job}: {told}")

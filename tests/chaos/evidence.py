@@ -9,6 +9,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 COLUMNS = ["job", "sku", "title", "price"]
+# The keys of the records that someone else has put in a target start with this.
+STRANGER = "stranger-"
 
 
 class Version(NamedTuple):
@@ -34,8 +36,10 @@ class Evidence:
         self.versions, self.writes, self.damage = defaultdict(list), defaultdict(list), []
         for job, key, name, price, is_bad in read("history"):
             self.versions[job, key].append(Version((name, price), is_bad))
-        for job, action, id, key, title, price in read("journal"):
-            self.writes[job, key].append(Write(action, id, (title, price)))
+        self.journal = read("journal")
+        for job, action, id, key, title, price in self.journal:
+            if not key.startswith(STRANGER):
+                self.writes[job, key].append(Write(action, id, (title, price)))
         # Giving a file its name sets this time, so it is the order in which a receiver would have met them.
         for path in sorted(folder.glob("files/*/*"), key=lambda path: path.stat().st_ctime_ns):
             try:

@@ -8,7 +8,7 @@ from functools import partial
 
 from chaos import queues
 from chaos.jobs import TIMEOUT
-from chaos.portal import Portal
+from chaos.portal import WRITES, Portal
 from crossdock.stages import STAGES
 from crossdock.store.locks import Lock
 
@@ -185,9 +185,9 @@ class Fault:
         with self._turn("rabbitmq"):
             return self._rig.lookout.on_broker(partial(work, argument))
 
-    def _befall(self, *mishaps):
+    def _befall(self, *mishaps, routes=WRITES):
         with self._turn("portal"):
-            met = self._rig.portal.expect(self._random.choice(mishaps))
+            met = self._rig.portal.expect(self._random.choice(mishaps), routes)
             soon(lambda: len(met) > 3, 3)
             self._rig.portal.calm_down()
             return bool(met)

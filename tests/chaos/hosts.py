@@ -2,11 +2,8 @@
 
 import json
 import os
-import re
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
-from urllib.parse import quote
 
 from chaos.source import FAILURES
 from crossdock_services.local.home import Home
@@ -15,7 +12,6 @@ from support.servers import private_servers
 from support.systems import Database, eventually
 
 START_SECONDS = 180
-STILLBORN = re.compile(r"member of queue '(\S+)' in vhost '(\S+)' was not found on this node")
 
 
 @contextmanager
@@ -27,7 +23,7 @@ def own_hosts(folder):
 class Hosts:
     def __init__(self, home, servers):
         self._home, self.servers = home, servers
-        self._away, self._deleted = set(), set()
+        self._away = set()
 
     def wait_until_both_run(self):
         eventually(lambda: not self._away, 2 * START_SECONDS)
@@ -38,16 +34,7 @@ class Hosts:
         pid = eventually(lambda: self._pid(name))
         os.kill(pid, how)
         eventually(lambda: self._pid(name) not in (None, pid) and answers(), START_SECONDS)
-        if name == "rabbitmq":
-            self._delete_stillborn_queues()
         self._away.remove(name)
-
-    def _delete_stillborn_queues(self):
-        """What the manual has an operator do, where the broker was killed just after it had made a queue."""
-        for queue, vhost in set(STILLBORN.findall(self._home.log("rabbitmq").read_text())) - self._deleted:
-            self._deleted.add((queue, vhost))
-            print(f"  RabbitMQ came back with {queue} out of order, which is deleted.", file=sys.stderr)
-            self.servers.manage("DELETE", f"queues/{quote(vhost, safe='')}/{queue}")
 
     @contextmanager
     def alarm(self):

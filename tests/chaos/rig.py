@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from chaos import jobs, source
 from chaos.cables import Cable
+from chaos.catalogs import Inbox, Listing
 from chaos.crew import SCALE, Worker
 from chaos.lookout import Lookout
 from chaos.portal import Portal
@@ -14,7 +15,8 @@ from support.deployment import Deployment
 from support.systems import Database, eventually
 
 OVERDUE_SECONDS = 1
-FINISH_SECONDS = 120
+# Crossdock takes about 65 s to replace a queue that a killed broker has left without a leader.
+FINISH_SECONDS = 200
 
 
 @contextmanager
@@ -26,10 +28,12 @@ def rigged(servers, folder, without=(), scale=SCALE):
 class Rig:
     def __init__(self, servers, folder, without, scale, stack):
         self.folder, self.files, self.accepted, self.old_messages = folder, folder / "files", [], []
-        self.turns = {subject: threading.Lock() for subject in ("postgresql", "rabbitmq", "disk", "portal")}
-        for made in (folder / "logs", *(self.files / name for name, _ in jobs.FILES.values())):
+        subjects = ("postgresql", "rabbitmq", "disk", "portal", "listing", "inbox", "clock")
+        self.turns = {subject: threading.Lock() for subject in subjects}
+        home, inbox, outputs = folder / "home", folder / "inbox", [self.files / name for name, _ in jobs.FILES.values()]
+        for made in (folder / "logs", home, inbox, *outputs):
             made.mkdir(parents=True, exist_ok=True)
-        self.cd = Deployment(servers.fresh(), folder)
+        self.cd = Deployment(servers.fresh(), home)
         self.cd.environment["CROSSDOCK_OVERDUE_SECONDS"] = str(OVERDUE_SECONDS)
         self.erp, self.shop = Database(servers.new_database()), Database(servers.new_database())
         stack.callback(self._drop_databases, servers)
@@ -37,8 +41,11 @@ class Rig:
         self.erp.execute(source.SCHEMA)
         self.shop.execute(jobs.SHOP)
         self.portal = stack.enter_context(Portal())
+        self.catalogs = self.listed, self.dated, self.inbox = Listing(jobs.LISTED), Listing(jobs.DATED), Inbox(inbox)
+        listings = {each.job: stack.enter_context(each.server).url for each in (self.listed, self.dated)}
         self.to_erp, self.to_shop = (stack.enter_context(Cable(each.url)) for each in (self.erp, self.shop))
-        document = jobs.configuration(self.to_erp.url, self.to_shop.url, self.portal.url, self.files)
+        urls = self.to_erp.url, self.to_shop.url, self.portal.url, listings
+        document = jobs.configuration(*urls, inbox, self.files)
         self.cd.call("apply", self.cd.file(document))
         self.lookout = stack.enter_context(Lookout(self.cd.servers))
         self.workers = [
@@ -82,9 +89,10 @@ class Rig:
         return False
 
     def write_evidence(self):
-        journal = "select 'table', action, id, sku, title, price from journal order by number"
+        journal = "select job, action, id, sku, title, price from journal order by number"
+        history = self.erp.rows("select job, id::text, name, price, is_bad from history order by number")
         evidence = {
-            "history": self.erp.rows("select job, id::text, name, price, is_bad from history order by number"),
+            "history": history + [version for each in self.catalogs for version in each.history],
             "journal": self.shop.rows(journal) + self.portal.journal,
             "writebacks": dict(self.erp.rows(f"select id::text, ware_id from {jobs.table_of('table')}")),
             "accepted": self.accepted,

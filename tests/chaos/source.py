@@ -6,16 +6,20 @@ from contextlib import suppress
 
 import asyncpg
 
-from chaos.jobs import FILES, JOBS, LONGEST_NAME, LOOKBACK, SHARES, table_of
+from chaos.jobs import FILES, JOBS, LOCAL, LONGEST_NAME, SHARES, TABLES, table_of
 
 TICK = 0.15
 HOT = 40
 FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
-HISTORY = """
+HISTORY = f"""
     create table history (number bigserial, job text, id bigint, name text, price text, is_bad boolean);
+    create table clock as select interval '0' as skew;
     create function stamp() returns trigger language plpgsql as $$ begin
-        new.changed = clock_timestamp();
+        new.changed = clock_timestamp() + coalesce(current_setting('chaos.skew', true), '0')::interval;
+        if tg_argv[0] = '{LOCAL}' then
+            new.changed = new.changed + (select skew from clock);
+        end if;
         if tg_op = 'INSERT' or new.name is distinct from old.name then
             insert into history (job, id, name, price, is_bad)
             values (tg_argv[0], new.id, new.name, new.price, new.is_bad);
@@ -24,13 +28,22 @@ HISTORY = """
     end $$"""
 TABLE = """
     create table {table} (
-        id bigint primary key, name text, price numeric, changed timestamptz, ware_id bigint,
+        id bigint primary key, name text, price numeric, changed {time}, ware_id bigint,
         earlier text, is_bad boolean not null default false);
     create index on {table} (changed, id);
     create index on {table} (id) where is_bad;
     create trigger stamp before insert or update on {table} for each row execute function stamp('{job}')"""
-SCHEMA = ";".join([HISTORY, *(TABLE.format(table=table_of(job), job=job) for job in JOBS)])
+SCHEMA = ";".join(
+    [
+        HISTORY,
+        *(
+            TABLE.format(table=table_of(job), job=job, time="timestamp" if job == LOCAL else "timestamptz")
+            for job in TABLES
+        ),
+    ]
+)
 
+SHIFT_CLOCK = "update clock set skew = interval '-1 hour' - skew"
 # It may be sent again after a lost answer.
 INSERT = """
     insert into {table} (id, name, price)
@@ -44,14 +57,15 @@ MEND = "update {table} set name = case when id % 2 = 0 then earlier else $1 end,
 
 
 class Source:
-    def __init__(self, url, records, random):
+    def __init__(self, url, catalogs, records, random):
+        self._catalogs = {each.job: each for each in catalogs}
         self._url, self._random, self._names = url, random, (f"Version {n}" for n in itertools.count(2))
         self._totals = {job: -(-records * share // 1000) for job, share in SHARES.items()}
         self._inserted = dict.fromkeys(JOBS, 0)
 
     def hot_keys(self, job, random):
         """Some of the newest rows, which are likely to be on their way, and a few that stay in demand."""
-        newest = self._inserted[job]
+        newest = self._catalogs[job].count if job in self._catalogs else self._inserted[job]
         ids = [*range(max(1, newest - HOT), newest + 1), *range(1, 6)]
         return sorted(set(random.sample(ids, min(len(ids), 10))))
 
@@ -60,28 +74,31 @@ class Source:
         asyncio.run(self._change(progress, done))
 
     async def _change(self, progress, done):
-        # However slow the machine, no commit comes later than the lookback allows.
-        limits = {"transaction_timeout": f"{LOOKBACK // 2}s", "lock_timeout": "1s"}
-        async with asyncpg.create_pool(self._url, min_size=0, server_settings=limits) as self._pool:
+        async with asyncpg.create_pool(self._url, min_size=0, server_settings={"lock_timeout": "1s"}) as self._pool:
             async with asyncio.TaskGroup() as self._tasks:
                 while not done.is_set():
-                    for job in self._random.sample(JOBS, 3):
+                    for job in self._random.sample(JOBS, 4):
                         await self._grow(job, max(1, int(self._totals[job] * progress()) - self._inserted[job]))
                         await self._alter(job)
                     await asyncio.sleep(TICK)
                 for job in JOBS:
                     await self._grow(job, self._totals[job] - self._inserted[job])
-            for job in JOBS:
+            for job in TABLES:
                 await self._insist(job, f"{MEND} and id % 5 > 0", next(self._names))
 
     async def _grow(self, job, count):
-        if count > 0:
+        if count > 0 and job in self._catalogs:
+            self._inserted[job] += count
+            self._catalogs[job].add(count)
+        elif count > 0:
             first, self._inserted[job] = self._inserted[job] + 1, self._inserted[job] + count
             await self._sometimes_late(self._insist, job, INSERT, first, self._inserted[job])
 
     async def _alter(self, job):
         keys, chance = self.hot_keys(job, self._random), self._random.random()
-        if chance < 0.5:
+        if job in self._catalogs:
+            self._catalogs[job].change(keys)
+        elif chance < 0.5:
             await self._sometimes_late(self._attempt, job, RENAME, keys, next(self._names), False)
         elif chance < 0.8:
             await self._attempt(job, REVERT, keys)

@@ -9,17 +9,18 @@ from dataclasses import dataclass, field
 from random import Random
 
 from chaos import checker
+from chaos.deceptions import Deception
 from chaos.faults import OPEN, Fault, soon
 from chaos.jobs import JOBS
 from chaos.rig import rigged
 from chaos.source import Source
 from crossdock.stages import STAGES
 
-AT_ONCE = 3
+AT_ONCE = 4
 MOST_MISSES = 8
 
 # A round has each kind once, and the rest by these weights. A server that is away holds up all else.
-WEIGHTS = {
+BREAKS = {
     "kill": 8,
     "freeze": 2,
     "freeze_and_cut": 3,
@@ -44,6 +45,17 @@ WEIGHTS = {
     "throttle": 1,
     "lose_answers": 2,
 }
+DECEPTIONS = {
+    "gateway_page": 2,
+    "error_after_commit": 2,
+    "loose_search": 1,
+    "early_end": 2,
+    "reused_id": 1,
+    "long_transaction": 1,
+    "clock_jump": 1,
+    "slow_upload": 1,
+}
+WEIGHTS = BREAKS | DECEPTIONS
 UNFINISHED = """
     select jobs.name, exclusive from crossdock.runs join crossdock.jobs on jobs.id = job_id where finished_at is null"""
 
@@ -84,7 +96,7 @@ class Storm:
 
     def __init__(self, rig, hosts, seed, records, kinds):
         self._rig, self._hosts, self._outcome = rig, hosts, Outcome()
-        self._source = Source(rig.erp.url, records, Random(f"{seed} source"))
+        self._source = Source(rig.erp.url, rig.catalogs, records, Random(f"{seed} source"))
         self._random, self._choices = Random(f"{seed} triggers"), Random(f"{seed} commands")
         self._waiting = deque((kind, Random(f"{seed} {number}"), 0) for number, kind in enumerate(kinds))
         self._planned, self._done, self._counting = len(kinds), threading.Event(), threading.Lock()
@@ -116,7 +128,7 @@ class Storm:
     def _keep_triggering(self):
         """Only while few runs wait, so that they overlap without piling up."""
         lookout, random = self._rig.lookout, self._random
-        while not self._done.wait(0.1):
+        while not self._done.wait(0.08):
             job, unfinished = random.choice(JOBS), Counter(lookout.peek(UNFINISHED))
             if not unfinished[job, True]:
                 lookout.trigger(job=job)
@@ -131,7 +143,8 @@ class Storm:
             time.sleep(random.uniform(0, 1))
             self._hosts.wait_until_both_run()
             soon(lambda: self._rig.lookout.peek(OPEN), 10)
-            if getattr(fault := Fault(self._rig, self._hosts, random), kind)():
+            fault = (Deception if kind in DECEPTIONS else Fault)(self._rig, self._hosts, random)
+            if getattr(fault, kind)():
                 self._note(kind, fault)
             elif misses < MOST_MISSES:
                 self._waiting.append((kind, random, misses + 1))

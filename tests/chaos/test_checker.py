@@ -82,6 +82,11 @@ def test_sound_evidence_has_no_findings(tmp_path):
     assert checked(tmp_path, {}) == ([], figures)
 
 
+def test_a_record_that_the_target_has_deleted_may_be_created_again(tmp_path):
+    again = in_table("create 7 A", "delete 7 A", "create 8 B") | with_run(run("table", created=2))
+    assert checked(tmp_path, again)[0] == []
+
+
 DOCTORED = {
     "a row is missing": ("lost", {"files/xml/goods.xml": "<items/>"}),
     "the way back to A is missing": ("lost", {"files/csv/goods.csv": rows("ABC")}),
@@ -92,6 +97,20 @@ DOCTORED = {
     "an older row follows a newer": ("stale", {"files/csv/goods.csv": rows("ACBA")}),
     "a stale update is put right later": ("stale", in_table("create 7 B", "update 7 A", "update 7 B")),
     "an update goes to another record": ("misplaced", in_table("create 7 A", "update 8 B")),
+    "a stranger's record is overwritten": (
+        "overwritten",
+        {"journal.json": [["table", "create", "7", "stranger-7", "Theirs", "1"], *journal("table", "update 7 B")]},
+    ),
+    "another key's record is overwritten": (
+        "overwritten",
+        {"journal.json": [*SOUND["journal.json"], ["table", "update", "7", "2", "B", "1.25"]]},
+    ),
+    "a stranger's record keeps its key and gets our values": (
+        "overwritten",
+        {"journal.json": [["table", action, "9", "stranger-9", "B", "1.25"] for action in ("create", "update")]},
+    ),
+    "a record that the target has lost does not come back": ("lost", in_table("create 7 A", "delete 7 A")),
+    "a price is cut short": ("misread", {"files/csv/goods.csv": rows("ABA").replace("B,1.25", "B,1")}),
     "a value was never at the source": ("invented", {"files/csv/goods.csv": rows("AZA")}),
     "a row has no end": ("torn", {"files/csv/goods.csv": rows("ABA")[:-1]}),
     "half a row is in the middle": ("torn", {"files/csv/goods.csv": rows("ABA").replace("csv,1,B", "csv,1csv,1,B")}),

@@ -10,7 +10,7 @@ from chaos.storm import WEIGHTS
 
 
 @pytest.mark.timeout(600)
-def test_nothing_is_lost_doubled_or_stale_after_every_kind_of_fault(tmp_path):
+def test_each_record_arrives_once_and_right_after_every_kind_of_fault(tmp_path):
     words = [sys.executable, "-m", "chaos", "--seeds=1", "--records=5000", f"--faults={len(WEIGHTS)}"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent), "TMPDIR": str(tmp_path)}
     done = subprocess.run(words, env=environment, capture_output=True, text=True)

@@ -1,35 +1,90 @@
-"""Runs the crossdock command with safeguards taken out, to show that the checker notices."""
+"""Runs the crossdock command with safeguards taken out, to show that the checker notices.
+
+Each function gives what to replace: an owner, the name of its attribute, and a stand-in.
+"""
 
 import math
 import sys
 from dataclasses import replace
 
+from crossdock.connectors.flatfile.source.uploads import Uploads
+from crossdock.connectors.http import client, documents
+from crossdock.connectors.http.endings import Ending
+from crossdock.connectors.http.messages import Reply
+from crossdock.connectors.rest import hits
+from crossdock.runs import clocks as source_clocks
+from crossdock.runs import upserts
 from crossdock.runs.deciding import Policy
-from crossdock.runs.watch import Watch
+from crossdock.runs.watch import Bound, Watch
 from crossdock_services.cli.main import main
 
 
 def doubts():
     """A create that got no answer is simply sent again, which doubles records."""
-    return Policy, "given", lambda policy, sink: replace(policy, resends_doubts=True)
+    yield Policy, "given", lambda policy, sink: replace(policy, resends_doubts=True)
 
 
 def versions():
     """Whatever arrives counts as the newest, which leaves stale records."""
     decide = Policy.decide
-    return Policy, "decide", lambda policy, entry, version, payload_hash: decide(policy, entry, math.inf, payload_hash)
+    yield Policy, "decide", lambda policy, entry, version, payload_hash: decide(policy, entry, math.inf, payload_hash)
 
 
 def lookback():
     """A read starts at the cursor, which loses the rows that were committed late."""
-    return Watch, "_looking_back_from", lambda watch: watch._value
+    yield Watch, "_next_floor", lambda watch: Bound(watch._value)
 
 
-SAFEGUARDS = {each.__name__: each for each in (doubts, versions, lookback)}
+def pages():
+    """A gateway's page counts as the API's answer, which loses the updates that it answers with 200."""
+    yield Reply, "is_web_page", property(lambda reply: False)
+
+
+def errors():
+    """Any 5xx means that nothing was done, which doubles the records that were committed before it."""
+    refusal = client.refusal
+    yield client, "refusal", lambda reply, told, writes, timeout: refusal(reply, told, False, timeout)
+
+
+def searches():
+    """Whatever a search gives is the record, which overwrites strangers."""
+    yield hits, "_agrees", lambda record, sought, compare: True
+
+
+def endings():
+    """A list ends wherever its paging stops, which loses the records on the pages that follow."""
+    yield Ending, "check", lambda *_: None
+    yield documents, "complaint_in", lambda text: None
+
+
+def ids():
+    """An update trusts its id alone, which overwrites the stranger who has been given that id."""
+    yield upserts, "_known_as", lambda *_: None
+
+
+def transactions():
+    """No read returns for the rows of a transaction that was open, which loses them."""
+    yield Watch, "_held_floors", lambda watch: []
+
+
+def clocks():
+    """The source's time only ever goes forward, which loses the rows that follow a jump."""
+    yield Watch, "_may_go_back", lambda watch: False
+    yield source_clocks, "present", lambda scale, zone: None
+
+
+def uploads():
+    """A file is read as soon as it is there, which misreads a row that is half written."""
+    yield Uploads, "add", lambda *_: None
+
+
+AGAINST_BREAKS = (doubts, versions, lookback)
+AGAINST_DECEPTIONS = (pages, errors, searches, endings, ids, transactions, clocks, uploads)
+SAFEGUARDS = {each.__name__: each for each in (*AGAINST_BREAKS, *AGAINST_DECEPTIONS)}
 
 if __name__ == "__main__":
     for safeguard in sys.argv[1].split(","):
-        owner, name, stand_in = SAFEGUARDS[safeguard]()
-        assert hasattr(owner, name), f"{owner.__name__}.{name} is gone"
-        setattr(owner, name, stand_in)
+        for owner, name, stand_in in SAFEGUARDS[safeguard]():
+            assert hasattr(owner, name), f"{owner.__name__}.{name} is gone"
+            setattr(owner, name, stand_in)
     main(sys.argv[2:])
