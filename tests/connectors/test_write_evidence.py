@@ -5,8 +5,7 @@ import pytest
 from connectors.faulty import Shelf
 from connectors.systems import Api, Table
 from connectors.test_misleading_replies import misled
-from crossdock.conformance.mishaps import WriteReplyScenarios
-from crossdock.conformance.targets import IdentityScenarios
+from crossdock.conformance import IdentityScenarios, WriteReplyScenarios
 
 
 class TestSql(IdentityScenarios):

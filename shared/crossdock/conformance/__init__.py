@@ -14,10 +14,16 @@ else:  # So that a failed scenario shows the values that it compared.
 from crossdock.conformance.basics import LoginScenarios
 from crossdock.conformance.cursors import CursorScenarios, OrderScenarios
 from crossdock.conformance.lists import ListScenarios
-from crossdock.conformance.mishaps import DoubtScenarios, RefusalScenarios
+from crossdock.conformance.mishaps import DoubtScenarios, RefusalScenarios, WriteReplyScenarios
 from crossdock.conformance.sources import FetchScenarios, ResumeScenarios, SourceScenarios
 from crossdock.conformance.system import System
-from crossdock.conformance.targets import FindScenarios, IdempotencyScenarios, TargetScenarios, UpdateScenarios
+from crossdock.conformance.targets import (
+    FindScenarios,
+    IdempotencyScenarios,
+    IdentityScenarios,
+    TargetScenarios,
+    UpdateScenarios,
+)
 from crossdock.conformance.writebacks import WritebackScenarios
 
 __all__ = [
@@ -26,6 +32,7 @@ __all__ = [
     "FetchScenarios",
     "FindScenarios",
     "IdempotencyScenarios",
+    "IdentityScenarios",
     "ListScenarios",
     "LoginScenarios",
     "OrderScenarios",
@@ -35,5 +42,6 @@ __all__ = [
     "System",
     "TargetScenarios",
     "UpdateScenarios",
+    "WriteReplyScenarios",
     "WritebackScenarios",
 ]

@@ -158,11 +158,6 @@ class Execution(Model):
     """Whether the target connector's defaults for this block apply."""
 
     @property
-    def is_exclusive(self) -> bool:
-        """True where a second record that finds the same one at the target would undo the first, and so must fail."""
-        return False
-
-    @property
     def collection(self) -> dict[str, str]:
         """The settings that say where in the target the records lie. Changing one is a question about the ledger.
 

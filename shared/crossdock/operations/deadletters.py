@@ -3,8 +3,6 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-import msgspec
-
 from crossdock.errors import ConflictError, NotFoundError
 from crossdock.operations import masking
 from crossdock.runs import reports
@@ -63,8 +61,7 @@ async def show_letter(site: Site, id: int) -> WholeLetter:
     async with site.store.connection() as db:
         if not (row := await letterbox.whole(db, id)):
             raise NotFoundError(f"There is no dead letter {id}. See `crossdock dlq list`.")
-        forms = {name: msgspec.Raw(text) for name, text in (await masking.letter(site, db, row)).items()}
-    return msgspec.structs.replace(reports.of_whole_letter(row, str), **forms)
+        return reports.of_whole_letter(row, await masking.letter(site, db, row))
 
 
 async def discard(site: Site, job: str | None, search: Search) -> int:

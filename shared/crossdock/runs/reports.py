@@ -1,6 +1,6 @@
 """Runs and dead letters as users get them: from commands, in replies and in events."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
 
@@ -140,8 +140,8 @@ def of_letter(row: asyncpg.Record) -> LetterReport:
     return LetterReport(**_letter_fields(row))
 
 
-def of_whole_letter(row: asyncpg.Record, hidden: Callable[[str], str]) -> WholeLetter:
-    forms: dict[str, Any] = {it: msgspec.Raw(hidden(row[it] or "null")) for it in ("raw", "canonical", "payload")}
+def of_whole_letter(row: asyncpg.Record, shown: Mapping[str, str]) -> WholeLetter:
+    forms: dict[str, Any] = {name: msgspec.Raw(text) for name, text in shown.items()}
     return WholeLetter(**_letter_fields(row), **forms, kind=row["kind"], in_doubt=row["is_doubt"])
 
 

@@ -41,7 +41,7 @@ async def settle_filtered(db: Db, step: Step, page: Page, results: Sequence[Resu
     entries = await ledger.look_up(db, step.lane_id, keys) if step.mapping.missing else {}
     await settle(db, step, page, results)
     if removed := [key for key, entry in entries.items() if entry["outcome"] == Outcome.REMOVED]:
-        rows = [(key, Outcome.REMOVED, NO_SOURCE, None, None) for key in removed]
+        rows = [(key, Outcome.REMOVED, NO_SOURCE, None, None, None) for key in removed]
         await ledger.write(db, step.lane_id, step.run_id, page.id, rows)
 
 

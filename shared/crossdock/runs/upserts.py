@@ -170,8 +170,8 @@ class Upserter:
                 upsert.error = error
             else:
                 upsert.exists = upsert.was_found = hit is not None
-        if not self.policy.execution.merge and (found := [each for each in upserts if each.target_id is not None]):
-            await self.owners.take(found)
+        if not self.policy.execution.merge and (matched := [it for it in upserts if it.target_id is not None]):
+            await self.owners.take(matched)
 
     async def _hits_as_sent(self, upsert: Upsert, miss: Sequence[Held]) -> Sequence[Held]:
         """Searches by the values of the create in doubt, where the record has changed in those since."""

@@ -91,7 +91,7 @@ class Search:
         return is_followed and not (envelope.says_more or envelope.next or envelope.total)
 
     async def _first_page(self, request: Request) -> Document | Sequence[Held]:
-        """The reply, or no hits for a 404. An API answers that for a wrong path too, so the path must be a known one."""
+        """The reply, or no hits for a 404. An API answers that for a wrong path too, so the path must be known."""
         if isinstance(page := await self._unless_not_found(request), Document):
             return page
         create = self._execution.create
