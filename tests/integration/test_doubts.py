@@ -98,6 +98,21 @@ def test_an_idempotent_create_is_repeated_under_its_key_even_as_a_newer_version(
     assert titles(api) == [(1, "Newer")]
 
 
+def test_an_idempotent_create_is_not_repeated_once_the_target_may_have_forgotten_its_key(cd, erp, api):
+    erp.stock(1)
+    at_first(api, "POST", lose_the_answer)
+    job = cd.job(erp.profile, api.profile(timeout=1), things(WRITE | {"idempotent": True}), retry={"max": 0})
+    run = cd.run(job, status=1)["correlationId"]
+    cd.store.execute("update crossdock.ledger set doubt_since = now() - interval '1 day' where run_id = $1", run)
+    cd.call("dlq", "replay", job, status=1)
+    [letter] = cd.letters(job)
+    assert "may exist at the target" in letter["error"]
+    assert len(api.things) == 1
+    api.things.clear()
+    cd.call("dlq", "replay", job, "--id", letter["id"])
+    assert len(api.things) == 1
+
+
 def test_after_an_update_in_doubt_the_earlier_payload_no_longer_counts_as_unchanged(cd, erp, api):
     erp.stock(1)
     job = cd.job(erp.profile, api.profile(timeout=1), things(), retry={"max": 0})

@@ -43,7 +43,7 @@ async def sort_out(
     """Settles what needs nothing. It runs under the lane's claiming lock, and its caller claims what is due."""
     # Claims before the ledger: a delivery that ends in between is then seen in one or the other.
     wanted = await unclaimed(db, step, page, payloads, rest)
-    if step.scopes[0].named and not policy.is_file and not policy.resends_doubts:
+    if step.scopes[0].named and not policy.is_file and not policy.can_find:
         await amendments.accept_word(db, step.lane_id, step.run_id, list(wanted))
     entries = await ledger.look_up(db, step.lane_id, list(wanted))
     bodies = list(map(payloads.__getitem__, wanted.values()))

@@ -105,7 +105,7 @@ class Policy:
         if doubt is None:  # An update that has been repeated since may still land, and would undo this one.
             return Need.TIME if entry["is_unsettled"] else Need.UPDATE if exists else Need.CREATE
         # A file takes a doubtful record's next version as one more row. Elsewhere that would be a second record.
-        if not self.resends_doubts and (doubt == payload_hash if self.is_file else not exists):
+        if not self._may_resend(entry) and (doubt == payload_hash if self.is_file else not exists):
             return Need.PERSON
         # Only a search can show that the newer version did not arrive.
         if is_outrun(entry, version, payload_hash) and (exists or not self.can_find):
@@ -115,6 +115,10 @@ class Policy:
         if entry["is_unsettled"] and not is_harmless:
             return Need.TIME
         return Need.UPDATE if exists else Need.CREATE
+
+    def _may_resend(self, entry: asyncpg.Record) -> bool:
+        """An idempotency key is relied on only for as long as the target can be expected to know it."""
+        return self.resends_doubts and (self.is_file or self.can_find or bool(entry["is_recent_doubt"]))
 
     def starts_over(self, entry: asyncpg.Record | None) -> bool:
         """Whether a record is back in the source after another key has taken over what it was delivered to."""

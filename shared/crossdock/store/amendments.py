@@ -24,9 +24,10 @@ class Interim(NamedTuple):
 # The first doubt stays, because the idempotency key is made from it.
 NOTE = f"""
     insert into ledger as old (
-        lane_id, run_id, version, at, outcome, source_hash, doubt_version,
+        lane_id, run_id, version, at, outcome, source_hash, doubt_version, doubt_since,
         key, payload_hash, doubt_hash, doubt_until, target_id, owed, identity)
     select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE}, $3,
+           case when doubt_hash is not null then now() end,
            key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed, identity
     from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[], $10::text[])
          as new(key, payload_hash, doubt_hash, seconds, target_id, owed, identity)
@@ -34,6 +35,7 @@ NOTE = f"""
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
         doubt_hash = case when excluded.payload_hash is null then coalesce(old.doubt_hash, excluded.doubt_hash) end,
+        doubt_since = case when old.doubt_hash is null then excluded.doubt_since else old.doubt_since end,
         doubt_until = greatest(excluded.doubt_until, old.doubt_until),
         doubt_version = greatest($3, case when old.doubt_hash is not null then old.doubt_version end),
         doubts_differ = old.doubt_hash is not null and (old.doubts_differ or old.doubt_hash <> excluded.doubt_hash),
