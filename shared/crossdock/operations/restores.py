@@ -4,6 +4,12 @@ from crossdock.runs.site import Site
 from crossdock.store import audit, configuration, restores
 
 
+async def awaits_acceptance(site: Site, job: str) -> bool:
+    """Returns whether the store has been restored, and nobody has yet accepted that for this job."""
+    async with site.store.connection() as db:
+        return await restores.awaits_acceptance(db, (await configuration.find(db, "job", job)).id)
+
+
 async def accept(site: Site, job: str | None) -> list[str]:
     """Returns the jobs that were waiting for it. Without a name, it is for every job."""
     async with site.store.transaction() as db:

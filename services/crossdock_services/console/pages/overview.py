@@ -7,7 +7,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 
 from crossdock.errors import AwayError
-from crossdock.operations import cursors, deadletters, history, overview, scheduling, status, versioning
+from crossdock.operations import cursors, deadletters, history, overview, restores, scheduling, status, versioning
 from crossdock.operations.overview import JobState, Pipeline, Span
 from crossdock.runs.site import Site
 from crossdock.stages import STAGES
@@ -71,6 +71,7 @@ async def job(request: Request, site: TheSite, _: Viewer, name: str, span: Span 
         request,
         "job.html",
         job=await overview.job_state(site, name),
+        is_restored=await restores.awaits_acceptance(site, name),
         cursors=await cursors.show_cursors(site, name),
         runs=await history.runs_page(site, name, None, None, LATEST_RUNS),
         chart=chart.draw(span, await overview.records_over_time(site, span, name)),
@@ -88,6 +89,13 @@ async def resume(site: TheSite, _: Operator, name: str, form: Form) -> Response:
     started = (await scheduling.resume(site, name)).started
     held = f" Started {counted(len(started), 'run')} for the webhooks that were held back." if started else ""
     return redirect(own_path(form.get("next", f"/jobs/{name}")), f"Resumed {name}.{held}")
+
+
+@router.post("/jobs/{name}/restore/accept")
+async def accept_restore(site: TheSite, _: Admin, name: str) -> Response:
+    accepted = await restores.accept(site, name)
+    told = f"Accepted the restore. The next run of {name} delivers again." if accepted else "It was accepted already."
+    return redirect(f"/jobs/{name}", told)
 
 
 @router.post("/jobs/{name}/cursors/{mapping}")
