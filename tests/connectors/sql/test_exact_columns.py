@@ -31,3 +31,19 @@ def test_mysql_keeps_both_instants_of_the_hour_that_repeats_and_its_own_local_ti
         mysql.execute(f"set global time_zone = '{zone}'")
     assert [row["at"] for row in records(mysql.url, table="goods")] == times
     assert mysql.rows("select distinct round(timestampdiff(second, utc_timestamp(), made) / 3600) from goods") == [(1,)]
+
+
+def test_a_search_in_mysql_minds_accents_and_not_letter_case(mysql):
+    mysql.execute("create table goods (id int primary key, sku varchar(9)) collate utf8mb4_general_ci")
+    mysql.execute("insert into goods values (1, 'cote'), (2, 'coté'), (3, 'côte')")
+    with sink(mysql.url, ["sku"], match="sku") as target:
+        found = target.find({"sku": "CÔTE"}, {"sku": "côté"})
+    assert [[each.target_id for each in hits] for hits in found] == [["3"], []]
+
+
+def test_a_number_that_mysqls_json_would_round_is_refused(mysql):
+    mysql.execute("create table goods (id int primary key, sizes json)")
+    sizes = [Decimal("19.90"), 2**63, Decimal("0.12345678901234567891")]
+    with sink(mysql.url, ["id", "sizes"]) as target:
+        answers = target.create(*({"id": n, "sizes": {"all": [size]}} for n, size in enumerate(sizes)))
+    assert ["would round a number" in str(each) for each in answers] == [False, False, True]

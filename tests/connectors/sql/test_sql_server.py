@@ -36,7 +36,11 @@ RECORD += ["\\x0001", Decimal("0.1"), "2026-03-15T10:00:00"]
 
 # The first pattern that a statement has decides its rows.
 ANSWERS = {
-    "sp_describe": [(False, at, name, True, 0, type) for at, (name, (type, _)) in enumerate(COLUMNS.items())],
+    "sp_describe": [
+        (False, at, name, True, 0, type, 0, 0, 0, "Latin1_General_CI_AS" if "char" in type else None)
+        for at, (name, (type, _)) in enumerate(COLUMNS.items())
+    ],
+    "as kept": [("Ldzó?".encode("utf-16-le"),)],
     "sysdatetime": [("2026-03-15T11:00:00.1234567", "2026-03-15T10:00:00.1234567")],
     "has_perms": [(1,)],
     "dm_tran": [(4711,)],
@@ -182,3 +186,10 @@ def test_the_drivers_errors_are_classed(error, judged):
 def test_a_rowversion_stays_below_the_active_ones_and_a_time_waits_for_open_transactions():
     version, time = (ask(URL, lambda reader: reader.scale, table="goods", cursor=it) for it in ("version", "changed"))
     assert (version.now, version.transactions, [each.id for each in time.transactions]) == ("41", (), ["4711"])
+
+
+def test_a_character_that_a_varchar_would_lose_is_refused():
+    with sink(URL, ["id", "name", "stamp"], table="goods") as goods:
+        answers = goods.create({"id": 1, "name": "Łódź", "stamp": "ó"}, {"id": 2, "name": "", "stamp": "Łódź"})
+        answers += goods.update(("1", {"stamp": "Łódź"}))
+    assert ['cannot hold the character "Ł"' in str(each) for each in answers] == [False, True, True]

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from crossdock.connectors import matching
 from crossdock.connectors.database.alchemy.batches import given, picking, selecting, spelled, stretches
 from crossdock.connectors.database.alchemy.catalog import describe, primary_key
 from crossdock.connectors.database.alchemy.session import Session, open_session
@@ -47,7 +48,7 @@ class AlchemyTable:
         await self._session.tidy(self._link.disconnect)
 
     async def select(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
-        return await self._session.run(self._select, rows, id)
+        return await self._session.run(lambda: self._select(rows, id, is_exact=True))
 
     async def lock(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         return await self._session.run(self._select, rows, id, True)
@@ -72,7 +73,7 @@ class AlchemyTable:
         if self._count_broken() > self._broken:
             raise self._link.failures.refused("FOREIGN KEY constraint failed")
 
-    def _select(self, rows: Sequence[Row], id: Some, lock: bool = False) -> list[list[Held]]:
+    def _select(self, rows: Sequence[Row], id: Some, lock: bool = False, *, is_exact: bool = False) -> list[list[Held]]:
         dialect, hits, indexes = self._dialect, [list[Held]() for _ in rows], list(map(self._shape.index, id))
         for table in given(dialect, enumerate(row.sought for row in rows), rows[0].by):
             select, on = (
@@ -83,10 +84,19 @@ class AlchemyTable:
             with self._link.stream(sql) as cursor:
                 for stored in iter(cursor.fetchone, None):
                     if len(found := hits[stored[-1]]) < 2:
-                        found.append(Held(self._shape.key(stored, indexes), decoded(self._shape.body(stored))))
+                        held = Held(self._shape.key(stored, indexes), decoded(self._shape.body(stored)))
+                        if not is_exact or _has_sought_texts(held, rows[stored[-1]]):
+                            found.append(held)
         return hits
 
+    def _check_kept(self, rows: Sequence[Row]) -> None:
+        """Refuses the values that this database would change without a word."""
+        for at, column in enumerate(rows[0].columns):
+            if loss := self._dialect.loss(self._link.ask, column, (row.values[at] for row in rows)):
+                raise self._link.failures.refused(f"{column.name} ({column.type}) {loss}")
+
     def _insert(self, rows: Sequence[Row], id: Some) -> list[Held]:
+        self._check_kept(rows)
         columns = rows[0].columns
         literals = [spelled(self._dialect, row.values, columns) for row in rows]
         if self._generated and not set(self._generated).issubset(columns):
@@ -110,6 +120,7 @@ class AlchemyTable:
 
     def _update(self, rows: Sequence[Row], id: Some) -> list[list[Held]]:
         """A count of rows would not tell which ones are gone, and in MySQL leaves out those that stay the same."""
+        self._check_kept(rows)
         hits, by, columns = self._select(rows, id, lock=True), rows[0].by, rows[0].columns
         if not (there := [at for at, found in enumerate(hits) if len(found) == 1]):
             return hits
@@ -120,3 +131,9 @@ class AlchemyTable:
         for at, found in zip(there, self._select([rows[at].afterwards() for at in there], id, lock=True), strict=True):
             hits[at] = found or [Held(None)]
         return hits
+
+
+def _has_sought_texts(held: Held, row: Row) -> bool:
+    """Returns whether a hit has the texts that were sought. A collation may take "cote" for "côte"."""
+    texts = ((column.name, value) for column, value in zip(row.by, row.sought, strict=True) if column.kind == "text")
+    return not (record := held.record) or all(matching.is_same(value, record.get(name)) for name, value in texts)

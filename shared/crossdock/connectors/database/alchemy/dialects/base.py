@@ -5,7 +5,7 @@ server's limit on parameters applies.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -103,6 +103,10 @@ class Dialect(ABC):
 
     def ceiling(self, ask: Ask, cursor: Column) -> str | None:
         """For a number that the database gives out itself: the highest below which no row can still appear."""
+        return None
+
+    def loss(self, ask: Ask, column: Column, values: Iterable[Any]) -> str | None:
+        """Says how the column would silently change one of these fitted values, in words that follow its name."""
         return None
 
     def stored_name(self, ask: Ask, name: str) -> str:

@@ -1,7 +1,7 @@
 """SQL Server 2012 and later, over pymssql."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -31,7 +31,8 @@ KINDS: dict[Kind, tuple[str, ...]] = {
 }
 ROWVERSION = "timestamp"
 # In the rows of sp_describe_first_result_set.
-NAME, TYPE = 2, 5
+NAME, TYPE, COLLATION = 2, 5, 9
+NOT_UNICODE = ("char", "varchar", "text")
 
 LOGIN = (18452, 18456, 18470, 18486, 18487, 18488)
 # A killed session, shutdown, and the client library's own.
@@ -88,12 +89,24 @@ class SqlServer(Dialect):
             return None
         return str(ask("select cast(min_active_rowversion() as bigint) - 1 as highest")[0][0])
 
+    def loss(self, ask: Ask, column: Column, values: Iterable[Any]) -> str | None:
+        """The server stores "?", or a similar letter, for a character that the column's code page lacks."""
+        if column.type.partition("(")[0] not in NOT_UNICODE or not column.collation:
+            return None
+        if not (rare := "".join(sorted({it for text in values if text and not text.isascii() for it in text}))):
+            return None
+        narrowed = f"cast({self.text(rare)} collate {column.collation} as varchar(max))"
+        [[kept]] = ask(f"select cast(cast({narrowed} as nvarchar(max)) as varbinary(max)) as kept")
+        if not (lost := sorted(set(rare) - set(kept.decode("utf-16-le", errors="replace")))):
+            return None
+        return f'cannot hold the character "{lost[0]}". Make it an nvarchar column, or replace the character.'
+
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         return self.query_columns(ask, f"select * from {self.qualified(schema, name)}")
 
     def query_columns(self, ask: Ask, select: str) -> list[Column]:
         described = ask(f"exec sp_describe_first_result_set {_quoted(select)}")
-        columns = (typed(row[NAME], row[TYPE] or "", KINDS) for row in described)
+        columns = (replace(typed(it[NAME], it[TYPE] or "", KINDS), collation=it[COLLATION]) for it in described)
         return [replace(each, decimals=4) if each.type.endswith("money") else each for each in columns]
 
     def result_columns(self, cursor: Any) -> list[Column]:

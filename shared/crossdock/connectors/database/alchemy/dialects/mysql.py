@@ -2,10 +2,11 @@
 
 import random
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from decimal import Decimal
 from time import sleep
 from typing import Any
 
@@ -140,6 +141,12 @@ class MySql(Dialect):
             sleep(random.uniform(0.11, 0.3))
         return None
 
+    def loss(self, ask: Ask, column: Column, values: Iterable[Any]) -> str | None:
+        """MySQL keeps the numbers in JSON as 64-bit integers or binary floats. MariaDB's JSON is a text column."""
+        if column.kind != "json" or all(map(_keeps_digits, values)):
+            return None
+        return "would round a number in its JSON. Round it with formatDecimal, or send it as text."
+
     def table_columns(self, ask: Ask, schema: str | None, name: str) -> list[Column]:
         return [typed(row[0], _text(row[1]), KINDS) for row in self._shown(ask, schema, name)]
 
@@ -249,3 +256,11 @@ class MySql(Dialect):
 
 def _text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
+
+
+def _keeps_digits(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_keeps_digits, value.values() if isinstance(value, dict) else value))
+    if not isinstance(value, int | Decimal) or (isinstance(value, int) and -(2**63) <= value < 2**64):
+        return True
+    return Decimal(repr(float(Decimal(value)))) == value
