@@ -39,6 +39,8 @@ x-worker: &worker
 
 x-output: &output
   - ${CROSSDOCK_OUTPUT:-output}:/output
+  # The folder that admins may name in the console. Each container has its own home, so only a volume shares it.
+  - files:/var/lib/crossdock/files
 
 services:
   postgres:
@@ -128,3 +130,4 @@ volumes:
   postgres:
   rabbitmq:
   output:
+  files:

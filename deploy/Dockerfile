@@ -13,8 +13,9 @@ FROM python:3.11-slim
 
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --create-home crossdock \
-    && install --directory --owner crossdock --group crossdock /output
+    && install --directory --owner crossdock --group crossdock /output /var/lib/crossdock /var/lib/crossdock/files
 COPY --from=build /opt/crossdock /opt/crossdock
+ENV CROSSDOCK_HOME=/var/lib/crossdock
 ENV PATH=/opt/crossdock/bin:$PATH
 USER 10001:10001
 WORKDIR /home/crossdock

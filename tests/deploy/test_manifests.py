@@ -64,9 +64,11 @@ def test_no_secret_has_a_value_and_the_manual_makes_each_one():
 
 def test_those_who_use_files_share_the_folder_that_profiles_may_name():
     [settings] = of_kind("ConfigMap").values()
-    mount = {"name": "files", "mountPath": settings["data"]["CROSSDOCK_FILE_FOLDERS"]}
-    sharing = {name for name, pod in pods().items() if mount in pod["spec"]["containers"][0]["volumeMounts"]}
+    files, authorities = settings["data"]["CROSSDOCK_FILE_FOLDERS"].split(":")
+    mounts = {name: pod["spec"]["containers"][0]["volumeMounts"] for name, pod in pods().items()}
+    sharing = {name for name, its in mounts.items() if {"name": "files", "mountPath": files} in its}
     assert sharing == {"ingest", "execute", SERVE}
+    assert all({"name": "ca", "mountPath": authorities, "readOnly": True} in its for its in mounts.values())
 
 
 @pytest.mark.parametrize("stage", STAGES)

@@ -127,10 +127,11 @@ def test_workers_and_commands_share_one_key_and_the_logins_of_the_servers(servic
     }
 
 
-def test_ingest_and_execute_share_the_output_folder(services):
-    (mount,) = services["execute"]["volumes"]
-    assert (mount["source"], mount["target"]) == ("output", "/output")
-    assert services["ingest"]["volumes"] == [mount]
+def test_the_output_folder_and_the_homes_folder_for_files_are_shared_and_kept(services):
+    [home] = re.findall(r"^ENV CROSSDOCK_HOME=(.*)", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE)
+    mounts = services["execute"]["volumes"]
+    assert {each["source"]: each["target"] for each in mounts} == {"output": "/output", "files": f"{home}/files"}
+    assert all(services[name]["volumes"] == mounts for name in ("ingest", "console", "cli"))
 
 
 def test_the_image_does_not_run_as_root():

@@ -59,8 +59,12 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: secrets, mountPath: /run/secrets/crossdock, readOnly: true}
+            - {name: ca, mountPath: /etc/crossdock/ca, readOnly: true}
       volumes:
         - name: tmp
           emptyDir: {}
         - name: secrets
           secret: {secretName: crossdock-profiles, optional: true, defaultMode: 0440}
+        # The authorities that profiles name, as in sslrootcert and caFile.
+        - name: ca
+          configMap: {name: crossdock-ca, optional: true}

@@ -13,4 +13,4 @@ configMapGenerator:
   - name: crossdock
     behavior: merge
     literals:
-      - CROSSDOCK_FILE_FOLDERS=/files
+      - CROSSDOCK_FILE_FOLDERS=/files:/etc/crossdock/ca
