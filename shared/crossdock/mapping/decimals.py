@@ -14,6 +14,8 @@ ROUNDING = Context(prec=LONGEST_NUMBER, rounding=ROUND_HALF_UP)
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailing>.+)-|-(?P<leading>.+)|\+?(?P<positive>.+)")
 _NO_CENTS = re.compile(r"(?<=\d)([.,])(?:--?|[\u2013\u2014])$")  # 12,- is a price tag's 12.00
+# Chinese and Japanese keyboards type these. Unicode's own folding would also make 102 of 10².
+_FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789.,+-()"}
 _GAPS = re.compile(r"[\s'\u2019]+")
 
 
@@ -66,7 +68,7 @@ def _read(text: str, conventions: Conventions) -> Decimal:
         raise out_of_range(text)
     if conventions.decimal_separator != "," and _PLAIN.fullmatch(text):
         return checked_decimal(Decimal(text))
-    bare, currency = currencies.without_sign(spreadsheets.unwrapped(text))
+    bare, currency = currencies.without_sign(spreadsheets.unwrapped(text).translate(_FULL_WIDTH))
     try:
         number = checked_decimal(Decimal(_only_meaning(text, bare, conventions.decimal_separator, bool(currency))))
     except InvalidOperation:

@@ -25,6 +25,15 @@ def is_position(step: str) -> bool:
     return bool(_POSITION.fullmatch(step))
 
 
+def is_within(steps: Sequence[str], others: Iterable[str]) -> bool:
+    """Whether a path is one of the others, or leads into one. List positions are ignored."""
+    return _prefix(steps).startswith(tuple(_prefix(split(other)) for other in others))
+
+
+def _prefix(steps: Iterable[str]) -> str:
+    return "".join(f"{step}." for step in steps if not is_position(step))
+
+
 def member(value: Any, step: str) -> Any:
     """A field of an object or an element of a list, and null for whatever is not there.
 
@@ -47,6 +56,8 @@ def checked_member(value: Any, step: str) -> Any:
         raise BadValue(value, f"is a list, so it has no field {show(step)}", fix)
     if type(value) is str and _JSON_TEXT.match(value):
         raise BadValue(value, f"is text, so it has no part {show(step)}", "Read it with parseJson first.")
+    if step in ("0", "-1") and type(value) not in (list, dict) and value != "":
+        return value  # Any single value stands for a list of one.
     return member(value, step)
 
 

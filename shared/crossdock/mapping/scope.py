@@ -40,6 +40,15 @@ class Known:
         return replace(self, kind=kind, shape=self.shape.element if isinstance(self.shape, ListOf) else self.shape)
 
     @property
+    def is_repeated(self) -> bool:
+        """Whether it is a source's field that is named as XML names a list's elements, such as `tags.tag`."""
+        if self.kind is not None or not self.origin or len(self.origin) < 2:
+            return False
+        outer, name = (step.lower().rpartition(":")[2].replace("_", "").replace("-", "") for step in self.origin[-2:])
+        plurals = (f"{name}s", f"{name}es", f"{name.removesuffix('y')}ies", f"{name}list", f"arrayof{name}")
+        return outer.endswith(plurals)
+
+    @property
     def listed(self) -> "Known":
         """A list of such values."""
         return replace(self, kind=self.kind and Many(self.kind), shape=ListOf(self.shape))

@@ -1,7 +1,7 @@
 """Notices that a source has dropped or renamed a mapped field, before its nulls wipe what was delivered."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from itertools import islice
 from typing import Any
@@ -47,8 +47,7 @@ class FieldCheck:
 
     def __init__(self, step: Step, extraction: Extraction, tally: FieldTally, is_dry: bool = False) -> None:
         self._lane, self._tally, self._is_dry = step.lane_id, tally, is_dry
-        optional = [f"{_dotted(paths.split(path))}." for path in extraction.optional or ()]
-        required = (path for path in step.plan.source_paths if not f"{_dotted(path)}.".startswith(tuple(optional)))
+        required = (path for path in step.plan.source_paths if not paths.is_within(path, extraction.optional or ()))
         self._mapped = {paths.join(path): path for path in required}
         self._expected: set[str] | None = None
 
@@ -105,10 +104,6 @@ class FieldCheck:
             if any(presence(_decoded(body), path) is Presence.VALUE for body in likely):
                 found.add(name)
         return found
-
-
-def _dotted(steps: Iterable[str]) -> str:
-    return ".".join(step for step in steps if not paths.is_position(step))
 
 
 def _decoded(body: bytes) -> Any:

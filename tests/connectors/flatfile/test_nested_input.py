@@ -185,3 +185,25 @@ def test_xml_entities_are_never_expanded(tmp_path, doctype, record):
     box = Inbox(tmp_path).put("a.xml", f"<!DOCTYPE a {doctype.format(dtd=dtd)}><a>{record}</a>")
     with pytest.raises(PermanentError, match="never expanded"):
         box.keys()
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("tags.tag.0", ["renewed", "renewed"]),
+        ("note.0", ["renewed", "renewed"]),
+        ({"expr": "tags.tag[0]"}, ["renewed", "renewed"]),
+        ({"expr": "tags.tag | last"}, ["renewed", "renewed"]),
+        ({"expr": "tags.tag | length"}, ["1", "2"]),
+        ({"expr": "'new' in tags.tag"}, ["false", "false"]),
+        ({"expr": "line | length"}, ["1", "2"]),
+        ({"expr": "tags.tag[0] | length"}, ["7", "7"]),
+        ({"expr": "maker.name | length"}, ["4", "4"]),
+    ],
+)
+def test_a_repeated_element_that_comes_once_is_a_list_of_one(tmp_path, rule, expected, count):
+    tags, others = "<tag>renewed</tag>" * count, "<note>renewed</note><line><a>1</a><b>2</b><c>3</c></line>" * count
+    content = f"<a><b><id>1</id><tags>{tags}</tags>{others}<maker><name>Acme</name></maker></b></a>"
+    box = Inbox(tmp_path, {"code": "id", "name": rule}).put("a.xml", content)
+    assert box.entities() == [{"code": "1", "name": expected[count - 1]}]

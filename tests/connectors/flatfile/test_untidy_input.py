@@ -41,6 +41,8 @@ def zipped(**members):
         ("Summe:,,5\n\nPrices as of March\n", "note | note"),
         (",,5\n", "note"),
         ("(1 row)\n", "note"),
+        ("-----\n*** EOF ***\n", "note | note"),
+        ("END,Endive,3\n", "END"),
         (",Washer,3\n", "keyless"),
         ("\n,Washer,3\n", "keyless"),
         (",Washer,\n", "keyless"),
@@ -64,6 +66,8 @@ def test_a_note_or_a_sum_below_the_table_is_told_from_a_record_that_lacks_its_ke
         ("name,id,price\nNut,1,1\nHex bolt\nzinc plated,2,2\nWasher,3,3\n", "1 | keyless! | 2! | 3"),
         (f"{HEAD}1,Nut\n2,Bolt\n3\n4,Washer,3\n", "1 | 2 | 3 | 4"),
         ("id,price,name\n1,1,Nut\n\nAll prices without tax\n", "1 | note"),
+        ("id,price,name\n1,1,Nut\n```\n", "1 | note"),
+        ("id,price,name,day\n1,1,Nut,2026-01-31\nAll prices without tax\n", "1 | note"),
         (f'{HEAD}1,"Hex\nbolt",2\n', "1"),
     ],
 )
@@ -102,6 +106,8 @@ def test_packed_files_are_read_in_the_formats_that_their_inner_names_tell(tmp_pa
         ("a.zip", lambda: HEAD, "cannot be unpacked"),
         ("a.zip", lambda: zipped(**{"b.csv": "no,table\n"}), r'a\.zip/b\.csv has no column "id"'),
         ("a.zip", lambda: zipped(**{"b.pdf": ""}), "holds no file with records"),
+        ("a.tar.gz", lambda: gzip.compress(b"a.csv"), r"is packed as \.tar"),
+        ("a.7z", lambda: "7z", r"is packed as \.7z"),
         ("a.gz", lambda: gzip.compress(bytes(33 << 20)), "unpacks to more than the limit"),
         ("a.zip", lambda: zipped(a=bytes(17 << 20), b=bytes(17 << 20)), "unpacks to more than the limit"),
     ],
@@ -156,3 +162,24 @@ def test_a_file_ranks_by_its_time_but_no_later_than_it_was_first_seen_and_after_
     files = [InputFile(name, at * 10**9) for name, at in {"future": 99, "next": 15, "first": 5, "second": 5}.items()]
     assert [file.stamp for file in ranked(files, earlier, now=20 * 10**9)] == ["next", "future", "second", "first"]
     assert ranked(files[:1], {}, now=200) == [ChosenFile("future", 200)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("1,Nut,2\n2,Lat", "1 | 2!"),
+        ("1,Nut,2\n2,Lathe\n", "1 | 2"),
+        ("1,Nut\n2,Lathe", "1 | 2"),
+        ("1,Nut,2\n2,Lathe,1250", "1 | 2"),
+        ("1,Nut,2\n\nPrices as of March", "1 | note"),
+    ],
+)
+def test_a_file_that_ends_in_the_middle_of_a_row_has_that_row_parked(tmp_path, rows, expected):
+    assert fates(tmp_path, HEAD + rows) == expected
+
+
+def test_a_file_may_lack_a_column_that_is_optional_but_not_its_key(tmp_path):
+    [item] = Inbox(tmp_path, optional=["price"]).put("a.csv", "id,name\n1,Nut\n").entities()
+    assert item == {"code": "1", "name": "Nut", "price": None}
+    with pytest.raises(PermanentError, match='has no column "id"'):
+        Inbox(tmp_path, optional=["id"]).put("a.csv", "name,price\nNut,2\n").keys()

@@ -107,3 +107,15 @@ def test_a_cell_in_the_far_corner_fills_no_memory(tmp_path):
 def test_a_workbook_that_is_damaged_or_past_a_limit_is_refused(tmp_path, change, words):
     with pytest.raises(PermanentError, match=words):
         Inbox(tmp_path).put("a.xlsx", edited(workbook(Items=[HEADER, [1, "a", 2]]), change)).keys()
+
+
+def test_a_long_number_whose_last_digits_a_spreadsheet_has_zeroed_is_no_key_but_is_an_amount(tmp_path):
+    rows = [HEADER, [1234567890123450, "a", 1], [1234567890123456, "b", 1234567890123450]]
+    rounded, whole = Inbox(tmp_path).put("a.xlsx", workbook(Items=rows)).entities()
+    assert "a spreadsheet has rounded" in rounded
+    assert (whole["code"], whole["price"]) == ("1234567890123456", 1234567890123450)
+
+
+def test_an_error_cell_that_null_values_names_is_null(tmp_path):
+    box = Inbox(tmp_path, nullValues=["#N/A"]).put("a.xlsx", workbook(Items=[HEADER, [1, "a", "#N/A"]]))
+    assert box.entities() == [{"code": "1", "name": "a", "price": None}]

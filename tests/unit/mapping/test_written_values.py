@@ -225,3 +225,9 @@ def test_a_sum_does_not_pass_over_a_line_without_its_price_or_quantity():
     assert mapped(plan, {"id": 1, "details": [priced, remark]}) == {"net": 6}
     assert "too low" in failure(mapped, plan, {"id": 1, "details": [priced, {"qty": 1}]})
     assert "too low" in failure(evaluated, "rows | sum('price', times='qty')", {"rows": [priced, {"price": 1}]})
+
+
+def test_full_width_digits_are_read_but_a_superscript_is_no_digit():
+    plan, wide = item_plan({"price": "price"}), "".join(chr(ord(each) + 0xFEE0) for each in "-1,250.75")
+    assert plan.to_canonical({"price": wide})["price"] == Decimal("-1250.75")
+    assert "is not a decimal" in failure(plan.to_canonical, {"price": "10²"})

@@ -39,8 +39,10 @@ def _default(conventions: Conventions, value: Any, default_value: Any = "", bool
 
 
 def _length(conventions: Conventions, value: Any) -> int:
-    """Counts the elements of a list or the characters of a text. Null has none."""
-    return len(value if isinstance(value, list | dict) else to_text(value) or "")
+    """Counts the elements of a list or the characters of a text. Null has none, and an object is a list of one."""
+    if type(value) is dict:
+        return int(bool(value))
+    return len(value if type(value) is list else to_text(value) or "")
 
 
 def _first(conventions: Conventions, value: Any) -> Any:

@@ -22,6 +22,7 @@ METHODS = frozenset(
 ) | {"strip", "lstrip", "rstrip", "isdigit"}
 
 _ARITHMETIC = (nodes.Add, nodes.Sub, nodes.Mul, nodes.Div, nodes.FloorDiv, nodes.Mod, nodes.Pow)
+_ON_SEQUENCES = ("length", "count", "first", "last", "reverse")
 _BROKEN = Term(lambda record, frame: None)
 
 
@@ -137,10 +138,20 @@ def _part_of(node: nodes.Node, steps: list[str], scope: Scope, site: Site) -> Te
     return Term(lambda record, frame: follow(read(record, frame)), scope.follow(known, steps, site))
 
 
+def _sequence(node: nodes.Node, scope: Scope, site: Site) -> Term:
+    """Compiles the subject of an operation that takes both lists and text. XML gives a list of one as its text."""
+    read, known, _ = term = compile_term(node, scope, site)
+    name = node.name if isinstance(node, nodes.Name) else _fixed_step(node, Site())
+    # An element, such as `tags.tag[0]` or `record`, has the same origin as its list.
+    if not known.is_repeated or not known.origin or name != known.origin[-1]:
+        return term
+    return Term(lambda record, frame: [value] if type(value := read(record, frame)) is str else value, known)
+
+
 def _subscript(node: nodes.Getitem, scope: Scope, site: Site) -> Term:
     if _fixed_step(node, site) is not None:
         return _field(node, scope, site)
-    read, known, _ = compile_term(node.node, scope, site)
+    read, known, _ = _sequence(node.node, scope, site)
     if isinstance(node.arg, nodes.Slice):
         bounds = _terms((node.arg.start, node.arg.stop, node.arg.step), scope, site)
         return Term(
@@ -232,7 +243,10 @@ def _conditional(node: nodes.CondExpr, scope: Scope, site: Site) -> Term:
 
 def _comparison(node: nodes.Compare, scope: Scope, site: Site) -> Term:
     first = compile_term(node.expr, scope, site).read
-    links = [(COMPARISONS[each.op], compile_term(each.expr, scope, site).read) for each in node.ops]
+    links = [
+        (COMPARISONS[each.op], (_sequence if each.op in ("in", "notin") else compile_term)(each.expr, scope, site).read)
+        for each in node.ops
+    ]
 
     def compare(record: Any, frame: Any) -> bool:
         left = first(record, frame)
@@ -249,7 +263,8 @@ def _comparison(node: nodes.Compare, scope: Scope, site: Site) -> Term:
 def _filter(node: nodes.Filter | nodes.Test, scope: Scope, site: Site) -> Term:
     if node.dyn_args or node.dyn_kwargs:
         return _refuse(site, f"{node.name}: arguments cannot be unpacked with *. Write them out.")
-    subject, *args = _terms((node.node, *node.args), scope, site)
+    subject = (_sequence if node.name in _ON_SEQUENCES else compile_term)(node.node or nodes.Const(None), scope, site)
+    args = _terms(node.args, scope, site)
     kwargs = {str(each.key): compile_term(each.value, scope, site) for each in node.kwargs}
     call = Call(node.name, subject.known, args, kwargs, scope, site)
     apply, known = compile_test(call) if isinstance(node, nodes.Test) else compile_filter(call)

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -17,10 +17,19 @@ from crossdock.connectors.flatfile.source.listing import HIDDEN_OR_LOCK, NO_RECO
 DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError, UnicodeError, ValueError)
 ENCLOSURES = (*NO_RECORDS, ".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".md", ".xsd", "readme", "readme.txt")
 ENCRYPTED = 1
+ARCHIVES = (".zip", ".gz", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst")
 
 
 def members(content: Content) -> Generator[tuple[str, Content]]:
     """Yields each file with its extension. One that is not packed is its own only member."""
+    with closing(_members(content)) as found:
+        for extension, member in found:
+            if extension in ARCHIVES:
+                raise Unreadable(f"is packed as {extension}, which cannot be read. Pack it once, as .zip or .gz.")
+            yield extension, member
+
+
+def _members(content: Content) -> Generator[tuple[str, Content]]:
     path = PurePosixPath(content.name.lower())
     if path.suffix == ".zip":
         yield from _zip_members(content)

@@ -114,7 +114,7 @@ def _rows(feed: Feed, dialect: Dialect) -> Iterator[Row]:
             row = _alone(feed.number, feed.keep_first(), dialect.delimiter)
         else:
             flaw = _swallowed(feed.taken, dialect.delimiter) if len(feed.taken) > 1 else None
-            row = Row(feed.number, cells, flaw, may_be_a_rest=is_again)
+            row = Row(feed.number, cells, flaw, may_be_a_rest=is_again, is_unended=feed.taken[-1][-1:] not in "\r\n")
         if '="' in "".join(feed.taken):
             row = row._replace(cells=list(map(unwrapped, row.cells)))
         yield row if len(row.cells) <= tables.MOST_COLUMNS else _narrowed(row)

@@ -56,8 +56,8 @@ def records_of(entry: Entry, rank: int, wishes: Wishes) -> Generator[SourceRecor
 
 def _records(content: Content, format: Format, wishes: Wishes) -> Iterator[SourceRecord]:
     def read() -> Iterator[Found]:
-        found, nulls = READERS[format](content, wishes), {each.strip() for each in wishes.extraction.null_values}
-        return (_with_nulls(each, nulls) for each in found) if nulls else found
+        found = READERS[format](content, wishes)
+        return (_with_nulls(each, wishes.nulls) for each in found) if wishes.nulls else found
 
     commas = Commas(wishes, read, lambda: format == "csv" and delimited.has_semicolons(content, wishes))
     for number, found in enumerate(read()):

@@ -18,6 +18,8 @@ TOTAL = re.compile(
     r"(?:\s*[:(].*|\W*)|\d+ (?:rows?|records?)\b.*)",
     re.IGNORECASE,
 )
+END_MARK = re.compile(r"[^\w\s]{3,}|\W*(?:EOF|END|(?i:end of \w+))\W*")
+DATE_OR_FLAG = re.compile(r"\s*\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:[T ]\d\d?:\d\d[\d:.Z+-]*)?\s*|\s*(?i:true|false)\s*")
 
 
 class Row(NamedTuple):
@@ -30,6 +32,8 @@ class Row(NamedTuple):
     """It follows a quote that went wrong, and may be the rest of that cell."""
     follows_gap: bool = False
     is_note: bool = False
+    is_unended: bool = False
+    """It is a text file's last row, and no line break follows it."""
 
 
 def is_blank(cells: Iterable[Any]) -> bool:
@@ -89,15 +93,21 @@ def _marked(rows: list[Row], width: int, keys: Sequence[int]) -> list[Row]:
 
 def _are_one_row(parts: list[Row], keys: Sequence[int], width: int, is_last: bool) -> bool:
     first, last = parts[0], parts[-1]
-    if any(TOTAL.fullmatch(part.cells[0]) for part in parts):
+    if any(TOTAL.fullmatch(part.cells[0]) for part in parts) or (is_last and _is_end_mark(last.cells)):
         return False
     if len(last.cells) == width:  # The break would be in the first column.
         return len(first.cells) == 1 and 0 not in keys and _kind(last.cells[0]) == "text" and not last.follows_gap
     if all(_are_alike(first, part) for part in parts[1:]):  # Some programs leave out a row's last empty cells.
         return False
     if len(first.cells) == width:  # It would be in the last one.
-        return _kind(first.cells[-1]) == "text" and not (is_last and parts[1].follows_gap)
+        is_prose = _kind(first.cells[-1]) == "text" and not (is_last and DATE_OR_FLAG.fullmatch(first.cells[-1]))
+        return is_prose and not (is_last and parts[1].follows_gap)
     return not (is_last and first.follows_gap)
+
+
+def _is_end_mark(cells: Sequence[Any]) -> bool:
+    """Whether the row is only a line of dashes, or a word such as EOF."""
+    return len(cells) == 1 and type(cells[0]) is str and bool(END_MARK.fullmatch(cells[0]))
 
 
 def _are_alike(one: Row, other: Row) -> bool:
@@ -141,7 +151,7 @@ def _lacks_key(cells: Sequence[Any], keys: Sequence[int]) -> bool:
             return True
         if type(cell) is str and not cell.isdigit() and (not cell or " " in cell or TOTAL.fullmatch(cell)):
             return True
-    return False
+    return _is_end_mark(cells)
 
 
 def _is_note(row: Row, record: Row, keys: Sequence[int], is_apart: bool) -> bool:
@@ -154,6 +164,8 @@ def _is_note(row: Row, record: Row, keys: Sequence[int], is_apart: bool) -> bool
         return True
     if usual.keys() - set(keys) <= cells.keys():
         return False
+    if _is_end_mark(row.cells):
+        return True
     is_sentence = len(cells) == len(texts) == 1 and len(texts[0].split()) > 2
     if own:
         has_plain_keys = not any(" " in str(usual.get(index, "")).strip() for index in keys)

@@ -122,6 +122,8 @@ def _shown(value: Any, number_format: str) -> Any:
         return ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), value) if "_x" in value else value
     if type(value) is float:  # Spreadsheets keep 15 digits. What follows is noise.
         value = int(value) if value.is_integer() and abs(value) < 2**53 else Decimal(f"{value:.15g}")
+    if type(value) is int and abs(value) >= 10**15 and (kept := Decimal(f"{Decimal(value):.14e}")) == value:
+        return kept  # Its last zeros may stand for lost digits. With an exponent, it is refused as an identifier.
     if type(value) is int and value >= 0 and (zeros := ZEROS.fullmatch(number_format)):
         return _padded(value, zeros[1].replace("\\", "").split("-"))
     if isinstance(value, datetime) and value.time() == time():

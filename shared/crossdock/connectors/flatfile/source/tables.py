@@ -15,6 +15,10 @@ from crossdock.mapping import paths
 MOST_TITLE_ROWS = 200
 MOST_COLUMNS = 16384
 ROWS_AHEAD = 10
+CUT_OFF = (
+    "the file ends in the middle of this row, so its upload may have broken off. Have the file sent again. "
+    "If the row is complete, give it all its cells."
+)
 
 
 class NoHeader(Unreadable):
@@ -35,7 +39,7 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
     header = _header(rows, wishes) if wishes.profile.header else None
     columns = Columns.of(header.cells if header else _unnamed(first, wishes), wishes)
     ahead = list(islice(rows, ROWS_AHEAD))
-    may_end_empty = any(map(columns.ends_empty, ahead))
+    may_end_empty, may_be_short = any(map(columns.ends_empty, ahead)), False
     keys = [index for index, name in columns.read.items() if name in map(".".join, wishes.keys)]
     rows = chain(ahead, rows) if is_ragged else with_breaks_marked(chain(ahead, rows), columns.width, keys)
     for row in with_notes_marked(rows, keys):
@@ -45,6 +49,9 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
         elif header is None or row.cells != header.cells:  # Files that were joined repeat it.
             fields = columns.fields(row.cells)
             flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged, may_end_empty=may_end_empty)
+            if len(row.cells) < columns.width:
+                flaw = flaw or (CUT_OFF if row.is_unended and not may_be_short else None)
+                may_be_short = True
             yield Flawed(fields, f"{noun} {row.number}", flaw) if flaw else fields
 
 
@@ -75,17 +82,21 @@ class Columns:
     untitled: list[tuple[str, int]]
     read: dict[int, str]
     width: int
+    nulls: set[str]
 
     @classmethod
     def of(cls, header: Sequence[Any], wishes: Wishes) -> "Columns":
         if len(header) > MOST_COLUMNS:
             raise Unreadable(f"has more columns than the limit of {MOST_COLUMNS:,}. Check its line breaks.")
         titles = _distinct([_title(cell) for cell in header])
-        spelled = {name: index for path in wishes.read for name, index in _columns_of(path, titles).items()}
+        spelled: dict[str, int] = {}
+        for path in wishes.read:
+            spelled |= _columns_of(path, titles, is_optional=wishes.is_optional(path))
         others = [(title, index) for index, title in enumerate(titles) if index not in spelled.values()]
         named = [*spelled.items(), *(each for each in others if _title(header[each[1]]))]
         untitled = [each for each in others if not _title(header[each[1]])]
-        return cls(sorted(named), untitled, {index: name for name, index in spelled.items()}, len(header))
+        read = {index: name for name, index in spelled.items()}
+        return cls(sorted(named), untitled, read, len(header), wishes.nulls)
 
     def fields(self, cells: Sequence[Any]) -> Fields:
         if len(cells) < self.width:
@@ -101,7 +112,7 @@ class Columns:
     def flaw(self, row: Row, *, is_ragged: bool, may_end_empty: bool) -> str | None:
         """Where the last column may be empty, an empty cell beyond it may be that column's, pushed along."""
         for index in row.broken:
-            if index in self.read:
+            if index in self.read and row.cells[index] not in self.nulls:
                 return f'the column "{self.read[index]}" holds {row.cells[index]}. Correct its formula, and save again.'
         if row.may_be_a_rest and len(row.cells) < self.width:
             return "it has too few cells, and may be the rest of a cell whose quotes are wrong. Correct those."
@@ -129,7 +140,7 @@ def _distinct(titles: list[str]) -> list[str]:
     return titles
 
 
-def _columns_of(path: tuple[str, ...], titles: list[str]) -> dict[str, int]:
+def _columns_of(path: tuple[str, ...], titles: list[str], *, is_optional: bool) -> dict[str, int]:
     """A path's dots may be part of a column's name, or lead into its value."""
     names = [".".join(path[:end]) for end in range(len(path), 0, -1)]
     found = {name: index for name in names if (index := _index(name, titles)) is not None}
@@ -139,6 +150,8 @@ def _columns_of(path: tuple[str, ...], titles: list[str]) -> dict[str, int]:
         return found
     if len(twins := [title for title in titles if loosely(title).startswith(f"{loosely(names[0])} (")]) > 1:
         raise _several(names[0], twins)
+    if is_optional:
+        return {}
     raise Unreadable(f'has no column "{names[0]}". {suggest(names[0], titles)}')
 
 

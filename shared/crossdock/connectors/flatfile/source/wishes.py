@@ -90,6 +90,13 @@ class Wishes:
         return self.read[: len(self.extraction.key)]
 
     @cached_property
+    def nulls(self) -> set[str]:
+        return {each.strip() for each in self.extraction.null_values}
+
+    def is_optional(self, path: tuple[str, ...]) -> bool:
+        return path not in self.keys and paths.is_within(path, self.extraction.optional or ())
+
+    @cached_property
     def names(self) -> Names:
         top = Names()
         for path in self.read:
