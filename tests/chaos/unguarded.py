@@ -70,7 +70,7 @@ def transactions():
 def clocks():
     """The source's time only ever goes forward, which loses the rows that follow a jump."""
     yield Watch, "_may_go_back", lambda watch: False
-    yield source_clocks, "present", lambda scale, zone: None
+    yield source_clocks, "present", lambda *_: None
 
 
 def uploads():

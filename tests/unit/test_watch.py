@@ -106,7 +106,7 @@ def test_a_source_without_types_has_its_cursors_compared_as_what_they_turn_out_t
 
 def test_a_source_without_order_is_sifted_by_the_floor_and_a_partial_read_of_it_leaves_the_cursor():
     watch = untyped(Cursor("changed", "2026-01-05T09:00:00Z", NOON))
-    marks = watch.marks(["2026-01-05T11:00:00Z", "2026-01-05T08:58:59Z", None, "2026-01-05T08:59:00Z"])
+    marks = watch.marks(["2026-01-05T11:00:00Z", "2026-01-05T07:59:59Z", None, "2026-01-05T08:00:00Z"])
     assert watch.are_wanted(marks) == [True, False, True, True]
     assert watch.next_cursor(watch.highest(None, marks), False, NOON).value == "2026-01-05T09:00:00Z"
 
@@ -283,3 +283,9 @@ def test_since_holds_in_every_mode(mode):
 def test_only_a_change_to_what_is_read_or_let_through_is_a_correction(change, reads_again):
     mapping = {"extraction": {"query": "select 1"}}
     assert (corrections.fingerprint(mapping | change) != corrections.fingerprint(mapping)) == reads_again
+
+
+def test_a_future_time_does_not_move_the_cursor_of_a_source_that_tells_no_clock():
+    watch = Watch(EXTRACTION, Outset(Saved(None, None, None), Scale("instant"), NOON), "incremental")
+    highest = watch.highest(None, watch.marks([stamp(-HOUR), stamp(DAY)]))
+    assert watch.next_cursor(highest, True, NOON).value == stamp(-HOUR)

@@ -15,11 +15,15 @@ class Present(NamedTuple):
     latest: Mark
 
 
-def present(scale: Scale, zone: tzinfo | None) -> Present | None:
-    """Returns the source's present. An instant says little about zoneless values, unless their zone is known."""
-    if scale.now is None or (now := scale.parse(scale.now)) is None:
+def present(scale: Scale, zone: tzinfo | None, ours: datetime) -> Present | None:
+    """Returns the source's present, by our own clock if it tells none.
+
+    An instant says little about zoneless values, unless their zone is known.
+    """
+    told = scale.now or ours.isoformat()
+    if (now := scale.parse(told)) is None:
         return None
-    if scale.kind not in ("local", "date") or not (instant := datetime.fromisoformat(scale.now)).tzinfo:
+    if scale.kind not in ("local", "date") or not (instant := datetime.fromisoformat(told)).tzinfo:
         return Present(now, now)
     if zone:
         return Present(local := instant.astimezone(zone).replace(tzinfo=None), local)

@@ -73,7 +73,7 @@ class Watch:
     def _measure_by(self, kind: Kind | None) -> None:
         self._scale = dataclasses.replace(self.outset.scale, kind=kind or self.outset.scale.kind)
         self._is_number = self._scale.kind == "number"
-        present = clocks.present(self._scale, self._zone)
+        present = clocks.present(self._scale, self._zone, self.outset.at)
         self._earliest: Mark | None = present.earliest if present else None
         self._now: Mark | None = present.latest if present else None
         self._since = self._given(self._extraction.since, "extraction.since", "Correct it.")
