@@ -106,7 +106,7 @@ def test_a_source_without_types_has_its_cursors_compared_as_what_they_turn_out_t
 
 def test_a_source_without_order_is_sifted_by_the_floor_and_a_partial_read_of_it_leaves_the_cursor():
     watch = untyped(Cursor("changed", "2026-01-05T09:00:00Z", NOON))
-    marks = watch.marks(["2026-01-05T11:00:00Z", "2026-01-05T07:59:59Z", None, "2026-01-05T08:00:00Z"])
+    marks = watch.marks(["2026-01-05T11:00:00Z", "2026-01-05T07:58:59Z", None, "2026-01-05T07:59:00Z"])
     assert watch.are_wanted(marks) == [True, False, True, True]
     assert watch.next_cursor(watch.highest(None, marks), False, NOON).value == "2026-01-05T09:00:00Z"
 
