@@ -34,7 +34,7 @@ class Shelf(System):
 
     def __init__(self, fault=None):
         self.fault, self.held, self.attempts, self.ids = fault, {}, {}, map(str, itertools.count(1))
-        self.loses_answer = False
+        self.loses_answer, self.first = False, {}
 
     @property
     def connector(self):
@@ -55,6 +55,7 @@ class Shelf(System):
 
     def put(self, rows):
         for row in rows:
+            self.first.setdefault(row["code"], row)
             self.held[next(iter(self.ids_of(row["code"])), None) or next(self.ids)] = row
 
     def rows(self):
@@ -115,6 +116,8 @@ class Session:
         if not row["changed"]:
             return self.fault != "drops null cursors"
         lowest = datetime.fromisoformat(floor.value)
+        if self.fault == "needs a record at the floor" and all(it["changed"] != lowest for it in self.shelf.rows()):
+            return False
         return row["changed"] >= lowest if floor.inclusive and self.fault != "drops ties" else row["changed"] > lowest
 
     async def scan(self, floor, position, size):
@@ -134,6 +137,8 @@ class Session:
         await self.request()
         for key in keys:
             rows = [self.shelf.held[id] for id in self.shelf.ids_of(key)]
+            if self.fault == "fetches what it first stored":
+                rows = [self.shelf.first[key]]
             if not rows and self.fault == "fails for an absent key":
                 raise cd.PermanentError("Not found.")
             yield cd.Chunk([self.record(it | {"more": 1} if self.fault == "fetches more" else it) for it in rows])
@@ -157,7 +162,14 @@ class Session:
 
     async def update(self, records):
         await self.request()
-        return self.each(lambda it: self.change(it.target_id, it.payload) or cd.Held(it.target_id), records)
+        return self.each(self.update_one, records)
+
+    def update_one(self, record):
+        row, known = self.shelf.held.get(record.target_id), record.known_as or {}
+        codes = (known.get("code"), record.payload.get("code"))[: 1 if self.fault == "knows only the old code" else 2]
+        if row and known and row["code"] not in codes and self.fault != "updates by id alone":
+            return cd.GoneError("Another has its id.")
+        return self.change(record.target_id, record.payload) or cd.Held(record.target_id)
 
     async def write(self, notes):
         await self.request()

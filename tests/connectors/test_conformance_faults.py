@@ -1,17 +1,31 @@
 """The conformance suite notices what it is there to notice."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from connectors.faulty import Shelf
-from connectors.systems import Outbox
+from connectors.systems import Api, Outbox
+from connectors.test_misleading_replies import cut_rest, misled
 from crossdock import conformance as suite
 from crossdock.conformance.files import AppendScenarios, StagingScenarios
+from crossdock.conformance.lists import MISLEADING
 from crossdock.connectors.flatfile.target import FlatFileTarget, OpenFile
+from crossdock.connectors.http import client
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.endings import Ending
+from crossdock.connectors.http.walking import Walk
+from crossdock.connectors.rest import sink
+from crossdock.connectors.rest.reader import FetchingReader
+from crossdock.connectors.rest.search import Search
+from crossdock.connectors.rest.settings import RestExecution
+from crossdock.errors import CrossdockError, PermanentError
 
-Everything = type("Everything", tuple(getattr(suite, it) for it in suite.__all__ if it != "System"), {})
+Replies = type("Replies", (suite.ListScenarios, suite.WriteReplyScenarios), {})
+OTHERS = [it for name in suite.__all__ if (it := getattr(suite, name)) not in (suite.System, *Replies.__bases__)]
+Everything = type("Everything", tuple(OTHERS), {})
 Files = type("Files", (AppendScenarios, StagingScenarios), {})
 
 # For each fault, words from the names of scenarios that must fail.
@@ -58,6 +72,10 @@ FAULTS = {
     "replaces the whole record": ["leaves_the_others", "its_field_alone"],
     "counts only changed rows": ["succeeds_again", "its_field_alone"],
     "overlooks that a record is gone": ["is_gone", "has_left"],
+    "updates by id alone": ["a_stranger"],
+    "knows only the old code": ["code_has_changed"],
+    "needs a record at the floor": ["before_every_record"],
+    "fetches what it first stored": ["change_since_the_read"],
 }
 
 
@@ -76,6 +94,10 @@ async def reveal_over_another_file(self, file, seal, records):
     return str(Path(file).replace(Path(file).with_name(seal["name"])))
 
 
+def always_the_first_file(self, number, is_partial, sound=FlatFileTarget.file_for):
+    return sound(self, 1, False)
+
+
 FILE_FAULTS = [
     (OpenFile, "draft", draft_that_always_begins, "begins_the_file"),
     (FlatFileTarget, "repair", giving("absent"), "known_as_whole"),
@@ -85,6 +107,47 @@ FILE_FAULTS = [
     (FlatFileTarget, "reveal", reveal_over_another_file, "shows_it_once"),
     (FlatFileTarget, "reveal", reveal_over_another_file, "overwrite_each_other"),
     (FlatFileTarget, "discard", giving(None), "discarded"),
+    (FlatFileTarget, "file_for", always_the_first_file, "of_its_own"),
+    (FlatFileTarget, "reveal", giving("nowhere"), "spooled"),
+]
+
+
+def refusal_of_a_read(reply, told, writes, timeout, sound=client.refusal):
+    return sound(reply, told, False, timeout)
+
+
+def swallowing(method, answer):
+    async def careless(*arguments):
+        try:
+            return await method(*arguments)
+        except CrossdockError:
+            return answer
+
+    return careless
+
+
+def ending_at_an_error(sound):
+    async def pages(*arguments):
+        with suppress(CrossdockError):
+            async for page in sound(*arguments):
+                yield page
+
+    return pages
+
+
+def quoting(page, *_):
+    return PermanentError(page.text.decode())
+
+
+NO_SUCCESS, GATEWAY = MISLEADING["no success with status 200"], MISLEADING["a gateway's 404 in JSON"]
+REPLY_FAULTS = [
+    (Ending, "check", lambda *_: None, "stops_while", ()),
+    (Walk, "pages", ending_at_an_error(Walk.pages), "ends_a_list", (GATEWAY,)),
+    (FetchingReader, "_fetched", swallowing(FetchingReader._fetched, []), "record_has_left", (GATEWAY,)),
+    (Document, "lacks", quoting, "not_repeated", ()),
+    (client, "refusal", refusal_of_a_read, "5xx", (500,)),
+    (sink, "send_write", lambda client, request, *_: client.send(request), "200_alone", (NO_SUCCESS,)),
+    (Search, "hits", swallowing(Search.hits, []), "is_absent", (GATEWAY,)),
 ]
 
 
@@ -110,12 +173,23 @@ def test_a_fault_in_a_file_target_fails_its_scenario(owner, method, faulty, word
     [scenario] = scenarios(Files, words)
     monkeypatch.setattr(owner, method, faulty)
     with pytest.raises((AssertionError, FileNotFoundError, pytest.fail.Exception)):
-        scenario(Outbox(request, "csv", "local", "atomic"))
+        scenario(Outbox(request, "csv", "local", "append" if method == "file_for" else "atomic"))
+
+
+@pytest.mark.parametrize(("owner", "name", "faulty", "words", "more"), REPLY_FAULTS, ids=[it[3] for it in REPLY_FAULTS])
+def test_a_fault_with_replies_fails_its_scenario(owner, name, faulty, words, more, api, closed_port, monkeypatch):
+    [scenario] = scenarios(Replies, words)
+    monkeypatch.setattr(owner, name, faulty)
+    monkeypatch.setattr(FetchingReader, "_get_works", giving(False))
+    monkeypatch.setattr(RestExecution, "needs_id", False)
+    with pytest.raises((AssertionError, pytest.fail.Exception)):
+        scenario(misled(Api, api, closed_port, cut=cut_rest), *more)
 
 
 def test_no_scenario_is_without_a_fault_that_fails_it():
     shown = ["every_ability", *(words for each in FAULTS.values() for words in each), *(it[-1] for it in FILE_FAULTS)]
-    names = (each.__name__ for each in scenarios(Everything) + scenarios(Files))
+    shown += (it[3] for it in REPLY_FAULTS)
+    names = (each.__name__ for each in scenarios(Everything) + scenarios(Files) + scenarios(Replies))
     assert [name for name in names if not any(words in name for words in shown)] == []
 
 

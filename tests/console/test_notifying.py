@@ -156,9 +156,9 @@ def test_a_partial_run_is_over_when_its_letters_are_and_hides_no_outage_meanwhil
 
 def test_a_failed_keyed_run_is_told_and_its_text_is_escaped_for_a_service_that_reads_html(cd, erp, drop, inbox):
     erp.stock(1)
-    erp.execute("alter table goods alter price type text; update goods set price = '<b>free</b>'")
+    erp.execute("alter table goods alter id type text; update goods set id = '<b>free</b>', name = null")
     job = told(cd, erp.profile, drop, inbox, notify={"urls": [inbox.address("hush?format=html")]})
-    cd.run(job, "--key", 1, status=1)
+    cd.run(job, "--key", "<b>free</b>", status=1)
     assert inbox.titles(cd, job) == ["JOB failed"]
     assert "&lt;b&gt;free" in inbox.calls[0].json["message"]
 

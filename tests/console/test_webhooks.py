@@ -52,13 +52,13 @@ def test_an_event_runs_once_however_often_it_comes_and_the_next_one_runs_too(cd,
     assert [row["title"] for row in written(tmp_path)] == ["Good 2", "Nut"]
 
 
-def test_a_keyed_run_obeys_the_filter_and_the_chosen_mappings_but_not_since(cd, sender, erp, drop, tmp_path):
-    erp.stock(3, changed="'2020-01-01'")
+def test_a_keyed_run_obeys_the_filter_and_the_chosen_mappings_and_since(cd, sender, erp, drop, tmp_path):
+    erp.stock(3, changed="case when n < 3 then now() else '2020-01-01' end")
     mapping = goods(since="2024-01-01")
     mapping["normalization"]["filter"] = "id != 2"
     job = hooked(cd, erp, drop, goods(), mapping)
-    post(sender, job, {"keys": [1, 2, 99], "mappings": [f"{job}-2"]})
-    assert [tally(run) for run in ended(cd, job)] == [{"read": 2, "created": 1, "filtered": 1}]
+    post(sender, job, {"keys": [1, 2, 3, 99], "mappings": [f"{job}-2"]})
+    assert [tally(run) for run in ended(cd, job)] == [{"read": 3, "created": 1, "filtered": 2}]
     assert skus(tmp_path) == [1]
 
 

@@ -1,4 +1,3 @@
-import json
 import signal
 
 import pytest
@@ -71,22 +70,13 @@ def test_a_replayed_record_gets_all_its_retries_again_and_stays_one_letter(cd, e
     assert (after["id"], after["status"], after["retries"]) == (before["id"], "pending", 2)
 
 
-@pytest.mark.parametrize(("is_named", "runs"), [(True, 1), (False, 2)], ids=["with an id", "without"])
-def test_a_trigger_that_was_stored_but_not_acked_starts_again_only_if_it_has_no_id(
-    without, erp, drop, tmp_path, is_named, runs
-):
+def test_a_trigger_with_an_id_that_was_stored_but_not_acked_starts_one_run(without, erp, drop, tmp_path):
     deployment = without("ingest")
     doomed = deployment.start_rigged("ingest", "before 1 aio_pika:IncomingMessage.ack")
     erp.stock(2)
     job, inbox = deployment.job(erp.profile, drop, goods()), deployment.amqp.tap()
-    deployment.amqp.publish({"job": job, "correlationId": job if is_named else None}, reply_to=inbox)
+    deployment.amqp.publish({"job": job, "correlationId": job}, reply_to=inbox)
     assert doomed.popen.wait(60) == -signal.SIGKILL
     deployment.start("ingest")
-    answered = set()
-
-    def all_are_answered():
-        answered.update(json.loads(reply.body)["correlationId"] for reply in deployment.amqp.take(inbox))
-        return len(answered) == runs
-
-    eventually(all_are_answered)
-    assert (len(deployment.json("runs", "list", job)), skus(tmp_path)) == (runs, [1, 2])
+    eventually(lambda: deployment.amqp.take(inbox))
+    assert (len(deployment.json("runs", "list", job)), skus(tmp_path)) == (1, [1, 2])

@@ -13,7 +13,7 @@ from crossdock.store.database import array
 from crossdock.store.ledger import Outcome
 from support.scripted import Answer
 from support.systems import eventually, goods, skus, tally, written
-from support.things import things, wares
+from support.things import rename, things, wares
 from support.timing import at_site
 
 MANY = BULK_BATCH + 300
@@ -144,14 +144,16 @@ def test_what_is_unchanged_is_not_parked_when_a_login_is_refused_in_the_midst_of
 
 def test_among_many_rows_a_field_that_is_left_out_keeps_its_column_and_a_null_clears_it(cd, erp, shop):
     erp.stock(450)
+    rename(erp, 250, "Secret")
     mapping = wares()
     mapping["transformation"]["fields"]["title"] = [{"when": "name != 'Secret'", "from": "name"}]
     cd.run(job := cd.job(erp.profile, shop.profile, mapping))
+    shop.execute("update wares set title = 'Typed' where sku = '250'")
     erp.execute("""
         update goods set price = nullif(id, 7) + 1, name = case when id = 250 then 'Secret' else 'New' end""")
     assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 450, "updated": 450}
     odd = shop.rows("select sku, title, price from wares where title is distinct from 'New' or price is null")
-    assert sorted(odd) == [("250", "Good 250", 251), ("7", "New", None)]
+    assert sorted(odd) == [("250", "Typed", 251), ("7", "New", None)]
 
 
 def test_a_deadlock_while_rows_are_settled_neither_loses_nor_doubles_one(without, erp, shop):

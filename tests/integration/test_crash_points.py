@@ -147,7 +147,7 @@ def test_each_record_is_filtered_or_parked_once_at_whichever_stage_it_fails(gaun
     api.script = lambda call, usual: Answer(422, {"message": "no"}) if b"Bad" in call.content else usual(call)
     for _ in gauntlet.rounds("find", lambda: api.busy):
         api.things.clear()
-        job = new_job(api.profile(), mapping)
+        job = new_job(api.profile(timeout=1), mapping)
         erp.execute("""update goods set name = (array[null, 'Too long', 'Bad', name])[id];
                        insert into goods select 5, name, price, changed from goods where id = 4""")
         assert tally(gauntlet.run(job)) == {"read": 5, "created": 1, "filtered": 1, "failed": 3}

@@ -105,4 +105,4 @@ def test_a_filter_that_suddenly_leaves_out_too_many_switches_none_off_and_the_ot
     assert ("3 of 10 delivered records" in run["error"], tally(run)) == (True, {"read": 1, "updated": 1})
     assert shop.value("select count(active) from wares") == 0
     cd.job(erp.profile, shop.profile, on_sale(maxPercent=30), name=job)
-    assert tally(cd.run(job)) == {"read": 3, "removed": 3}
+    assert tally(cd.run(job)) == {"read": 4, "unchanged": 1, "removed": 3}

@@ -85,6 +85,6 @@ def test_since_holds_for_keys_and_missing_does_not_take_older_records_for_gone(c
     cd.run(job := cd.job(erp.profile, shop.profile, wares({"since": "2020-01-03"}) | switching_off(maxPercent=100)))
     cd.job(erp.profile, shop.profile, wares({"since": "2020-01-05"}) | switching_off(maxPercent=100), name=job)
     erp.execute("delete from goods where id = 5")
-    assert tally(cd.run(job, "--key", 1, "--key", 4)) == {"read": 1, "unchanged": 1}
+    assert tally(cd.run(job, "--key", 1, "--key", 4)) == {"read": 2, "unchanged": 1, "filtered": 1}
     assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 2, "unchanged": 1, "removed": 1}
     assert shop.rows("select sku from wares where not active") == [("5",)]

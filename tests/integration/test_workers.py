@@ -10,6 +10,12 @@ from support.systems import eventually, goods, skus, tally
 APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
 
 
+@pytest.fixture
+def drop(drop):
+    """A file that is appended to is done with its last batch, and shows each batch at once."""
+    return drop | {"delivery": "append"}
+
+
 def test_with_no_workers_run_says_what_to_start_and_queues_nothing(own, erp, drop):
     job = own.job(erp.profile, drop, goods())
     assert "crossdock up --detach" in own.call("run", job, status=1).err

@@ -52,7 +52,6 @@ PARKED = {
     "a stray quote": ("a.csv", lambda: START + '2,"b,2\n3,c,3\n', "quote is not closed"),
     "rows of millions of cells": ("a.csv", lambda: START + f"{'ab,' * MIB}\n" * 3 + "3,c,3\n", "limit of 16,384"),
     "one long text in every column": ("a.xlsx", one_long_text_in_every_column, "4 MiB"),
-    "a cell at XFD1048576": ("a.xlsx", lambda: workbook({SHEET: sheet(after=FAR_CORNER)}), "key (id) is null"),
 }
 
 
@@ -68,6 +67,11 @@ def test_a_row_past_a_limit_costs_only_itself(sync_file, tmp_path, case):
     name, content, cause = PARKED[case]
     [letter] = sync_file(name, content())["failures"]
     assert (cause in letter["error"], skus(tmp_path)) == (True, [1, 3]), letter["error"]
+
+
+def test_a_note_in_the_last_cell_of_a_sheet_is_passed_over(sync_file, tmp_path):
+    run = sync_file("a.xlsx", workbook({SHEET: sheet(after=FAR_CORNER)}))
+    assert (run["status"], run["counts"]["filtered"], skus(tmp_path)) == ("success", 1, [1, 3])
 
 
 def test_rows_that_are_formatted_up_to_the_last_column_are_passed_over(sync_file, tmp_path):

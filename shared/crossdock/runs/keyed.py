@@ -5,14 +5,16 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from crossdock.connectors.reading import Chunk, Fetcher, Reader
+from crossdock.connectors.reading import Chunk, Fetcher, Reader, SourceRecord
 from crossdock.connectors.scale import Scale, kind_of
 from crossdock.runs import references
 from crossdock.runs.step import Scope, Step
 
+PASSED_OVER = SourceRecord(key=None, cursor=None, body=b"{}", is_note=True)
+
 
 def by_scope(step: Step, scope: Scope, reader: Reader, position: Any, size: int) -> AsyncGenerator[Chunk]:
-    """Reads the scope's keys, and leaves out the records that lie before `since`."""
+    """Reads the scope's keys, and has the records that lie before `since` count as filtered."""
     chunks, since = by_keys(reader, scope.keys or [], position, size), since_of(step, scope)
     return _from_since(chunks, since) if since else chunks
 
@@ -29,8 +31,8 @@ async def _from_since(chunks: AsyncGenerator[Chunk], since: str) -> AsyncGenerat
     lowest = scale.parse(since)
     async with aclosing(chunks):
         async for chunk in chunks:
-            kept = [it for it in chunk.records if (mark := scale.parse(it.cursor)) is None or mark >= lowest]
-            yield replace(chunk, records=kept)
+            are_early = ((it, (mark := scale.parse(it.cursor)) is not None and mark < lowest) for it in chunk.records)
+            yield replace(chunk, records=[PASSED_OVER if is_early else it for it, is_early in are_early])
 
 
 def by_keys(reader: Reader, keys: list[str], position: Any, size: int) -> AsyncGenerator[Chunk]:

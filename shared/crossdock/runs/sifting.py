@@ -17,6 +17,7 @@ from crossdock.runs.dedupe import Dedupe, Sifted
 from crossdock.runs.documents import Documents
 from crossdock.runs.keyless import is_filtered
 from crossdock.runs.known_files import KnownFiles
+from crossdock.runs.redaction import is_refused
 from crossdock.runs.step import Progress, Scope, Step
 from crossdock.runs.vanished_fields import FieldCheck
 from crossdock.runs.watch import Watch
@@ -141,7 +142,7 @@ class Sieve:
         sifted = Sifted(
             index, key, record.stands_for or ledger.content_hash(body), body, record.error or body_flaw(body)
         )
-        if sifted.error:  # It must not spoil its page.
+        if sifted.error and not (is_refused(record) and not body_flaw(body)):  # It must not spoil its page.
             sifted.body = b"null"
         if flaw := key_flaw(key):
             sifted.key = None

@@ -32,7 +32,7 @@ def test_a_rejection_quotes_trytons_reason(erp):
 def test_updating_a_deleted_party_tells_that_it_is_gone(erp):
     erp.delete_party(id := erp.add_party("C1", "First"))
     with pytest.raises(GoneError):
-        deliver("update", erp.profile, {"name": "New"}, str(id), **erp.execution)
+        deliver("update", erp.profile, {"code": "C1", "name": "New"}, str(id), **erp.execution)
 
 
 def test_a_profile_test_tells_a_good_key_from_a_bad_one(erp):

@@ -12,7 +12,7 @@ from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.paging import Counted, OnePage
 from crossdock.connectors.http.records import in_chunks, source_record
-from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.http.refusals import NOT_FOUND, RejectedError, WebPageError
 from crossdock.connectors.http.templates import template
 from crossdock.connectors.http.walking import Walk
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
@@ -92,9 +92,16 @@ class FetchingReader(RestReader):
     keeps_records = True
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
-        missed, witness = [], None
+        missed, unanswered, witness = [], set(), None
         for key in filter(None, (respell_key(typed, len(self._extraction.key)) for typed in keys)):
-            if records := await self._fetched(key):
+            try:
+                records = await self._fetched(key)
+            except WebPageError as error:
+                if error.status not in NOT_FOUND:
+                    raise
+                unanswered.add(key)
+                continue
+            if records:
                 witness = key
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
@@ -105,6 +112,10 @@ class FetchingReader(RestReader):
                 if records := await self._fetched(key):
                     for chunk in in_chunks(Chunk(records), size):
                         yield chunk
+        if unanswered:  # Some APIs answer an unknown id with a web page, as a gateway would. The list can tell.
+            async with aclosing(self.scan(None, None, size)) as chunks:
+                async for chunk in chunks:
+                    yield Chunk([each for each in chunk.records if each.key in unanswered])
 
     async def _get_works(self, witness: str | None, missed: list[str]) -> bool:
         """Raises unless `get` finds a record that exists. False for an empty list, which shows the absence itself."""
