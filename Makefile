@@ -4,7 +4,7 @@ UV := $(BIN)/uv
 UV_VERSION := 0.13.15
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: help install demo test test-long browser kubernetes fuzz lint format docs bench chaos lock clean
+.PHONY: help install demo test test-long test-live browser kubernetes fuzz lint format docs bench chaos lock clean
 
 help: ## List the tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,6 +19,9 @@ test: lint ## Lint, check types and run the tests against real servers
 
 test-long: install ## Run the tests that are too slow for `make test`, such as those of clusters
 	$(PYTEST) --numprocesses 2 -m long
+
+test-live: install ## Run a connector's tests against your own sandbox, named in the environment (docs/testing.md)
+	$(BIN)/pytest tests/live --live
 
 browser: install ## Run only the tests in Chromium
 	$(BIN)/pytest tests/browser

@@ -1,5 +1,6 @@
 import gc
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -20,6 +21,14 @@ pytest_plugins = [
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--live", action="store_true", help="run tests/live against the systems in the environment")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path == Path(__file__).parent / "live" and not config.getoption("--live")) or None
 
 
 def pytest_collection_finish():

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from crossdock.connectors.writing import Held as Held
     from crossdock.connectors.writing import Outgoing as Outgoing
     from crossdock.connectors.writing import Sink as Sink
+    from crossdock.errors import AlteredError as AlteredError
     from crossdock.errors import CrossdockError as CrossdockError
     from crossdock.errors import GoneError as GoneError
     from crossdock.errors import InDoubtError as InDoubtError
@@ -53,6 +54,7 @@ _EXPORTS = {
     "connectors.settings": ("Execution", "Extraction", "MatchingExecution", "Profile", "Writeback"),
     "connectors.writing": ("Held", "Outgoing", "Sink"),
     "errors": (
+        "AlteredError",
         "CrossdockError",
         "GoneError",
         "InDoubtError",

@@ -58,6 +58,14 @@ class PresumedGoneError(GoneError):
         """The API itself answered, for a path that agrees with that of the create."""
 
 
+class AlteredError(PermanentError):
+    """A write took effect, but the target has stored other values than were sent. The record's id is still noted."""
+
+    def __init__(self, reason: str, target_id: str | None = None) -> None:
+        super().__init__(reason)
+        self.target_id = target_id
+
+
 class DeclinedError(CrossdockError):
     """A sink's answer for a record that is rightly not created, such as a cancelled order. It counts as filtered."""
 

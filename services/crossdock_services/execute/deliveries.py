@@ -8,11 +8,20 @@ from functools import partial
 
 from msgspec import Raw
 
+from crossdock import limits
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.consignments import Columnar
 from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Sink, Transactional
-from crossdock.errors import AwayError, CrossdockError, InDoubtError, OutageError, PermanentError, TransientError
+from crossdock.errors import (
+    AlteredError,
+    AwayError,
+    CrossdockError,
+    InDoubtError,
+    OutageError,
+    PermanentError,
+    TransientError,
+)
 from crossdock.logs import log
 from crossdock.runs import doubts, identities, ownership, restores
 from crossdock.runs.cleared_fields import ClearedFields
@@ -207,6 +216,9 @@ class Deliveries:
             self.behind.add(upsert.position)
             owed = debt(self.step, page, Outcome.CREATED, upsert.response) if self.policy.writes_back else None
             return Interim(key, upsert.doubt, target_id=target_id, owed=owed)
+        if isinstance(upsert.error, AlteredError):  # The values that it is searched by may be among those altered.
+            stored_id = limits.trim_reason(upsert.error.target_id) if upsert.error.target_id else target_id
+            return Interim(key, None, upsert.payload_hash, target_id=stored_id, identity="", is_altered=True)
         if not isinstance(upsert.error, InDoubtError):
             return None
         seconds = upsert.error.seconds
@@ -219,6 +231,8 @@ class Deliveries:
 
     def _failure(self, upsert: Upsert) -> Failure:
         assert upsert.error
+        if isinstance(upsert.error, AlteredError):  # To discard its letter accepts what was stored.
+            return Failure("permanent", Failure.of(upsert.error).error, upsert.position, doubt=upsert.payload_hash)
         if isinstance(upsert.error, InDoubtError) and upsert.exists:
             return Failure.of(TransientError(str(upsert.error)), upsert.position)
         if isinstance(upsert.error, InDoubtError) and not self.policy.resends_doubts:

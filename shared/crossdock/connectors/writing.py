@@ -70,7 +70,7 @@ class Sink(Protocol):
     """Several calls may be under way at once, unless `batch_size` is above 1.
 
     A call gives an answer for each record, in order. An error that it raises stands for all of them.
-    Only InDoubtError leaves open whether a write took effect: after any other, it did not.
+    InDoubtError leaves open whether a write took effect, and after AlteredError it did. After any other, it did not.
     """
 
     @property

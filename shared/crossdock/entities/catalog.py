@@ -46,7 +46,7 @@ class Item(Entity):
     barcode: str | None = None
     """Its GTIN, EAN or UPC."""
     unit: str | None = None
-    """The unit in which it is sold."""
+    """The unit in which it is sold, and in which its price and its stock are given."""
     currency: str | None = None
     """The ISO 4217 code of price and cost."""
     price: Decimal | None = None
@@ -83,6 +83,8 @@ class Item(Entity):
     """The URLs of its pictures, the main one first."""
     variants: list[Variant] | None = None
     """The forms in which it is sold."""
+    tax_included: bool | None = None
+    """Whether its price and its sale price include tax. A shop takes a price that does not say for net."""
 
 
 class ItemStock(Entity):
@@ -100,6 +102,8 @@ class ItemStock(Entity):
     """The quantity promised to open orders."""
     on_order: Decimal | None = None
     """The quantity expected from suppliers."""
+    unit: str | None = None
+    """The unit of these quantities."""
 
 
 class ItemGroup(Entity):

@@ -125,7 +125,7 @@ def _letter(step: Step, page: Page, stage: str, failure: Failure, raw: bytes) ->
         fingerprint=f"record {source_hash}" if key is None else None,
         source_hash=source_hash,
         duplicate=failure.duplicate,
-        is_doubt=failure.doubt is not None,
+        is_doubt=failure.doubt is not None and failure.category == "unknown",
         raw=None if raw == b"null" or page.is_departed else raw.decode(),
         canonical=canonical,
         payload=payload,

@@ -15,6 +15,7 @@ from crossdock.connectors.consignments import Columnar, Consignment
 from crossdock.connectors.payloads import Payloads
 from crossdock.connectors.writing import Calling, Held, Outgoing, Sink, UnsureMiss
 from crossdock.errors import (
+    AlteredError,
     AwayError,
     CrossdockError,
     DeclinedError,
@@ -41,6 +42,10 @@ BLIND_SEARCH = (
 NO_SEARCH = (
     "That does not show that the record is gone, since a wrong request is answered alike. Check execution.update. "
     "Add execution.find to have the record looked for, or set execution.recreate to take it for gone."
+)
+STILL_ALTERED = (
+    'The target did not store this record as it was sent, and execution.only is "create", so no update can mend it. '
+    "Correct it at the target, and discard this dead letter."
 )
 
 
@@ -92,6 +97,11 @@ class Upsert(msgspec.Struct):
     @property
     def is_done(self) -> bool:
         return bool(self.result or self.error or self.is_behind or self.is_gone or self.must_wait)
+
+    @property
+    def is_altered(self) -> bool:
+        """Whether its last write is known to have been stored with other values than were sent."""
+        return self.doubt is not None and self.due.entry is not None and bool(self.due.entry["is_altered"])
 
     def learn(self, held: Held) -> None:
         if held.target_id is not None and held.target_id != self.target_id:
@@ -203,6 +213,8 @@ class Upserter:
                 upsert.end(Outcome.REMOVED, upsert.payload_hash)
         elif upsert.exists and upsert.is_ours and self.policy.execution.only == "create":
             upsert.adopt()
+        elif upsert.is_altered and self.policy.execution.only == "create":
+            upsert.error = AlteredError(STILL_ALTERED)
         else:
             try:
                 if self.policy.rules_out(upsert.exists):

@@ -17,6 +17,7 @@ class Interim(NamedTuple):
     target_id: str | None = None
     owed: str | None = None
     identity: str | None = None
+    is_altered: bool | None = None
 
 
 # It leaves no source hash, so that the next run takes the record up again should this one be cancelled.
@@ -25,12 +26,12 @@ class Interim(NamedTuple):
 NOTE = f"""
     insert into ledger as old (
         lane_id, run_id, version, at, outcome, source_hash, doubt_version, doubt_since,
-        key, payload_hash, doubt_hash, doubt_until, target_id, owed, identity)
+        key, payload_hash, doubt_hash, doubt_until, target_id, owed, identity, is_altered)
     select $1, $2, case when payload_hash is null then 0 else $3::bigint end, now(), {Outcome.OPEN}, {NO_SOURCE}, $3,
            case when doubt_hash is not null then now() end,
-           key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed, identity
-    from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[], $10::text[])
-         as new(key, payload_hash, doubt_hash, seconds, target_id, owed, identity)
+           key, payload_hash, doubt_hash, now() + make_interval(secs => seconds), target_id, owed, identity, altered
+    from unnest($4::text[], $5::bigint[], $6::bigint[], $7::int[], $8::text[], $9::text[], $10::text[], $11::bool[])
+         as new(key, payload_hash, doubt_hash, seconds, target_id, owed, identity, altered)
     order by key collate "C"
     on conflict (lane_id, key) do update set
         payload_hash = coalesce(excluded.payload_hash, old.payload_hash),
@@ -42,6 +43,7 @@ NOTE = f"""
         target_id = coalesce(excluded.target_id, old.target_id),
         owed = coalesce(excluded.owed, old.owed),
         identity = coalesce(excluded.identity, old.identity),
+        is_altered = excluded.is_altered,
         echo = null,
         version = greatest(excluded.version, old.version),
         {unless_older("$3", "run_id", "at", "outcome", "source_hash")}"""

@@ -50,7 +50,7 @@ NO_SOURCE = 0
 # APIs commonly promise to keep an idempotency key for a day, so a doubt counts as recent for a little less.
 ENTRY = """
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
-           identity, is_ceded, doubt_since > now() - interval '23 hours' as is_recent_doubt,
+           identity, is_ceded, is_altered, doubt_since > now() - interval '23 hours' as is_recent_doubt,
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
            case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version"""
 LOOK_UP = f"{ENTRY} from ledger where lane_id = $1 and key = any($2::text::text[])"

@@ -103,7 +103,8 @@ async def discard(db: Db, search: Search) -> int:
             returning lane_id, key, is_doubt
         ), arrived as (
             update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
-            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null and is_doubt)
+            where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null
+              and (is_doubt or is_altered))
         select count(*) from gone"""
     return int(await db.fetchval(sql, *values))
 

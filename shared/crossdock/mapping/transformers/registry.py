@@ -11,7 +11,7 @@ from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.transformers import casts, codes, formats, netting, shopify, shortcuts, text, totals
+from crossdock.mapping.transformers import casts, codes, formats, markup, netting, shopify, shortcuts, text, totals
 from crossdock.mapping.transformers.base import Transformer
 
 GROUP = "crossdock.transformers"
@@ -36,6 +36,8 @@ BUILT_IN: dict[str, type[Transformer]] = {
     "split": text.Split,
     "join": text.Join,
     "hash": text.Hash,
+    "escapeHtml": markup.EscapeHtml,
+    "unescapeHtml": markup.UnescapeHtml,
     "orderTotal": totals.OrderTotal,
     "netAmounts": netting.NetAmounts,
     "shopifyAmounts": shopify.ShopifyAmounts,
