@@ -71,6 +71,10 @@ class TokenServer:
     auth: OAuth2Auth
     secret: str
     first_refresh_token: str
+    advice: str = ""
+    """What to do about a refusal, for a profile that has other keys than `OAuth2Auth`."""
+    only_form: bool = False
+    """True for a server that is known to take the client's secret in the form."""
 
     @property
     def pair(self) -> str:
@@ -81,7 +85,8 @@ class TokenServer:
         refresh_token = carried.get("refreshToken") or self.first_refresh_token
         in_header = bool(self.secret and carried.get("inHeader"))
         reply = await self.client.exchange(request := self._request(refresh_token, in_header))
-        if self.secret and (reply.status == 401 or (reply.status == 400 and b"invalid_client" in reply.body)):
+        is_refused = reply.status == 401 or (reply.status == 400 and b"invalid_client" in reply.body)
+        if self.secret and is_refused and not self.only_form:
             in_header = not in_header
             reply = await self.client.exchange(request := self._request(refresh_token, in_header))
         issued = self._issued(request, reply)
@@ -109,12 +114,13 @@ class TokenServer:
             issued = Issued("")
         if not issued.access_token.isprintable() or not issued.access_token or issued.access_token[-1] == " ":
             # Its body is not quoted: it may hold tokens under other names.
-            raise LoginError(f'{title} answered without an access_token. Correct "tokenUrl" or the credentials.')
+            advice = self.advice or 'Correct "tokenUrl" or the credentials.'
+            raise LoginError(f"{title} answered without an access_token. {advice}")
         return issued
 
     def _refusal(self, request: Request, reply: Reply) -> CrossdockError:
         if isinstance(error := self.client.failure(request, reply), TransientError):
             return error
         keys = "refreshToken, clientId, clientSecret" if self.first_refresh_token else "clientId, clientSecret"
-        told = self.client.told(request, reply)
-        return LoginError(f"No token was given. {told} Check the profile's {keys}, scope and tokenUrl.")
+        advice = self.advice or f"Check the profile's {keys}, scope and tokenUrl."
+        return LoginError(f"No token was given. {self.client.told(request, reply)} {advice}")
