@@ -192,7 +192,10 @@ class Deliveries:
         await self._cleared.delivered(db, page, results)
         await amendments.end_wait(db, step.lane_id, [it.due.key for it in upserts if it.may_land and it.was_found])
         self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in upserts})
-        await amendments.start_over(db, step.lane_id, [each.due.key for each in unfinished if each.is_gone])
+        gone = [each.due.key for each in unfinished if each.is_gone]
+        if step.entity_type == "item":
+            await amendments.outdate_stock(db, step.lane_id, gone)
+        await amendments.start_over(db, step.lane_id, gone)
         notes = [note for each in unfinished if (note := self._interim(page, each))]
         notes += (Interim(each.due.key, target_id=each.target_id, identity=each.identity) for each in shared)
         await amendments.note(db, step.lane_id, step.run_id, page.id, notes)

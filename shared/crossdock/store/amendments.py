@@ -67,6 +67,26 @@ async def start_over(db: Db, lane: int, keys: Sequence[str]) -> None:
         await db.execute(f"update ledger set {BLANK} where lane_id = $1 and key = any($2)", lane, keys)
 
 
+async def outdate_stock(db: Db, lane: int, keys: Sequence[str]) -> None:
+    """Has the stock of items that the target has lost sent again, though it is unchanged at the source.
+
+    Stock has its item's target id, which may be followed by `@` and a location.
+    """
+    if keys:
+        await db.execute(
+            f"""update ledger set payload_hash = 0, source_hash = {NO_SOURCE}
+                where payload_hash is not null and outcome not in ({Outcome.REMOVED}, {Outcome.DROPPED})
+                  and split_part(target_id, '@', 1) in (
+                      select target_id from ledger where lane_id = $1 and key = any($2))
+                  and lane_id in (
+                      select lanes.id from lanes join mappings on mappings.id = mapping_id
+                      where target_id = (select target_id from lanes where id = $1)
+                        and lower(trim(document ->> 'entityType')) = 'itemstock')""",
+            lane,
+            keys,
+        )
+
+
 async def end_wait(db: Db, lane: int, keys: Sequence[str]) -> None:
     """For creates in doubt that have been seen to take effect, and so cannot do that later."""
     if keys:
