@@ -149,6 +149,7 @@ def test_saps_stock_reaches_both_shops_under_throttling_and_the_second_run_sends
                 ItemPrices=prices,
                 ItemWarehouseInfoCollection=stock(n + 1, 3),
             )
+        shopify.settings["currencyCode"] = "EUR"
         shopify.add_product("Made by hand", "S-0", "S-1", "not in SAP")
         woo.store.add_product("S-0")
         throttle(shopify, woo)

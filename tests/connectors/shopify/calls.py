@@ -27,8 +27,8 @@ def plan(entity_type, **blocks):
 
 def read(profile, entity_type, keys=None, floor=None, context=None, normalization=None, missing=False, **extraction):
     settings = parse(connector.source.extraction, mapping(entity_type, extraction=extraction)["extraction"])
-    settings = settings.suited_to(None, seeks_missing=missing)
-    paths = plan(entity_type, normalization=normalization, transformation={"inherit": False}).source_paths
+    rules = plan(entity_type, normalization=normalization, transformation={"inherit": False})
+    settings, paths = settings.suited_to(rules.conventions, seeks_missing=missing), rules.source_paths
 
     async def work():
         opening = connector.source.open(parse(connector.profile, profile), settings, paths, context or LocalContext())
@@ -43,8 +43,9 @@ def raws(*arguments, **keys):
     return [exactjson.decode(each.body) for each in read(*arguments, **keys)]
 
 
-def entities(shopify, entity_type):
-    canonical = (plan(entity_type).to_canonical(raw) for raw in raws(shopify.profile(), entity_type))
+def entities(shopify, entity_type, keys=None, normalization=None):
+    rules = plan(entity_type, normalization=normalization)
+    canonical = map(rules.to_canonical, raws(shopify.profile(), entity_type, keys, normalization=normalization))
     return [exactjson.decode(exactjson.encode(each)) for each in canonical]
 
 

@@ -14,6 +14,7 @@ class Catalog(conformance.System):
     fields = {"code": "sku", "name": "title", "price": "compareAtPrice", "changed": "updatedAt"}  # noqa: RUF012
     names = tuple(filter(None, conformance.System.names))
     codes = (*conformance.System.codes, 'say "A1"', "back\\slash", "A1 OR sku:A10", "(x),y")
+    prices = (*map(Decimal, ("123456789012.89", "0.10", "0")), None)
     noted_field = "metafields.erp.number"
     extraction = {"resource": "products", "key": "id", "cursor": "product.updatedAt", "pageSize": 4}  # noqa: RUF012
     execution = {"resource": "products"}  # noqa: RUF012

@@ -10,7 +10,7 @@ from connectors.shopify.calls import entities, plan
 from crossdock import exactjson
 from crossdock.errors import PermanentError
 from crossdock.mapping.transformers.totals import OrderTotal
-from standins.shopify.store import Store, money
+from standins.shopify.store import Store, amount_of, money
 
 ORDERS = plan("order")
 AMOUNTS = ("discount", "shipping", "shippingTax", "fees", "tax", "total")
@@ -18,7 +18,9 @@ AMOUNTS = ("discount", "shipping", "shippingTax", "fees", "tax", "total")
 
 def canonical(order):
     lines = [line | {"variant": None} for line in order["lineItems"]]
-    return ORDERS.to_canonical(exactjson.decode(exactjson.encode(order | {"lineItems": {"nodes": lines}})))
+    refunds = [{"orderAdjustments": {"nodes": each["orderAdjustments"]}} for each in order["refunds"]]
+    raw = order | {"lineItems": {"nodes": lines}, "refunds": refunds}
+    return ORDERS.to_canonical(exactjson.decode(exactjson.encode(raw)))
 
 
 def difference(order):
@@ -87,12 +89,60 @@ def test_removed_units_take_their_share_of_discount_and_tax_with_them():
     assert amounts(order) == expected
 
 
-def test_money_given_back_for_no_goods_comes_off_the_shipping_and_then_is_a_discount():
+@pytest.mark.parametrize("is_counted", [True, False], ids=["in the current total", "beside it"])
+@pytest.mark.parametrize(
+    ("refund", "expected"),
+    [
+        (
+            {"amount": 2},
+            {"discount": "2.00", "shipping": "5.00", "shippingTax": "0.50", "tax": "2.50", "total": "25.50"},
+        ),
+        ({"shipping": 2}, {"shipping": "3.00", "shippingTax": "0.30", "tax": "2.30", "total": "25.30"}),
+        ({"shipping": 5, "amount": 1}, {"discount": "1.00", "tax": "2.00", "total": "21.00"}),
+        (
+            {"units": 1, "amount": -3, "reason": "RESTOCK"},
+            {"shipping": "5.00", "shippingTax": "0.50", "fees": "3.00", "tax": "1.50", "total": "19.50"},
+        ),
+    ],
+    ids=["goodwill", "shipping", "both", "a restocking fee"],
+)
+def test_a_refund_comes_off_what_it_was_for(shopify, is_counted, refund, expected):
+    shopify.counts_adjustments = is_counted
+    shopify.refund(shopify.add_order(("A", 2, "10"), shipping=5, rate="0.1"), **refund)
+    assert amounts(entities(shopify, "order")[0]) == expected
+
+
+def test_the_refund_that_settles_an_edit_is_not_taken_off_again():
     store = Store()
-    store.refund(placed := store.add_order(("A", 1, "10"), shipping=5, rate="0.1"), amount="5.50")
-    assert amounts(canonical(placed)) == {"tax": "1.00", "total": "11.00"}
-    store.refund(placed, amount=2)
-    assert amounts(canonical(placed)) == {"discount": "2.00", "tax": "1.00", "total": "9.00"}
+    store.counts_adjustments = False
+    store.refund(placed := store.add_order(("A", 3, "10")), units=1, pays=False)
+    assert amounts(canonical(placed)) == {"total": "20.00"}
+    store.refund(placed, amount=10)
+    assert amounts(canonical(placed)) == {"total": "20.00"}
+
+
+def test_a_refund_whose_meaning_nothing_shows_fails_the_order():
+    store = Store()
+    store.counts_adjustments = False
+    store.refund(placed := store.add_order(("A", 3, "10"), netPaymentSet=money(15)), amount=2)
+    with pytest.raises(PermanentError, match="2 refunded for no goods"):
+        canonical(placed)
+    placed["refunds"][0]["orderAdjustments"][0]["taxAmountSet"] = money(-1)
+    with pytest.raises(PermanentError, match="tax that belongs to no line"):
+        canonical(placed)
+
+
+def test_a_tip_is_known_in_any_language():
+    placed = Store().add_order(("A", 1, "10"), tip=3)
+    placed["lineItems"][1]["name"] = "Trinkgeld"
+    assert amounts(canonical(placed)) == {"fees": "3.00", "total": "13.00"}
+
+
+@pytest.mark.parametrize(("normalization", "day"), [(None, "2026-03-14"), ({"timezone": "UTC"}, "2026-03-15")])
+def test_an_orders_date_is_the_day_in_the_shop_unless_the_mapping_has_a_zone(shopify, normalization, day):
+    shopify.settings["ianaTimezone"] = "America/New_York"
+    shopify.add_order(("A", 1, "10"), updated="2026-03-15T01:00:00Z")
+    assert entities(shopify, "order", normalization=normalization)[0]["date"] == day
 
 
 def test_an_order_that_was_wholly_refunded_counts_as_cancelled():
@@ -128,10 +178,12 @@ CENTS = st.integers(0, 900).map(lambda cents: Decimal(cents) / 100)
     lines=st.lists(st.tuples(st.integers(1, 7), CENTS, CENTS, st.integers(0, 7)), min_size=1, max_size=4),
     rate=st.sampled_from(["0", "0.07", "0.19", "0.08875"]),
     included=st.booleans(),
+    counted=st.booleans(),
     others=st.tuples(CENTS, CENTS, CENTS, CENTS),
 )
-def test_the_parts_of_any_order_add_up_after_any_refund(lines, rate, included, others):
+def test_the_parts_of_any_order_add_up_after_any_refund(lines, rate, included, counted, others):
     store, (shipping, waived, tip, goodwill) = Store(), others
+    store.counts_adjustments = counted
     bought = [("A", quantity, 10 + price, discount) for quantity, price, discount, _ in lines]
     carriage = {"shipping": shipping + waived, "shipping_discount": waived}
     placed = store.add_order(*bought, ("kept", 1, 20), rate=rate, taxesIncluded=included, tip=tip, **carriage)
@@ -141,4 +193,6 @@ def test_the_parts_of_any_order_add_up_after_any_refund(lines, rate, included, o
     assert difference(canonical(placed)) == 0
     store.refund(placed, amount=goodwill)
     assert difference(order := canonical(placed)) == 0
+    assert (order["total"], order["shipping"]) == (amount_of(placed["netPaymentSet"]), shipping)
+    assert order["tax"] == amount_of(placed["currentTotalTaxSet"])
     assert min(order[name] for name in AMOUNTS) >= 0

@@ -5,7 +5,7 @@ import pytest
 from connectors.shopify.calls import deliver, on, plan, send
 from crossdock.connectors.shopify.variants import handle_for
 from crossdock.connectors.writing import Held
-from crossdock.errors import GoneError, InDoubtError, PermanentError, ThrottledError
+from crossdock.errors import AlteredError, GoneError, InDoubtError, PermanentError, ThrottledError
 from standins.shopify import failing
 from support.scripted import Answer
 
@@ -28,7 +28,7 @@ def test_a_new_item_becomes_a_product_with_one_tracked_variant(shopify):
 
 def test_what_the_source_lacks_is_left_out_of_the_payload():
     nulls = dict.fromkeys(("description", "price", "salePrice", "active", "barcode", "vendor", "weight", "tags"))
-    assert item(**nulls) == item(weight=2) == {"sku": "B-1", "title": "Bolt"}
+    assert item(**nulls) == {"sku": "B-1", "title": "Bolt"}
 
 
 def test_a_price_of_zero_gives_nothing_away(shopify):
@@ -66,7 +66,9 @@ def test_a_product_made_by_hand_keeps_what_is_not_mapped(shopify):
 
 def test_one_of_several_variants_changes_neither_its_product_nor_the_others(shopify):
     shirt = shopify.add_product("Shirt", "S", "M", "L")
-    deliver(shopify, "item", item("M", "Shirt, medium", price=2, active=False))
+    assert isinstance(deliver(shopify, "item", item("M", "Shirt, medium", price=2, active=True))[0], Held)
+    [inactive] = deliver(shopify, "item", item("M", "Shirt, medium", price=2, active=False))
+    assert (type(inactive), "still on sale" in str(inactive)) == (AlteredError, True)
     assert (shirt["title"], shirt["status"]) == ("Shirt", "ACTIVE")
     assert [(it["sku"], it["price"]) for it in shirt["variants"]] == [("S", "10.00"), ("M", "2.00"), ("L", "10.00")]
     assert shopify.performed == ["productVariantsBulkUpdate"]
@@ -136,3 +138,64 @@ def test_a_sku_in_another_letter_case_is_a_hit_unless_the_shop_has_the_very_one(
     assert found() == [shopify.variant("b-1")["id"]]
     shopify.add_product("Bolt", "B-1")
     assert found() == [shopify.variant("B-1")["id"]]
+
+
+def test_an_update_sends_only_what_differs(shopify):
+    fields = {"price": Decimal("9.5"), "weight": Decimal("0.1"), "weightUnit": "kg", "barcode": "0123", "active": True}
+    payload = item(**fields, description="<b>Steel</b>", tags=["b", "a"]) | {"cost": 2}
+    deliver(shopify, "item", payload)
+    shopify.performed.clear()
+    deliver(shopify, "item", payload, createOnly=[])
+    assert shopify.performed == []
+    deliver(shopify, "item", payload | {"price": 3, "title": "Nut"})
+    variant, product = (each.json["variables"] for each in shopify.calls[-2:])
+    assert variant["variants"] == [{"id": shopify.variant("B-1")["id"], "price": "3.00"}]
+    assert product["product"] == {"id": shopify.product("B-1")["id"], "title": "Nut"}
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(("name", "sent", "stored"), [("title", "Bolt", "Bo"), ("barcode", "0123", "123")])
+def test_a_value_that_is_stored_otherwise_fails_with_both_and_with_its_id(shopify, exists, name, sent, stored):
+    if exists:
+        shopify.add_product("Old", "B-1")
+    shopify.rewrite = lambda fields: fields | ({name: stored} if name in fields else {})
+    [error] = deliver(shopify, "item", item(barcode="0123"))
+    assert (type(error), error.target_id) == (AlteredError, shopify.variant("B-1")["id"])
+    assert f'{name} was sent as "{sent}" and is "{stored}"' in str(error)
+
+
+@pytest.mark.parametrize(
+    ("shop", "fields", "told"),
+    [
+        ({}, {"currency": "EUR"}, "in EUR, and the shop's prices are in USD"),
+        ({"taxesIncluded": True}, {}, "not known to include tax"),
+        ({}, {"taxIncluded": True}, "would add tax"),
+        ({}, {"price": Decimal("0.004")}, "0.004 as 0.00"),
+        ({}, {"price": Decimal("0.125")}, "0.125 as 0.13"),
+        ({}, {"weight": 2}, "has no unit"),
+    ],
+)
+def test_what_the_shop_would_take_for_another_amount_is_not_written(shopify, shop, fields, told):
+    shopify.settings |= shop
+    shopify.add_product("Nut", "N-1")
+    for code in ("B-1", "N-1"):
+        assert told in str(deliver(shopify, "item", item(code, **{"price": 2} | fields))[0])
+    assert shopify.performed == []
+
+
+def test_a_price_on_the_shops_terms_is_rounded_to_the_cent_and_a_weight_is_converted(shopify):
+    shopify.settings |= {"taxesIncluded": True, "currencyCode": "EUR"}
+    fields = {"price": Decimal("12.345"), "currency": "eur", "taxIncluded": True, "weight": 250, "weightUnit": "mg"}
+    assert isinstance(deliver(shopify, "item", item(**fields))[0], Held)
+    assert shopify.variant("B-1")["price"] == "12.35"
+    assert shopify.variant("B-1")["inventoryItem"]["measurement"] == {"weight": {"value": 0.25, "unit": "GRAMS"}}
+    with pytest.raises(PermanentError, match="stone"):
+        item(weight=2, weightUnit="stone")
+
+
+def test_an_id_may_be_any_text(shopify):
+    shopify.has_opaque_ids = True
+    [made] = deliver(shopify, "item", item(price=1))
+    assert send(shopify, "item", "update", [item(price=2)], [made.target_id]) == [made]
+    deliver(shopify, "itemstock", {"sku": "B-1", "quantity": 7})
+    assert (shopify.variant("B-1")["price"], shopify.stock("B-1")) == ("2.00", 7)

@@ -28,7 +28,13 @@ def test_each_variant_is_an_item(shopify):
         ("B-1", "Bolt", 10, True),
     ]
     assert (first["salePrice"], first["stock"], second.get("salePrice")) == (9, 4, None)
+    assert (bolt["currency"], bolt["taxIncluded"]) == ("USD", False)
     assert (bolt["weight"], bolt["weightUnit"], bolt["tags"]) == (Decimal("0.1"), "kg", ["steel"])
+
+
+def test_a_variant_that_is_not_counted_has_no_stock_and_not_a_stock_of_zero(shopify):
+    shopify.add_product("Advice", {"sku": "A", "tracked": False})
+    assert entities(shopify, "item")[0]["stock"] is None
 
 
 def test_a_customer_without_a_name_or_an_address_is_still_one(shopify):
@@ -60,11 +66,14 @@ def test_an_order_that_is_deleted_between_its_pages_is_not_given_in_part(shopify
     assert [each.key for each in read(shopify.profile(), "order")] == [short["id"]]
 
 
-def test_ids_are_taken_as_people_type_them(shopify):
+@pytest.mark.parametrize("are_opaque", [False, True])
+def test_ids_are_taken_as_people_type_them(shopify, are_opaque):
+    shopify.has_opaque_ids = are_opaque
     product, order = shopify.add_product("Shirt", "S", "M"), shopify.add_order(("S", 1, 1))
     own, medium = number_of(product["id"]), number_of(product["variants"][1]["id"])
     page = f"https://admin.shopify.com/store/acme/products/{own}"
     typed = {f" {own} ": "SM", page: "SM", str(medium): "M", f"{page}/variants/{medium}": "M", order["id"]: ""}
+    typed["B-1"] = ""
     assert {key: "".join(skus(read(shopify.profile(), "item", [key]))) for key in typed} == typed
     assert [each.key for each in read(shopify.profile(), "order", [str(number_of(order["id"]))])] == [order["id"]]
 
@@ -160,9 +169,11 @@ def test_a_server_that_gives_no_customer_or_variant_by_id_is_searched_for_it(sho
 
 def test_an_order_that_the_app_may_not_see_is_not_taken_for_deleted(shopify):
     assert read(shopify.profile(), "order", ["gid://shopify/Order/404"]) == []
+    old = shopify.add_order(("A", 1, 1), updated="2020-01-01T00:00:00Z")
     shopify.scopes.remove("read_all_orders")
-    with pytest.raises(PermanentError, match="read_all_orders"):
-        read(shopify.profile(), "order", ["gid://shopify/Order/404"])
+    for shopify.withheld in ({"currentAppInstallation"}, set()):
+        with pytest.raises(PermanentError, match="read_all_orders"):
+            read(shopify.profile(), "order", [old["id"]])
     assert read(shopify.profile(), "order") == []
     with pytest.raises(PermanentError, match='"missing" would take for deleted'):
         read(shopify.profile(), "order", missing=True)

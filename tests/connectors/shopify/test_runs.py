@@ -30,6 +30,19 @@ def test_items_and_stock_arrive_once_despite_throttling_a_lost_answer_and_a_lagg
     assert shopify.performed == []
 
 
+def test_a_product_that_is_made_again_is_on_sale_with_its_unchanged_stock(cd, shopify, tmp_path):
+    shopify.is_own_app = False
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile("refresh"), ITEMS, STOCK)
+    (tmp_path / "goods.csv").write_text("code,name,price,stock\nB-1,Bolt,1,7\nN-1,Nut,1,4\n")
+    cd.run(job)
+    shopify.remove_product(shopify.product("B-1"))
+    shopify.variant("N-1")["inventoryItem"]["levels"][shopify.main_location] -= 1
+    shopify.expire_login()
+    (tmp_path / "goods.csv").write_text("code,name,price,stock\nB-1,Bolt,2,7\nN-1,Nut,2,4\n")
+    cd.run(job)
+    assert (shopify.is_on_sale("B-1"), shopify.stock("B-1"), shopify.stock("N-1"), shopify.logins) == (True, 7, 3, 2)
+
+
 def test_orders_are_read_once_and_their_writeback_does_not_bring_them_round_again(cd, shopify, drop, tmp_path):
     first, _ = (shopify.add_order(*[("B-1", 1, "2.50")] * 12, tags=["gift"], test=test) for test in (False, True))
     writeback = {"fields": {"tags": {"value": "exported"}, "metafields.erp.number": "entity.number"}}
@@ -73,6 +86,19 @@ def test_a_dry_run_waits_for_points_and_changes_nothing(cd, shopify, tmp_path):
     job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), ITEMS)
     on(shopify, "BySku", failing("THROTTLED", extensions=SHORT_OF_POINTS), times=2)
     assert (tally(cd.run(job, "--dry-run")), shopify.performed) == ({"read": 2, "created": 1, "updated": 1}, [])
+
+
+def test_a_sale_that_ends_takes_its_compare_at_price_along_and_a_dry_run_shows_a_wrong_currency(cd, shopify, tmp_path):
+    items = ITEMS | {
+        "normalization": {"fields": ITEMS["normalization"]["fields"] | {"salePrice": "sale", "currency": "money"}}
+    }
+    job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), items)
+    for sale, prices in (("8", ("8.00", "10.00")), ("", ("10.00", None))):
+        (tmp_path / "goods.csv").write_text(f"code,name,price,sale,money\nB-1,Bolt,10,{sale},USD\n")
+        cd.run(job)
+        assert (shopify.variant("B-1")["price"], shopify.variant("B-1")["compareAtPrice"]) == prices
+    (tmp_path / "goods.csv").write_text("code,name,price,sale,money\nB-1,Bolt,10,,EUR\n")
+    assert tally(cd.run(job, "--dry-run", status=None)) == {"read": 1, "failed": 1}
 
 
 def test_a_second_warehouses_row_does_not_overwrite_the_first_at_one_location(cd, shopify, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from graphql import NoDeprecatedCustomRule, parse, specified_rules, validate
 
 from crossdock.connectors import shopify
-from crossdock.connectors.shopify import payloads, products, stock
+from crossdock.connectors.shopify import payloads, products, quantities, stock
 from crossdock.connectors.shopify.queries import WHERE_READ, queries_for
 from crossdock.connectors.shopify.variants import Variants
 from standins.shopify.schema import schema
@@ -30,13 +30,14 @@ def built_operations():
             yield from (queries.listing("ID"), queries.listing("UPDATED_AT"), queries.by_id)
             yield from [queries.more_children] if queries.children else []
             yield from [queries.variant_by_id] if resource == "products" else []
+    yield quantities.levels_query(2)
     for fields in (products.VARIANT, stock.VARIANT):
         variants = Variants(None, fields)
         yield from (variants.ids_query(2), variants.skus_query(2), variants.handle_query, variants.search_query)
 
 
 def test_every_operation_is_valid_and_uses_nothing_deprecated():
-    assert len(fixed := list(fixed_operations())) == 11
+    assert len(fixed := set(fixed_operations())) == 16
     assert {each: found for each in [*fixed, *built_operations()] if (found := faults(each))} == {}
 
 

@@ -40,6 +40,7 @@ def test_the_defaults_make_a_whole_mapping(tmp_path, mapping):
         ({"transformation": {"fields": {"sku": None}}}, 'has no "sku"'),
         ({"execution": {"location": "Main"}}, "does not apply to products"),
         ({"execution": {"createOnly": ["prise"]}}, 'Did you mean "price"?'),
+        (STOCK | {"execution": {"channels": []}}, "does not apply to inventory"),
         (STOCK | {"execution": {"only": None}}, 'must be "update"'),
         ({"writeback": {"fields": {"note": "targetId"}}}, "metafields.NAMESPACE.KEY"),
         ({"writeback": {"fields": {"metafields.erp": "targetId"}}}, "metafields.NAMESPACE.KEY"),

@@ -4,7 +4,7 @@ import pytest
 
 from connectors.shopify.calls import deliver, on, plan, send
 from crossdock.connectors.writing import Held
-from crossdock.errors import GoneError, InDoubtError, PermanentError
+from crossdock.errors import AlteredError, GoneError, InDoubtError, PermanentError
 from support.scripted import Answer
 
 
@@ -31,6 +31,29 @@ def test_a_quantity_that_returns_to_an_earlier_one_arrives(shopify, bolt):
     for quantity in (5, 7, 5):
         deliver(shopify, "itemstock", stock(quantity=quantity))
         assert shopify.stock("B-1") == quantity
+
+
+def test_an_inactive_level_is_activated_with_the_new_quantity_and_never_offers_its_old_one(shopify, bolt):
+    bolt["inventoryItem"] |= {"inactive": {shopify.main_location}, "levels": {shopify.main_location: 99}}
+    assert (kinds(deliver(shopify, "itemstock", stock(quantity=0))), shopify.stock("B-1")) == ([Held], None)
+    assert (kinds(deliver(shopify, "itemstock", stock())), shopify.stock("B-1")) == ([Held], 7)
+    assert shopify.performed == ["inventoryActivate"]
+
+
+def test_a_level_that_stays_inactive_or_takes_another_quantity_fails_with_both_values(shopify, bolt):
+    shopify.rewrite = lambda fields: fields | {"quantity": 5}
+    [capped] = deliver(shopify, "itemstock", stock())
+    bolt["inventoryItem"]["inactive"].add(shopify.main_location)
+    on(shopify, "Activate", Answer(200, {"data": {"a": {"inventoryLevel": {"isActive": False}, "userErrors": []}}}))
+    [inactive] = deliver(shopify, "itemstock", stock())
+    assert (type(capped), type(inactive)) == (AlteredError, AlteredError)
+    assert capped.target_id == inactive.target_id == f"{bolt['id']}@{shopify.main_location}"
+    assert "quantity was sent as 7 and is 5" in str(capped)
+    assert "isActive was sent as true and is false" in str(inactive)
+
+
+def test_a_quantity_that_the_shop_has_is_not_written(shopify, bolt):
+    assert (kinds(deliver(shopify, "itemstock", stock(quantity=0))), shopify.performed) == ([Held], [])
 
 
 def test_a_lost_answer_is_asked_for_under_the_same_key_and_undoes_no_sale(shopify, bolt):

@@ -36,6 +36,12 @@ def test_a_refund_or_an_edit_leads_to_its_order(shopify, topic, body):
     assert event(shopify, shopify.signed(topic, body), body).keys == {"order": ["gid://shopify/Order/9007199254740993"]}
 
 
+def test_an_id_may_be_any_text(shopify):
+    shopify.has_opaque_ids = True
+    order = shopify.add_order(("S", 1, 1))
+    assert event(shopify, *shopify.webhook("orders/create", order)).keys == {"order": [order["id"]]}
+
+
 @pytest.mark.parametrize("topic", ["orders/delete", "customers/redact", "app/uninstalled", ""])
 def test_other_topics_ask_for_nothing(shopify, topic):
     headers = shopify.signed(topic, b'{"id": 1}')

@@ -6,8 +6,17 @@ from crossdock.errors import PermanentError, TransientError
 
 def test_tags_are_added_and_metafields_are_set(shopify):
     order = shopify.add_order(("A", 1, 1), tags=["gift"])
-    write_back(shopify, order["id"], {"tags": ["booked", 42, None], "metafields": {"erp": {"doc": 42, "none": None}}})
+    write_back(
+        shopify, order["id"], {"tags": ["booked, gift", 42, None], "metafields": {"erp": {"doc": 42, "none": None}}}
+    )
     assert (order["tags"], order["metafields"]) == (["42", "booked", "gift"], {"erp.doc": "42"})
+
+
+@pytest.mark.parametrize("fields", [{"tags": "booked in SAP"}, {"metafields": {"erp": {"state": "booked in SAP"}}}])
+def test_a_value_that_is_stored_otherwise_fails_with_both(shopify, fields):
+    shopify.rewrite = lambda fields: fields | ({"tags": ["booked"]} if "tags" in fields else {"value": "booked"})
+    with pytest.raises(PermanentError, match='sent as "booked in SAP" and is "booked"'):
+        write_back(shopify, shopify.add_order(("A", 1, 1))["id"], fields)
 
 
 def test_a_variants_tags_go_to_its_product(shopify):

@@ -17,7 +17,9 @@ from standins.shopify.store import Store, number_of
 from support.scripted import Answer, Scripted
 
 TOKEN, CLIENT_ID, CLIENT_SECRET = "standin-access-token", "standin-client", "standin-client-secret"
-SCOPES = ("write_products", "write_inventory", "write_orders", "write_customers", "read_locations", "read_all_orders")
+REFRESH_TOKEN = "standin-refresh-token"
+WRITTEN = ("products", "publications", "inventory", "orders", "customers")
+SCOPES = (*(f"write_{each}" for each in WRITTEN), "read_locations", "read_all_orders")
 
 
 def failing(code, message="Something went wrong", **more):
@@ -39,13 +41,22 @@ class Shopify(Scripted, Store):
         """The field of each mutation that was run, such as "productSet"."""
         self.withheld = set()
         """Fields of the root that fail, as behind a proxy that passes on only some."""
+        self.customer_data_level = 2
+        """The level of protected customer data that the app has enabled: 0, 1 or 2."""
+        self.is_own_app = True
+        """Client credentials work only for an app of the shop's own organisation."""
+        self.refresh_tokens = [REFRESH_TOKEN]
+        """Each is good until its successor has been used."""
+        self.rewrite = dict
+        """Takes the fields of a write, and gives those that are stored."""
         self._to_lose = []
         self._root = Queries(self), Mutations(self)
         self.throttle(rate=1_000_000, available=2000)
 
     def profile(self, login="token", **keys):
-        """With login="client", the connector must get its tokens itself."""
+        """With login="client" or "refresh", the connector must get its tokens itself."""
         client = {"clientId": CLIENT_ID, "clientSecret": CLIENT_SECRET}
+        client |= {"refreshToken": REFRESH_TOKEN} if login == "refresh" else {}
         credentials = {"accessToken": TOKEN} if login == "token" else client
         return {"connector": "shopify", "shop": "acme", "baseUrl": self.url, **credentials, **keys}
 
@@ -91,11 +102,20 @@ class Shopify(Scripted, Store):
             return self._operate(call.json["query"], call.json.get("variables") or {})
 
     def _log_in(self, form):
-        if form != {"grant_type": "client_credentials", "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}:
+        if (form.get("client_id"), form.get("client_secret")) != (CLIENT_ID, CLIENT_SECRET):
             return Answer(400, {"error": "invalid_client", "error_description": f"Not valid: {form}"})
+        issued = {"access_token": f"issued-{uuid.uuid4().hex}", "scope": ",".join(self.scopes), "expires_in": 86399}
+        if form["grant_type"] == "refresh_token":
+            if form["refresh_token"] not in self.refresh_tokens:
+                return Answer(400, {"error": "invalid_grant", "error_description": f"Not active: {form}"})
+            self.refresh_tokens = [form["refresh_token"], f"refresh-{uuid.uuid4().hex}"]
+            issued |= {"expires_in": 3600, "refresh_token": self.refresh_tokens[1]}
+        elif not self.is_own_app:
+            page = b"<!DOCTYPE html><html><title>400 - Oauth error shop_not_permitted</title></html>"
+            return Answer(400, page, {"Content-Type": "text/html"})
         self.logins += 1
-        self.tokens.add(token := f"issued-{uuid.uuid4().hex}")
-        return Answer(200, {"access_token": token, "scope": ",".join(self.scopes), "expires_in": 86399})
+        self.tokens.add(issued["access_token"])
+        return Answer(200, issued)
 
     def _operate(self, query, variables):
         try:

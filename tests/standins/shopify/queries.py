@@ -7,12 +7,17 @@ from functools import partial
 
 from graphql import GraphQLError
 
-from standins.shopify.store import number_of
+from standins.shopify.store import is_recent, number_of, rank_of
 
 LARGEST_PAGE = 250
+PERSONAL = ("email", "billingAddress", "shippingAddress", "defaultAddress", "defaultEmailAddress", "displayName")
 
 
-def connection(nodes, view, _, first=None, after=None, order=lambda node: [number_of(node["id"])]):
+def denied(what, *_):
+    raise GraphQLError(f"This app is not approved to {what}.", extensions={"code": "ACCESS_DENIED"})
+
+
+def connection(nodes, view, _, first=None, after=None, order=rank_of):
     """A cursor holds the place in the order, so records that move or leave shift no other."""
     if first is None or first > LARGEST_PAGE:
         raise GraphQLError(f"you must provide first, of at most {LARGEST_PAGE}")
@@ -30,7 +35,11 @@ def lowest_time(query, whole_day):
 
 
 def has_number(records, number):
-    return any(number_of(each["id"]) == int(number) for each in records)
+    return any(str(number_of(each["id"])) == number for each in records)
+
+
+def metafield(owner, _, namespace, key):
+    return (value := owner["metafields"].get(f"{namespace}.{key}")) and {"value": value}
 
 
 def words(text):
@@ -43,33 +52,41 @@ class Queries:
 
     def root(self):
         shop = self.shop
+        orders = {id: it for id, it in shop.orders.items() if "read_all_orders" in shop.scopes or is_recent(it)}
+        refunds = {each["id"]: each for order in orders.values() for each in order["refunds"]}
         return {
             "products": partial(self.listed, "read_products", shop.products, self.product),
-            "customers": partial(self.listed, "read_customers", shop.customers, dict),
-            "orders": partial(self.listed, "read_orders", shop.orders, self.order),
+            "customers": partial(self.listed, "read_customers", shop.customers, self.customer),
+            "orders": partial(self.listed, "read_orders", orders, self.order),
             "product": partial(self.one, shop.products, self.product),
             "productVariant": partial(self.one, shop.variants, self.variant),
-            "customer": partial(self.one, shop.customers, dict),
-            "order": partial(self.one, shop.orders, self.order),
+            "customer": partial(self.one, shop.customers, self.customer),
+            "order": partial(self.one, orders, self.order),
+            "refund": partial(self.one, refunds, self.refund),
+            "inventoryItem": lambda info, id: self.one(self.inventory_items(), self.inventory_item, info, id),
+            "publications": self.publications,
             "productVariants": self.searched,
             "productByIdentifier": self.by_handle,
             "locations": self.locations,
-            "shop": {"name": "Acme Tools", "myshopifyDomain": "acme.myshopify.com"},
+            "shop": shop.settings,
             "currentAppInstallation": {"accessScopes": [{"handle": each} for each in sorted(shop.scopes)]},
         }
 
     def listed(self, scope, records, view, info, first, after=None, query=None, sortKey="ID", **_):
         self.shop.need(scope)
-        if named := re.fullmatch(r"(variant_)?id:(\d+)", query or ""):
+        if scope != "read_products" and not self.shop.customer_data_level:
+            denied(f"access the {info.field_name[:-1].title()} object")
+        if named := re.fullmatch(r"(variant_)?id:(\w+)", query or ""):
             nodes = [it for it in records.values() if has_number(it["variants"] if named[1] else [it], named[2])]
         else:
             lowest = lowest_time(query, whole_day=records is self.shop.customers)
             nodes = [each for each in records.values() if each["updatedAt"] >= lowest]
         by_time = sortKey == "UPDATED_AT"
-        return connection(nodes, view, info, first, after, lambda it: [it["updatedAt"] * by_time, number_of(it["id"])])
+        return connection(nodes, view, info, first, after, lambda it: [it["updatedAt"] * by_time, *rank_of(it)])
 
     def one(self, records, view, info, id):
-        if not re.fullmatch(rf"gid://shopify/{info.return_type.name}/\d+", id):
+        tail = r"\w+" if self.shop.has_opaque_ids else r"\d+"
+        if not re.fullmatch(rf"gid://shopify/{info.return_type.name}/{tail}", id):
             raise GraphQLError(f"Invalid global id '{id}'")
         return view(records[id]) if id in records else None
 
@@ -90,21 +107,56 @@ class Queries:
         self.shop.need("read_locations")
         return connection([it for it in self.shop.locations.values() if it["isActive"]], dict, info, first, after)
 
+    def publications(self, info, first, after=None, **_):
+        self.shop.need("read_publications")
+        return connection(self.shop.publications.values(), dict, info, first, after)
+
+    def inventory_items(self):
+        return {each["inventoryItem"]["id"]: each["inventoryItem"] for each in self.shop.variants.values()}
+
+    def inventory_item(self, item):
+        def level(_, locationId, includeInactive=False):
+            self.shop.need("read_inventory")
+            is_active = locationId not in item["inactive"]
+            if locationId not in item["levels"] or not (is_active or includeInactive):
+                return None
+            return {"isActive": is_active, "quantities": [{"quantity": item["levels"][locationId]}]}
+
+        return item | {"inventoryLevel": level, "unitCost": item.get("cost") and {"amount": item["cost"]}}
+
     def product(self, product):
-        return product | {"variants": self.nested(product["variants"], self.variant)}
+        return product | {
+            "variants": self.nested(product["variants"], self.variant),
+            "metafield": partial(metafield, product),
+            "publishedOnPublication": lambda _, publicationId: publicationId in product["channels"],
+        }
+
+    def customer(self, record):
+        """Without level 2 of protected customer data, the personal fields are denied."""
+        hidden = () if self.shop.customer_data_level == 2 else PERSONAL
+        return record | {name: partial(denied, f"use the {name} field") for name in hidden}
+
+    def refund(self, refund):
+        return refund | {"orderAdjustments": self.nested(refund["orderAdjustments"], dict)}
 
     def variant(self, variant):
         quantity = sum(variant["inventoryItem"]["levels"].values())
         return variant | {
             "product": self.product(self.shop.products[variant["productId"]]),
             "inventoryQuantity": quantity,
+            "inventoryItem": self.inventory_item(variant["inventoryItem"]),
+            "metafield": partial(metafield, variant),
         }
 
     def order(self, order):
         def customer(_):
             return order["customer"] and self.shop.need("read_customers") and order["customer"]
 
-        return order | {"lineItems": self.nested(order["lineItems"], dict), "customer": customer}
+        return self.customer(order) | {"lineItems": self.nested(order["lineItems"], dict), "customer": customer}
 
     def nested(self, nodes, view):
-        return lambda info, first=None, after=None, **_: connection(nodes, view, info, first, after)
+        def page(info, first=None, after=None, **_):
+            places = {each["id"]: [at] for at, each in enumerate(nodes)}
+            return connection(nodes, view, info, first, after, lambda node: places[node["id"]])
+
+        return page

@@ -4,7 +4,7 @@ import gzip
 import json
 from functools import cache
 
-from graphql import FragmentSpreadNode, VariableNode, build_client_schema, parse, validate
+from graphql import FragmentSpreadNode, InlineFragmentNode, VariableNode, build_client_schema, parse, validate
 
 from crossdock.connectors.shopify.admin import VERSION
 from support.published import npm_package
@@ -41,6 +41,8 @@ def requested_cost(document, variables):
     def cost(node):
         if isinstance(node, FragmentSpreadNode):
             return within(named[node.name.value])
+        if isinstance(node, InlineFragmentNode):
+            return within(node)
         if not node.selection_set or node.name.value == "pageInfo":
             return 0
         first = argument(node, "first", variables)

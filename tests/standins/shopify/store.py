@@ -1,9 +1,10 @@
 """What a shop holds, with plain methods to fill and inspect it. Records are dicts in the API's own field names."""
 
+import hashlib
 import itertools
 import re
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 
 ADDRESS = {
@@ -25,7 +26,21 @@ def stamp(time=None):
 
 
 def number_of(id):
-    return int(id.rpartition("/")[2])
+    tail = id.rpartition("/")[2]
+    return int(tail) if tail.isdecimal() else tail
+
+
+def rank_of(record):
+    """Its place in a list that is sorted by id."""
+    return [len(record["id"]), record["id"]]
+
+
+def amount_of(bag):
+    return Decimal(bag["shopMoney"]["amount"])
+
+
+def is_recent(order):
+    return order["createdAt"] >= stamp(datetime.now(UTC) - timedelta(days=60))
 
 
 def money(amount):
@@ -43,10 +58,25 @@ class Store:
         self.search_lags = False
         """While true, the search does not find the variants that are made."""
         self.unindexed = set()
-        self.main_location = self.add_location("Main")
+        self.has_opaque_ids = False
+        """While true, new ids are long text, and do not rise."""
+        self.counts_adjustments = True
+        """Whether an order's current total follows its refunds' adjustments. Shopify does not document that."""
+        self.settings = {"name": "Acme Tools", "myshopifyDomain": "acme.myshopify.com", "currencyCode": "USD"}
+        self.settings |= {"taxesIncluded": False, "ianaTimezone": "Etc/UTC"}
+        self.main_location, self.publications = self.add_location("Main"), {}
+        self.online_store = self.add_channel("online_store", "Onlineshop")
+        self.add_channel("pos", "Point of Sale")
 
     def new_id(self, kind):
-        return f"gid://shopify/{kind}/{next(self._numbers)}"
+        number = next(self._numbers)
+        return f"gid://shopify/{kind}/{hashlib.sha256(b'%d' % number).hexdigest() if self.has_opaque_ids else number}"
+
+    def add_channel(self, handle, title):
+        catalog = {"__typename": "AppCatalog", "apps": {"nodes": [{"handle": handle, "title": title}]}}
+        id = self.new_id("Publication")
+        self.publications[id] = {"id": id, "catalog": catalog}
+        return id
 
     def add_location(self, name, active=True):
         location = {"id": self.new_id("Location"), "name": name, "isActive": active}
@@ -58,7 +88,8 @@ class Store:
         with self.lock:
             product = {"id": self.new_id("Product"), "title": title, "status": "ACTIVE", "tags": [], "variants": []}
             product |= {"handle": re.sub(r"\W+", "-", title.lower()), "descriptionHtml": "", "metafields": {}}
-            product |= {"vendor": "Acme", "productType": "", "updatedAt": stamp(updated), **fields}
+            product |= {"vendor": "Acme", "productType": "", "channels": {self.online_store}}
+            product |= {"updatedAt": stamp(updated), **fields}
             self.products[product["id"]] = product
             for at, each in enumerate(variants):
                 options = [{"name": "Size", "value": f"S{at + 1}"}] if len(variants) > 1 else NO_OPTION
@@ -70,8 +101,10 @@ class Store:
         """It is stocked at the main location, unless `stock` is None."""
         levels = {} if stock is None else {self.main_location: stock}
         item = {"id": self.new_id("InventoryItem"), "tracked": tracked, "measurement": {}, "levels": levels}
+        item |= {"requiresShipping": True, "inactive": set()}
         variant = {"id": self.new_id("ProductVariant"), "productId": product["id"], "sku": sku, "price": "10.00"}
         variant |= {"taxable": True, "selectedOptions": NO_OPTION, "inventoryItem": item, "metafields": {}, **fields}
+        variant.setdefault("inventoryPolicy", "DENY")
         product["variants"].append(variant)
         self.variants[variant["id"]] = variant
         self.unindexed |= {variant["id"]} if self.search_lags else set()
@@ -90,7 +123,12 @@ class Store:
         return self.products[self.variant(sku)["productId"]]
 
     def stock(self, sku, location=None):
-        return self.variant(sku)["inventoryItem"]["levels"].get(location or self.main_location)
+        """What buyers are offered. None where the item is not stocked, whatever quantity its level has."""
+        item, location = self.variant(sku)["inventoryItem"], location or self.main_location
+        return None if location in item["inactive"] else item["levels"].get(location)
+
+    def is_on_sale(self, sku):
+        return self.product(sku)["status"] == "ACTIVE" and self.online_store in self.product(sku)["channels"]
 
     def touch(self, record, updated=None, **fields):
         record |= {"updatedAt": stamp(updated), **fields}
@@ -136,6 +174,8 @@ class Store:
         order["totalDiscountsSet"] = money(sum(each["discount"] for each in items) + Decimal(shipping_discount))
         order |= {"totalShippingPriceSet": money(shipping), "shippingLine": {"title": "Standard"} if shipping else None}
         order |= dict.fromkeys(("originalTotalDutiesSet", "currentTotalDutiesSet"), money(duties) if duties else None)
+        order |= {"currentTotalTaxSet": money(tax), "currentShippingPriceSet": money(carriage), "refunds": []}
+        order |= {"totalTipReceivedSet": money(tip), "netPaymentSet": money(total)}
         with self.lock:
             self.orders[order["id"]] = order | fields
         return self.orders[order["id"]]
@@ -149,14 +189,40 @@ class Store:
         line["taxLines"] = [{"rate": float(rate), "priceSet": money(line["tax"])}] if rate else []
         return line | {"discountAllocations": [{"allocatedAmountSet": money(discount)}] if discount else []}
 
-    def refund(self, order, line=0, units=0, amount=0):
-        """Takes units off a line, as a refund or an edit does, and gives back a further amount."""
-        item = order["lineItems"][line]
-        item["currentQuantity"] -= units
-        paid = item["net"] + (0 if order["taxesIncluded"] else item["tax"])
-        back = cents(paid * units / item["quantity"]) + Decimal(amount)
-        left = Decimal(order["currentTotalPriceSet"]["shopMoney"]["amount"]) - back
-        self.touch(order, currentTotalPriceSet=money(left), displayFinancialStatus="PARTIALLY_REFUNDED")
+    def refund(self, order, line=0, units=0, shipping=0, amount=0, reason="REFUND_DISCREPANCY", pays=True):
+        """Takes units off a line and gives back a part of the shipping, each with its tax.
+
+        `amount` is money given back for neither, or kept if it is negative. An edit is a refund that does not pay.
+        """
+        item, shipping, amount = order["lineItems"][line], Decimal(shipping), Decimal(amount)
+        before, item["currentQuantity"] = item["currentQuantity"], item["currentQuantity"] - units
+
+        def lost(whole):
+            return cents(whole * (item["quantity"] - before + units) / item["quantity"]) - cents(
+                whole * (item["quantity"] - before) / item["quantity"]
+            )
+
+        shipping_tax = amount_of(order["totalTaxSet"]) - sum(each["tax"] for each in order["lineItems"])
+        tax = lost(item["tax"]) + (
+            shipping and cents(shipping_tax * shipping / amount_of(order["totalShippingPriceSet"]))
+        )
+        worth = lost(item["net"]) + shipping + (0 if order["taxesIncluded"] else tax)
+        less = {
+            "currentTotalTaxSet": tax,
+            "currentShippingPriceSet": shipping,
+            "netPaymentSet": pays * (worth + amount),
+        }
+        less["currentTotalPriceSet"] = worth + amount * self.counts_adjustments
+        # The one that counts comes with a pair that cancels out.
+        gaps = [(-amount, "PENDING_REFUND_DISCREPANCY"), (amount, "PENDING_REFUND_DISCREPANCY"), (-amount, reason)]
+        adjustments = [
+            {"id": self.new_id("OrderAdjustment"), "reason": why, "amountSet": money(gap), "taxAmountSet": money(0)}
+            for gap, why in gaps
+            if gap
+        ]
+        order["refunds"].append({"id": self.new_id("Refund"), "orderAdjustments": adjustments})
+        left = {name: money(amount_of(order[name]) - each) for name, each in less.items()}
+        self.touch(order, **left, displayFinancialStatus="PARTIALLY_REFUNDED")
 
     def cancel(self, order):
         for line in order["lineItems"]:

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from crossdock import exactjson
 from crossdock.connectors.context import Context
+from crossdock.connectors.http.auth import Fixed
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Reply, Request
@@ -16,7 +17,7 @@ from crossdock.connectors.http.refusals import RejectedError
 from crossdock.connectors.shopify import failures, login
 from crossdock.connectors.shopify.failures import Json, NoResultError, RefusedWriteError, UserError
 from crossdock.connectors.shopify.profile import ShopifyProfile
-from crossdock.errors import CrossdockError, InDoubtError, ThrottledError
+from crossdock.errors import CrossdockError, InDoubtError, LoginError, ThrottledError
 
 VERSION = "2026-07"
 ENDPOINT = f"/admin/api/{VERSION}/graphql.json"
@@ -66,6 +67,10 @@ class Admin:
             answer = self._answer(request, await self.client.send(request))
         except RejectedError as error:
             raise failures.of_status(error) from None
+        except LoginError as error:
+            if type(error) is not LoginError or not isinstance(self.client.identity, Fixed):
+                raise
+            raise LoginError(f"{error} {failures.EXPIRED}") from None
         errors = [each for each in _errors_in(answer) if not (answer.get("data") and _is_bearable(each, optional))]
         if errors:
             raise failures.of_errors(answer, errors, self.client.mask, request.writes)

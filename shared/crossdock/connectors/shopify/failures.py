@@ -1,5 +1,6 @@
 """Classes what goes wrong at each of Shopify's three layers: the HTTP status, `errors` and `userErrors`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,10 +15,22 @@ Json = dict[str, Any]
 PASSING = {"INTERNAL_SERVER_ERROR", "TIMEOUT"}
 CLOSED = {
     402: "The shop is frozen. Its owner must pay Shopify's bill.",
-    403: "The app may not use this shop. Check that it is installed there, with its scopes.",
+    403: (
+        "The app may not use this shop from here. Check that the workers' public addresses are on its IP allowlist in "
+        "the Dev Dashboard, and that it is installed in the shop."
+    ),
     404: 'There is no such shop. Correct the profile\'s "shop" or "baseUrl".',
     423: "The shop is locked. Its owner must ask Shopify's support.",
 }
+PROTECTED = re.compile("not approved|protected.customer.data", re.IGNORECASE)
+ENABLE_PROTECTED = (
+    "The app has no access to protected customer data. In the Dev Dashboard, under the app's Settings, Access "
+    "requests, enable level 1, and of level 2 the name, email, phone and address."
+)
+EXPIRED = (
+    'The "accessToken" of an app made since 1 December 2026 lasts an hour. Give such an app\'s "clientId" and '
+    '"clientSecret" instead, and its "refreshToken" if it belongs to another organisation than the shop.'
+)
 
 
 class TooCostlyError(PermanentError):
@@ -43,6 +56,8 @@ def of_errors(answer: Json, errors: Sequence[Json], mask: Mask, writes: bool) ->
         return _throttled(paths.follower(["extensions", "cost"])(answer))
     if "MAX_COST_EXCEEDED" in codes:
         return TooCostlyError(f'Shopify finds the query too costly: {said}. Ask for less in "select".')
+    if any(PROTECTED.search(str(each.get("message"))) for each in errors):
+        return LoginError(f"Shopify denies the app access: {said}. {ENABLE_PROTECTED}")
     if "ACCESS_DENIED" in codes:
         return LoginError(f"Shopify denies the app access: {said}. Give the app that scope or approval.")
     # An error with a path arose while the operation ran, and not before.

@@ -2,44 +2,48 @@
 
 from functools import partial
 from typing import Any
-from urllib.parse import urlencode
 
-import msgspec
+from msgspec.structs import replace
 
 from crossdock.connectors.http.auth import fixed
 from crossdock.connectors.http.client import Client, Identity
-from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
-from crossdock.connectors.http.messages import Request
-from crossdock.connectors.http.oauth import FORM, Issued
+from crossdock.connectors.http.oauth import OAuth2Auth, TokenServer
+from crossdock.connectors.http.refusals import WEB_PAGE, WebPageError
 from crossdock.connectors.shopify.profile import ShopifyProfile
-from crossdock.errors import LoginError, TransientError
+from crossdock.errors import LoginError
 
 HEADER = "x-shopify-access-token"
-ADVICE = 'Check the profile\'s "shop", "clientId" and "clientSecret", and that the app is installed in that shop.'
+CHECK = 'Check the profile\'s "shop", "clientId" and "clientSecret", and that the app is installed in that shop.'
+OWN_APP = f'{CHECK} An app of another organisation than the shop\'s needs "refreshToken" as well.'
+OTHER_APP = (
+    f"{CHECK} A refresh token ends after 90 days, and when another program uses its successor. In that case, "
+    'authorize the app again, and put the new token in "refreshToken".'
+)
 
 
 def identity(profile: ShopifyProfile, client: Client) -> Identity:
     if profile.access_token:
         return fixed(client, HEADER, profile.access_token.get_secret_value())
+    assert profile.client_id
     assert profile.client_secret
-    client.mask.add(secret := profile.client_secret.get_secret_value())
-    form = {"grant_type": "client_credentials", "client_id": profile.client_id, "client_secret": secret}
-    request = Request("POST", "/admin/oauth/access_token", urlencode(form).encode(), FORM)
-    account = fingerprint(profile.base, profile.client_id)
-    return SharedLogin(client, account, fingerprint(secret), partial(_grant, client, request))
+    secret = profile.client_secret.get_secret_value()
+    refresh_token = profile.refresh_token.get_secret_value() if profile.refresh_token else ""
+    client.mask.add(secret, refresh_token)
+    auth = OAuth2Auth.model_construct(
+        type="oauth2", token_url=f"{profile.base}/admin/oauth/access_token", client_id=profile.client_id
+    )
+    server = TokenServer(client, auth, secret, refresh_token, OTHER_APP if refresh_token else OWN_APP, only_form=True)
+    # A refresh token that has replaced the profile's outlasts a change of secret or proxy.
+    account = fingerprint(refresh_token or profile.base, profile.client_id)
+    return SharedLogin(client, account, fingerprint(secret), partial(_grant, server))
 
 
-async def _grant(client: Client, request: Request, _: dict[str, Any]) -> Grant:
-    reply = await client.exchange(request)
-    if reply.status >= 300:
-        if isinstance(error := client.failure(request, reply), TransientError):
-            raise error
-        raise LoginError(f"Shopify gave no token. {client.told(request, reply)} {ADVICE}")
+async def _grant(server: TokenServer, carried: dict[str, Any]) -> Grant:
     try:
-        issued = msgspec.json.decode(Document.of(client, request, reply).text, type=Issued)
-    except msgspec.DecodeError:
-        issued = Issued("")
-    if not (token := issued.access_token.strip()) or not token.isprintable():
-        raise LoginError(f"{client.title(request, reply)} answered without an access_token. {ADVICE}")
-    return Grant({HEADER: token}, [token], issued.seconds)
+        grant = await server.grant(carried)
+    except WebPageError as error:
+        if error.status != 400:  # With that status, the page is Shopify's own refusal.
+            raise
+        raise LoginError(f"No token was given. {str(error).removesuffix(WEB_PAGE)}{server.advice}") from None
+    return replace(grant, headers={HEADER: grant.headers["authorization"].removeprefix("Bearer ")})

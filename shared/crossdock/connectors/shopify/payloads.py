@@ -1,21 +1,29 @@
 """The fields that a payload may have, and the inputs of Shopify's mutations that they become."""
 
 from collections.abc import Collection
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
+from crossdock.connectors.prices import PriceTerms, check_terms
 from crossdock.connectors.records import to_json
 from crossdock.connectors.shopify.failures import Json
 from crossdock.errors import PermanentError, suggest
+from crossdock.mapping.transformers.shopify import DECIMALS
 
 PRODUCT = ("title", "descriptionHtml", "vendor", "productType", "status", "tags")
 VARIANT = ("price", "compareAtPrice", "barcode", "taxable", "inventoryPolicy")
 INVENTORY_ITEM = ("sku", "tracked", "cost", "requiresShipping", "countryCodeOfOrigin", "harmonizedSystemCode")
+MONEY = ("price", "compareAtPrice", "cost")
+TERMS = ("currency", "taxIncluded")
+"""These say what the amounts mean. They are checked against the shop, and not written."""
 FIELDS = {
-    "products": (*PRODUCT, *VARIANT, *INVENTORY_ITEM, "weight"),
+    "products": (*PRODUCT, *VARIANT, *INVENTORY_ITEM, "weight", *TERMS),
     "inventory": ("sku", "quantity", "location"),
 }
 LARGEST_QUANTITY = 1_000_000_000
+LARGEST_AMOUNT = Decimal("1e18")
+LARGEST_ROUNDING = Decimal("0.01")
+"""The share of a price by which rounding may change it."""
 
 
 def not_taken(name: str, known: Collection[str]) -> str | None:
@@ -33,17 +41,68 @@ def sku_in(payload: Json) -> str:
     return sku.strip()
 
 
-def product_input(payload: Json) -> Json:
-    fields = {name: _value(payload[name]) for name in PRODUCT if name in payload}
-    return fields | ({"tags": as_tags(payload["tags"])} if "tags" in payload else {})
+def has_money(payload: Json) -> bool:
+    return any(payload.get(name) for name in MONEY)
 
 
-def variant_input(payload: Json) -> Json:
-    item = {name: _value(payload[name]) for name in INVENTORY_ITEM if name in payload}
-    item |= {"sku": sku_in(payload)} if "sku" in payload else {}
-    item |= {"measurement": {"weight": payload["weight"]}} if payload.get("weight") else {}
-    fields = {name: _value(payload[name]) for name in VARIANT if name in payload}
-    return fields | ({"inventoryItem": item} if item else {})
+def amounts_for(shop: PriceTerms, payload: Json) -> Json:
+    """Returns the payload's amounts as the shop will hold them. Raises where they would mean something else there."""
+    included = payload.get("taxIncluded")
+    if not isinstance(included, bool | None):
+        raise PermanentError(f"taxIncluded: must be true or false, and is {as_text(included)}. Correct the mapping.")
+    is_priced = payload.get("price") or payload.get("compareAtPrice")
+    check_terms(
+        PriceTerms(as_text(payload.get("currency")), included), shop if is_priced else PriceTerms(shop.currency)
+    )
+    cent = Decimal(1).scaleb(-max(2, DECIMALS.get(shop.currency or "", 2)))
+    return {name: _rounded(name, payload[name], cent) for name in MONEY if payload.get(name)}
+
+
+def _rounded(name: str, value: Any, cent: Decimal) -> Decimal:
+    try:
+        amount = Decimal(as_text(value) or "")
+        rounded = amount.quantize(cent, ROUND_HALF_UP) if abs(amount) < LARGEST_AMOUNT else None
+    except ArithmeticError:
+        rounded = None
+    if rounded is None:
+        raise PermanentError(f"{name}: {as_text(value)} is no amount that Shopify takes. Correct it at the source.")
+    if name != "cost" and abs(rounded - amount) > abs(amount) * LARGEST_ROUNDING:
+        raise PermanentError(
+            f"{name}: Shopify would hold {amount:f} as {rounded:f}, which is more than 1% off. Sell the item in a "
+            "larger unit, or round its price in the transformation."
+        )
+    return rounded
+
+
+def fields_in(payload: Json) -> Json:
+    """Returns the fields of a product's payload that are written, in the form in which Shopify takes and shows them."""
+    fields = {name: _value(payload[name]) for name in (*PRODUCT, *VARIANT, *INVENTORY_ITEM) if name in payload}
+    fields |= {"sku": sku_in(payload)} if "sku" in payload else {}
+    fields |= {"tags": as_tags(payload["tags"])} if "tags" in payload else {}
+    if weight := payload.get("weight"):
+        if not isinstance(weight, dict) or not weight.get("unit"):
+            raise PermanentError(
+                'weight: it has no unit. Say which it is in the normalization, as in "weightUnit": {"value": "kg"}.'
+            )
+        fields["weight"] = weight
+    return fields
+
+
+def product_part(fields: Json) -> Json:
+    return {name: fields[name] for name in PRODUCT if name in fields}
+
+
+def variant_input(fields: Json) -> Json:
+    item = {name: fields[name] for name in INVENTORY_ITEM if name in fields}
+    item |= {"measurement": {"weight": fields["weight"]}} if "weight" in fields else {}
+    return {name: fields[name] for name in VARIANT if name in fields} | ({"inventoryItem": item} if item else {})
+
+
+def shown_by(variant: Json) -> Json:
+    """Returns what a variant holds, under the payload's names."""
+    item = variant["inventoryItem"]
+    cost, weight = (item["unitCost"] or {}).get("amount"), item["measurement"]["weight"]
+    return {**item, **variant, "cost": cost, "weight": weight}
 
 
 def quantity_in(payload: Json) -> int:
@@ -58,8 +117,9 @@ def quantity_in(payload: Json) -> int:
 
 
 def as_tags(value: Any) -> list[str]:
+    """Shopify reads a comma as the end of a tag."""
     texts = map(as_text, value if isinstance(value, list) else [value])
-    return [text for text in texts if text and text.strip()]
+    return [tag for text in texts for part in (text or "").split(",") if (tag := part.strip())]
 
 
 def as_text(value: Any) -> str | None:

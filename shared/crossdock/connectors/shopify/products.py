@@ -1,32 +1,51 @@
 """Finds, creates and updates products, one SKU to a call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
 
-from crossdock.connectors.shopify import payloads
+from msgspec.structs import replace
+
+from crossdock.connectors.comparisons import Difference, alteration, altered, changes
+from crossdock.connectors.shopify import channels, edits, memos, payloads
 from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin
 from crossdock.connectors.shopify.failures import Json, NoResultError, RefusedWriteError
 from crossdock.connectors.shopify.ids import global_id
+from crossdock.connectors.shopify.memos import SET_METAFIELDS, Memo
 from crossdock.connectors.shopify.settings import ShopifyExecution
+from crossdock.connectors.shopify.shop import Cached, Shop
 from crossdock.connectors.shopify.variants import Variants, handle_for, has_sku, is_another
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import CrossdockError, GoneError, InDoubtError, PermanentError, ThrottledError
+from crossdock.errors import AlteredError, CrossdockError, GoneError, InDoubtError, PermanentError, ThrottledError
 
-VARIANT = f"id sku price product {{ id {' '.join(payloads.PRODUCT)} variants(first: 2) {{ nodes {{ id }} }} }}"
-CREATE = """mutation Create($by: ProductSetIdentifiers, $input: ProductSetInput!) {
-  productSet(identifier: $by, input: $input, synchronous: true) {
-    product { id variants(first: 1) { nodes { id sku } } } userErrors { field message code } } }"""
-UPDATE_VARIANT = """mutation UpdateVariant($product: ID!, $variants: [ProductVariantsBulkInput!]!) {
-  productVariantsBulkUpdate(productId: $product, variants: $variants) { userErrors { field message code } } }"""
-UPDATE_PRODUCT = """mutation UpdateProduct($product: ProductUpdateInput!) {
-  productUpdate(product: $product) { userErrors { field message } } }"""
-SET_PRODUCT = """mutation SetProduct($by: ProductSetIdentifiers, $input: ProductSetInput!) {
-  productSet(identifier: $by, input: $input, synchronous: true) { userErrors { field message code } } }"""
+OWN = (
+    f"id sku {' '.join(payloads.VARIANT)} inventoryItem {{ tracked requiresShipping countryCodeOfOrigin "
+    "harmonizedSystemCode unitCost { amount } measurement { weight { value unit } } }"
+)
+SHARED = f"id {' '.join(payloads.PRODUCT)}"
+VARIANT = f"{OWN} product {{ {SHARED} {memos.SELECTION} variants(first: 2) {{ nodes {{ id }} }} }}"
+CREATE = f"""mutation Create($by: ProductSetIdentifiers, $input: ProductSetInput!) {{
+  productSet(identifier: $by, input: $input, synchronous: true) {{
+    product {{ {SHARED} variants(first: 1) {{ nodes {{ {OWN} }} }} }} userErrors {{ field message code }} }} }}"""
+UPDATE_VARIANT = f"""mutation UpdateVariant($product: ID!, $variants: [ProductVariantsBulkInput!]!) {{
+  productVariantsBulkUpdate(productId: $product, variants: $variants) {{
+    productVariants {{ {OWN} }} userErrors {{ field message code }} }} }}"""
+UPDATE_PRODUCT = f"""mutation UpdateProduct($product: ProductUpdateInput!) {{
+  productUpdate(product: $product) {{ product {{ {SHARED} }} userErrors {{ field message }} }} }}"""
+SET_PRODUCT = f"""mutation SetProduct($by: ProductSetIdentifiers, $input: ProductSetInput!) {{
+  productSet(identifier: $by, input: $input, synchronous: true) {{
+    product {{ {SHARED} }} userErrors {{ field message code }} }} }}"""
 
 ONLY_OPTION = {"name": "Title", "values": [{"name": "Default Title"}]}
 ONLY_VALUE = {"optionName": "Title", "name": "Default Title"}
 MISSING = {"PRODUCT_DOES_NOT_EXIST", "PRODUCT_VARIANT_DOES_NOT_EXIST"}
 MOST_HANDLES = 10
+FIX = "Correct the record or the mapping, or discard this dead letter to accept what Shopify has."
+STILL_ON_SALE = (
+    "A status belongs to the whole product, which has other variants, so this one is still on sale. Take it off "
+    "sale in the shop, and discard this dead letter."
+)
 
 
 class ProductSink:
@@ -34,6 +53,8 @@ class ProductSink:
 
     def __init__(self, admin: Admin, execution: ShopifyExecution) -> None:
         self._admin, self._create_only, self._variants = admin, execution.create_only, Variants(admin, VARIANT)
+        self._shop = Cached(partial(Shop.of, admin))
+        self._publications = Cached(partial(channels.publication_ids, admin, execution.channels))
         self._just_found: dict[str, Json] = {}
         self.timeout = admin.client.timeout
 
@@ -44,22 +65,27 @@ class ProductSink:
             self._just_found[hits[0]["id"]] = hits[0]
         return [[_held(each) for each in hits]]
 
+    async def check(self, records: Sequence[Outgoing], creates: bool) -> list[None]:
+        [record] = records
+        await self._vetted(record.payload, creates)
+        if creates:
+            await self._publications.get()
+        return [None]
+
     async def create(self, records: Sequence[Outgoing]) -> list[Held]:
         """productSet replaces the variants of a product that has the handle, so it gets only one that is free."""
         [record] = records
-        payloads.check_fields(record.payload, "products")
         sku = payloads.sku_in(record.payload)
         for attempt in range(MOST_HANDLES):
             handle = handle_for(sku, attempt)
             if not (holder := await self._variants.by_handle(handle, MIDWAY if attempt else AT_ONCE)):
-                return [await self._make(handle, record.payload)]
+                return [await self._make(handle, await self._vetted(record.payload, creates=True))]
             if has_sku(holder, sku):
-                return [await self._change(holder, record.payload)]
+                return [await self._change(holder, await self._vetted(record.payload, creates=False))]
         raise PermanentError("Other products have every handle for this SKU. Create the product by hand, and replay.")
 
     async def update(self, records: Sequence[Outgoing]) -> list[Held]:
         [record] = records
-        payloads.check_fields(record.payload, "products")
         id = global_id("ProductVariant", record.target_id or "")
         variant = id and (self._just_found.pop(id, None) or (await self._variants.by_ids([id], AT_ONCE))[0])
         if not variant and not (variant := await self._variants.by_key(id, record)):
@@ -70,66 +96,125 @@ class ProductSink:
             [others] = await self._variants.by_skus([sku], MIDWAY)
             if others:
                 raise GoneError(f"The SKU now belongs to another variant than {id}.")
-        return [await self._change(variant, record.payload)]
+        return [await self._change(variant, await self._vetted(record.payload, creates=False))]
 
-    async def _make(self, handle: str, payload: Json) -> Held:
-        given = {"tracked": True} | {name: value for name, value in payload.items() if value is not None}
-        if not given.get("title"):
-            raise PermanentError("Shopify has no variant with this SKU, and a new product needs a title. Map one.")
-        status = given.get("status", "ACTIVE")
-        status = "DRAFT" if "price" not in given and status != "ARCHIVED" else status
-        variant = payloads.variant_input(given) | {"optionValues": [ONLY_VALUE]}
-        own = {"handle": handle, "status": status, "productOptions": [ONLY_OPTION], "variants": [variant]}
-        made = await self._admin.change(
-            CREATE, {"by": {"handle": handle}, "input": payloads.product_input(given) | own}
-        )
+    async def _vetted(self, payload: Json, creates: bool) -> Json:
+        """Returns the fields to write, as Shopify will hold them. Raises for what the shop would misunderstand."""
+        payloads.check_fields(payload, "products")
+        if creates:
+            payload = {"tracked": True} | {name: value for name, value in payload.items() if value is not None}
+            if not payload.get("title"):
+                raise PermanentError("Shopify has no variant with this SKU, and a new product needs a title. Map one.")
+        else:
+            left_out = set(self._create_only) - set(payloads.TERMS)
+            payload = {name: value for name, value in payload.items() if name not in left_out}
+        if payloads.has_money(payload):
+            payload = payload | payloads.amounts_for((await self._shop.get()).terms, payload)
+        return payloads.fields_in(payload)
+
+    async def _make(self, handle: str, fields: Json) -> Held:
+        """The memo is made with the product, so that a later update publishes it if this call does not get to that."""
+        publications = await self._publications.get()
+        shared, memo = edits.first_edit(payloads.product_part(fields), "price" in fields)
+        memo = replace(memo, is_unpublished=bool(publications))
+        variant = payloads.variant_input(fields) | {"optionValues": [ONLY_VALUE]}
+        own = {"handle": handle, "productOptions": [ONLY_OPTION], "variants": [variant]}
+        own |= {"metafields": [memo.input]} if memo != Memo() else {}
+        made = await self._admin.change(CREATE, {"by": {"handle": handle}, "input": shared | own})
         if not (product := made.get("product")):
             raise InDoubtError("Shopify answered a create with neither a product nor an error.")
-        return _held(product["variants"]["nodes"][0] | {"product": product})
+        stored = product["variants"]["nodes"][0] | {"product": product}
+        await self._publish(stored, memo)
+        return _checked(stored, fields | shared)
 
-    async def _change(self, variant: Json, payload: Json) -> Held:
+    async def _change(self, variant: Json, fields: Json) -> Held:
         """The variant goes first, so that a product is not put on sale at its old price."""
-        left_out = {*self._create_only, *(["sku"] if has_sku(variant, payload.get("sku") or "") else [])}
-        payload = {name: value for name, value in payload.items() if name not in left_out}
-        own, shared = payloads.variant_input(payload), _product_changes(variant, payload)
+        product, wanted = variant["product"], payloads.product_part(fields)
+        left_out = {*wanted, *(["sku"] if has_sku(variant, fields.get("sku") or "") else [])}
+        own = changes({name: it for name, it in fields.items() if name not in left_out}, payloads.shown_by(variant))
         if own:
-            await update_variant(self._admin, variant, own)
+            variant |= await update_variant(self._admin, variant, payloads.variant_input(own))
+        if len(product["variants"]["nodes"]) > 1:  # One of several variants does not speak for its product.
+            held = _checked(variant, own)
+            _check_off_sale(variant, wanted.get("status"))
+            return held
+        is_priced = fields.get("price") is not None or Decimal(variant["price"]) > 0
+        shared, memo = edits.product_edit(product, wanted, is_priced)
+        if shared or memo != Memo.of(product):
+            with _second_half(bool(own)):
+                product |= await self._update_product(product, shared, memo)
+        await self._publish(variant, memo)
+        return _checked(variant, own | shared)
+
+    async def _update_product(self, product: Json, fields: Json, memo: Memo) -> Json:
+        id, notes = product["id"], {"metafields": [memo.input]} if memo != Memo.of(product) else {}
         try:
-            if shared:
-                await self._update_product(variant["product"]["id"], shared)
+            answer = await self._admin.change(
+                UPDATE_PRODUCT, {"product": {"id": id, **fields, **notes}}, optional=["productUpdate"]
+            )
+        except NoResultError:  # With no list of variants or metafields in its input, productSet leaves them alone.
+            if notes:
+                await self._note(id, memo)
+            answer = await self._admin.change(SET_PRODUCT, {"by": {"id": id}, "input": fields})
+        stored: Json | None = answer.get("product")
+        if not stored:
+            raise InDoubtError("Shopify answered an update with neither the product nor an error.")
+        return stored
+
+    async def _publish(self, variant: Json, memo: Memo) -> None:
+        """Only a product that Crossdock has made is published, and only once, so one that staff withdraw stays so."""
+        if not memo.is_unpublished:
+            return
+        told, id = "The product is in the shop, and may be on no sales channel yet.", variant["product"]["id"]
+        try:
+            await channels.publish(self._admin, id, await self._publications.get())
+            await self._note(id, replace(memo, is_unpublished=False))
+        except PermanentError as error:
+            raise AlteredError(f"{told} {error}", variant["id"]) from None
         except CrossdockError as error:
-            if not own or isinstance(error, ThrottledError | InDoubtError):
-                raise
-            raise InDoubtError(f"The variant was updated, and its product was not. {error}") from None
-        return _held(variant | {"sku": own.get("inventoryItem", {}).get("sku", variant["sku"])})
+            raise InDoubtError(f"{told} {error}") from None
 
-    async def _update_product(self, id: str, fields: Json) -> None:
-        try:
-            await self._admin.change(UPDATE_PRODUCT, {"product": {"id": id, **fields}}, optional=["productUpdate"])
-        except NoResultError:  # With no list of variants in its input, productSet leaves them alone.
-            await self._admin.change(SET_PRODUCT, {"by": {"id": id}, "input": fields})
+    async def _note(self, product: str, memo: Memo) -> None:
+        await self._admin.change(SET_METAFIELDS, {"metafields": [memo.input | {"ownerId": product}]})
 
 
-async def update_variant(admin: Admin, variant: Json, fields: Json) -> None:
+async def update_variant(admin: Admin, variant: Json, fields: Json) -> Json:
+    """Returns the variant as Shopify has stored it."""
     variables = {"product": variant["product"]["id"], "variants": [{"id": variant["id"], **fields}]}
     try:
-        await admin.change(UPDATE_VARIANT, variables)
+        answer = await admin.change(UPDATE_VARIANT, variables)
     except RefusedWriteError as refusal:
         if refusal.codes & MISSING:
             raise GoneError(f"Shopify no longer has the variant {variant['id']}.") from None
         raise
+    stored: Json | None = next((it for it in answer.get("productVariants") or () if it["id"] == variant["id"]), None)
+    if not stored:
+        raise InDoubtError("Shopify answered an update with neither the variant nor an error.")
+    return stored
 
 
-def _product_changes(variant: Json, payload: Json) -> Json:
-    """One of several variants does not speak for its product."""
-    product = variant["product"]
-    if len(product["variants"]["nodes"]) > 1:
-        return {}
-    changes = {name: value for name, value in payloads.product_input(payload).items() if value != product[name]}
-    is_priced = payload.get("price") is not None or Decimal(variant["price"]) > 0
-    if changes.get("status") in ("ACTIVE", "UNLISTED") and not is_priced:
-        del changes["status"]
-    return changes
+@contextmanager
+def _second_half(has_begun: bool) -> Iterator[None]:
+    try:
+        yield
+    except CrossdockError as error:
+        if not has_begun or isinstance(error, ThrottledError | InDoubtError):
+            raise
+        raise InDoubtError(f"The variant was updated, and its product was not. {error}") from None
+
+
+def _checked(variant: Json, sent: Json) -> Held:
+    """Returns the answer to a write, or raises where Shopify has stored something else than was sent."""
+    if error := alteration(sent, variant["product"] | payloads.shown_by(variant), variant["id"], FIX):
+        raise error
+    return _held(variant)
+
+
+def _check_off_sale(variant: Json, status: str | None) -> None:
+    held = variant["product"]["status"]
+    is_wrong = status in ("DRAFT", "ARCHIVED") and held in edits.ON_SALE
+    if error := altered([Difference("status", status, held)] if is_wrong else [], variant["id"], STILL_ON_SALE):
+        raise error
 
 
 def _held(variant: Json) -> Held:

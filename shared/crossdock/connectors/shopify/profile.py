@@ -17,16 +17,18 @@ _API_PATH = re.compile(r"(?<!/)/admin(/api(/(\d{4}-\d\d|unstable))?(/graphql\.js
 
 class ShopifyProfile(WebProfile):
     address_keys = ("shop", "baseUrl")
-    harmless_keys = ("accessToken", "clientSecret")
+    harmless_keys = ("accessToken", "clientSecret", "refreshToken")
 
     shop: str
     """The shop's name, as in `acme`, `acme.myshopify.com` or that address as a URL."""
     access_token: OneLine | None = None
     """An Admin API token that does not run out."""
     client_id: Text | None = None
-    """In place of `accessToken`, the id of an app of the shop's own organisation."""
+    """In place of `accessToken`, the app's id."""
     client_secret: OneLine | None = None
     """That app's secret. Webhooks are checked with it too, unless `webhookSecret` is set."""
+    refresh_token: OneLine | None = None
+    """For an app of another organisation than the shop's, its first refresh token. Those that replace it are stored."""
     base_url: BaseAddress | None = None
     """A proxy or a test server, in place of https://SHOP.myshopify.com."""
 
@@ -42,14 +44,18 @@ class ShopifyProfile(WebProfile):
 
     @model_validator(mode="after")
     def _has_one_login(self) -> Self:
-        if self.access_token and (self.client_id or self.client_secret):
+        if self.access_token and (self.client_id or self.client_secret or self.refresh_token):
             raise ValueError(
-                'takes "accessToken", or "clientId" and "clientSecret", and not both. Remove one. With a token, the '
-                'app\'s secret goes in "webhookSecret".'
+                'takes "accessToken", or "clientId" and "clientSecret" with any "refreshToken", and not both. Remove '
+                'one. With "accessToken", the app\'s secret goes in "webhookSecret".'
             )
         if not self.access_token and not (self.client_id and self.client_secret):
             raise ValueError('needs "accessToken", or "clientId" and "clientSecret". Add what Shopify gave the app.')
         return self
+
+    @property
+    def spends_tokens(self) -> bool:
+        return self.refresh_token is not None
 
     @property
     def base(self) -> str:

@@ -3,18 +3,24 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from crossdock.connectors.shopify.admin import Admin
-from crossdock.connectors.shopify.failures import Json, RefusedWriteError, UserError
-from crossdock.errors import CrossdockError, GoneError, InDoubtError, TransientError
+from crossdock.connectors.comparisons import alteration
+from crossdock.connectors.shopify.admin import MIDWAY, Admin
+from crossdock.connectors.shopify.failures import Json, RefusedWriteError, TooCostlyError, UserError
+from crossdock.errors import CrossdockError, GoneError, InDoubtError, PermanentError, TransientError
 
+LEVEL = '{ isActive quantities(names: ["available"]) { quantity } }'
 SET = """mutation Stock($input: InventorySetQuantitiesInput!, $key: String!) {
-  inventorySetQuantities(input: $input) @idempotent(key: $key) { userErrors { field message code } } }"""
-ACTIVATE = """mutation Activate($item: ID!, $location: ID!, $key: String!) {
-  inventoryActivate(inventoryItemId: $item, locationId: $location) @idempotent(key: $key) {
-    userErrors { field message } } }"""
+  inventorySetQuantities(input: $input) @idempotent(key: $key) {
+    inventoryAdjustmentGroup {
+      changes(quantityNames: ["available"]) { quantityAfterChange item { id } location { id } } }
+    userErrors { field message code } } }"""
+ACTIVATE = f"""mutation Activate($item: ID!, $location: ID!, $available: Int!, $key: String!) {{
+  inventoryActivate(inventoryItemId: $item, locationId: $location, available: $available) @idempotent(key: $key) {{
+    inventoryLevel {LEVEL} userErrors {{ field message }} }} }}"""
 
-NOT_STOCKED = "ITEM_NOT_STOCKED_AT_LOCATION"
+LOOK = "Look at the variant's inventory in the shop."
 
 
 @dataclass
@@ -22,8 +28,8 @@ class Level:
     item: str
     location: str
     quantity: int
+    target_id: str
     error: CrossdockError | None = None
-    was_activated: bool = False
 
     @property
     def input(self) -> Json:
@@ -32,17 +38,73 @@ class Level:
         return place | {"quantity": self.quantity, "changeFromQuantity": None}
 
 
-async def set_levels(admin: Admin, levels: Sequence[Level]) -> None:
-    """Gives an error to each level that was not set."""
+def levels_query(count: int) -> str:
+    declared = ", ".join(f"$item{at}: ID!, $location{at}: ID!" for at in range(count))
+    asked = " ".join(
+        f"item{at}: inventoryItem(id: $item{at}) {{ "
+        f"inventoryLevel(locationId: $location{at}, includeInactive: true) {LEVEL} }}"
+        for at in range(count)
+    )
+    return f"query Levels({declared}) {{ {asked} }}"
+
+
+async def bring_levels(admin: Admin, levels: Sequence[Level]) -> None:
+    """Writes the quantities that the shop does not offer already, and gives an error to each level that fails.
+
+    Shopify takes a quantity for an inactive level without complaint, and sells none of it.
+    """
+    due = []
+    for level, item in zip(levels, await _items(admin, levels), strict=True):
+        try:
+            if not item:
+                raise PermanentError(f"Shopify shows the variant, and not its inventory item {level.item}. {LOOK}")
+            offered = _offered(item["inventoryLevel"])
+            if offered is None and level.quantity:
+                offered = await _activate(admin, level)
+            due += [level] if offered not in (None, level.quantity) else []
+        except CrossdockError as error:
+            level.error = error
+    await _set_levels(admin, due)
+
+
+async def _items(admin: Admin, levels: Sequence[Level]) -> list[Json | None]:
+    if not levels:
+        return []
+    variables = {f"item{at}": each.item for at, each in enumerate(levels)}
+    variables |= {f"location{at}": each.location for at, each in enumerate(levels)}
+    try:
+        data = await admin.ask(levels_query(len(levels)), variables, MIDWAY)
+    except TooCostlyError:
+        if not (half := len(levels) // 2):
+            raise
+        return await _items(admin, levels[:half]) + await _items(admin, levels[half:])
+    return [data.get(f"item{at}") for at in range(len(levels))]
+
+
+def _offered(level: Json | None) -> int | None:
+    """Returns the available quantity, or None where the item is not stocked at that location."""
+    return level["quantities"][0]["quantity"] if level and level["isActive"] else None
+
+
+async def _activate(admin: Admin, level: Level) -> int | None:
+    """The quantity goes along, since an inactive level has kept its old one, which would be on sale at once."""
+    variables = {"item": level.item, "location": level.location, "available": level.quantity}
+    held = (await admin.change(ACTIVATE, variables | {"key": str(uuid.uuid4())})).get("inventoryLevel")
+    if error := alteration({"isActive": True}, {"isActive": bool(held and held["isActive"])}, level.target_id, LOOK):
+        raise error
+    return _offered(held)
+
+
+async def _set_levels(admin: Admin, levels: Sequence[Level]) -> None:
     while levels := [each for each in levels if not each.error]:
         try:
-            return await _set(admin, levels)
+            return _check(levels, await _set(admin, levels))
         except RefusedWriteError as refusal:
             if blamed := _blamed(refusal, len(levels)):
                 for at, errors in blamed.items():
-                    await _mend(admin, levels[at], errors)
+                    levels[at].error = _failure(levels[at], errors)
             else:
-                await set_levels(admin, levels[: len(levels) // 2])
+                await _set_levels(admin, levels[: len(levels) // 2])
                 levels = levels[len(levels) // 2 :]
         except CrossdockError as error:
             for each in levels:
@@ -50,21 +112,33 @@ async def set_levels(admin: Admin, levels: Sequence[Level]) -> None:
     return None
 
 
-async def _set(admin: Admin, levels: Sequence[Level]) -> None:
+async def _set(admin: Admin, levels: Sequence[Level]) -> Json:
     """The key is new for each change: with one that followed from the quantity, 5, 7 and 5 again would end at 7."""
     asked = {"name": "available", "reason": "correction", "quantities": [each.input for each in levels]}
     variables = {"input": asked, "key": str(uuid.uuid4())}
     try:
-        await admin.change(SET, variables)
+        return await admin.change(SET, variables)
     except InDoubtError as doubt:
         try:  # Under the same key, this tells how the first one went, and undoes no sale that was made since.
-            await admin.change(SET, variables)
+            return await admin.change(SET, variables)
         except CrossdockError:
             raise doubt from None
     except RefusedWriteError as refusal:
         if any((code or "").startswith("IDEMPOTENCY") for code in refusal.codes):
             raise TransientError(f"Shopify did not set the quantity: {refusal.errors[0]}.") from None
         raise
+
+
+def _check(levels: Sequence[Level], answer: Json) -> None:
+    """Shopify does not always tell the quantity after a change. A later look could not tell a sale from a fault."""
+    told: dict[tuple[str, str], Any] = {
+        (each["item"]["id"], each["location"]["id"]): each["quantityAfterChange"]
+        for each in (answer.get("inventoryAdjustmentGroup") or {}).get("changes") or ()
+        if each["item"] and each["location"]
+    }
+    for level in levels:
+        if (stored := told.get((level.item, level.location))) is not None:
+            level.error = alteration({"quantity": level.quantity}, {"quantity": stored}, level.target_id, LOOK)
 
 
 def _blamed(refusal: RefusedWriteError, count: int) -> dict[int, list[UserError]]:
@@ -77,15 +151,7 @@ def _blamed(refusal: RefusedWriteError, count: int) -> dict[int, list[UserError]
     return blamed
 
 
-async def _mend(admin: Admin, level: Level, errors: Sequence[UserError]) -> None:
+def _failure(level: Level, errors: Sequence[UserError]) -> CrossdockError:
     refusal = RefusedWriteError(errors)
-    if "INVALID_INVENTORY_ITEM" in refusal.codes:
-        level.error = GoneError(f"Shopify no longer has the inventory item {level.item}.")
-    elif refusal.codes != {NOT_STOCKED} or level.was_activated:
-        level.error = refusal
-    else:
-        level.was_activated = True
-        try:
-            await admin.change(ACTIVATE, {"item": level.item, "location": level.location, "key": str(uuid.uuid4())})
-        except CrossdockError as error:
-            level.error = error
+    is_gone = "INVALID_INVENTORY_ITEM" in refusal.codes
+    return GoneError(f"Shopify no longer has the inventory item {level.item}.") if is_gone else refusal

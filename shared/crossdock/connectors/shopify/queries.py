@@ -16,8 +16,12 @@ ORDER_AMOUNTS = (
     "totalPriceSet",
     "currentTotalPriceSet",
     "totalTaxSet",
+    "currentTotalTaxSet",
     "totalDiscountsSet",
     "totalShippingPriceSet",
+    "currentShippingPriceSet",
+    "totalTipReceivedSet",
+    "netPaymentSet",
     "originalTotalDutiesSet",
     "currentTotalDutiesSet",
     "originalTotalAdditionalFeesSet",
@@ -25,12 +29,15 @@ ORDER_AMOUNTS = (
 )
 ORDER = (
     "id name createdAt updatedAt cancelledAt test note currencyCode taxesIncluded displayFinancialStatus "
-    f"displayFulfillmentStatus {' '.join(f'{name} {MONEY}' for name in ORDER_AMOUNTS)}"
+    f"displayFulfillmentStatus refunds {{ id }} {' '.join(f'{name} {MONEY}' for name in ORDER_AMOUNTS)}"
 )
 LINE_ITEM = (
     f"id sku name quantity currentQuantity variant {{ id }} originalUnitPriceSet {MONEY} "
     f"taxLines {{ rate priceSet {MONEY} }} discountAllocations {{ allocatedAmountSet {MONEY} }}"
 )
+ADJUSTMENTS = f"""query Adjustments($id: ID!, $first: Int!, $after: String) {{ refund(id: $id) {{
+  orderAdjustments(first: $first, after: $after) {{
+    {PAGE_INFO} nodes {{ reason amountSet {MONEY} taxAmountSet {MONEY} }} }} }} }}"""
 
 # These cost points, or need a scope or an approval of their own, and so are asked for only where they are read.
 WHERE_READ: Mapping[str, Mapping[str, str]] = {
@@ -58,6 +65,8 @@ class Queries:
     children: str | None = None
     """A connection within each record."""
     child_fields: str = ""
+    needs_shop: bool = False
+    """Whether a field is read that comes from the shop's settings."""
 
     @property
     def one(self) -> str:
@@ -105,7 +114,7 @@ def queries_for(resource: str, read: SourcePaths, select: str | None) -> Queries
     wanted = (f"{name} {inner}" for name, inner in WHERE_READ[resource].items() if name in names or not names)
     more = " ".join([*wanted, f"{select}\n" if select else ""])  # The line break ends any comment in it.
     if resource == "products":
-        return Queries("Product", PRODUCT, 50, "variants", f"{VARIANT} {more}")
+        return Queries("Product", PRODUCT, 50, "variants", f"{VARIANT} {more}", "shop" in names or not names)
     if resource == "orders":
-        return Queries("Order", f"{ORDER} {more}", 25, "lineItems", LINE_ITEM)
+        return Queries("Order", f"{ORDER} {more}", 25, "lineItems", LINE_ITEM, "createdOn" in names or not names)
     return Queries("Customer", f"{CUSTOMER} {more}", 100)

@@ -1,9 +1,12 @@
 """Reads a shop's products, customers or orders: by listing them, and by id."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from crossdock import limits
 from crossdock.connectors.context import Context
@@ -15,14 +18,15 @@ from crossdock.connectors.shopify.admin import BRIEFLY, MIDWAY, Admin, connect
 from crossdock.connectors.shopify.failures import Json, QueryError
 from crossdock.connectors.shopify.ids import global_id
 from crossdock.connectors.shopify.paging import Page, Pager
-from crossdock.connectors.shopify.probing import granted_scopes
 from crossdock.connectors.shopify.profile import ShopifyProfile
-from crossdock.connectors.shopify.queries import Queries, queries_for
+from crossdock.connectors.shopify.queries import ADJUSTMENTS, Queries, queries_for
 from crossdock.connectors.shopify.settings import ShopifyExtraction
+from crossdock.connectors.shopify.shop import Cached, Shop, granted_scopes
 from crossdock.errors import GoneError, PermanentError
 
 FIRST_CHILDREN, MORE_CHILDREN = 10, 100
 SEARCHED = {"customers": ("Customer", "id"), "products": ("ProductVariant", "variant_id")}
+MALFORMED_ID = re.compile("invalid (global )?id", re.IGNORECASE)
 
 
 @asynccontextmanager
@@ -30,7 +34,7 @@ async def open_reader(
     profile: ShopifyProfile, extraction: ShopifyExtraction, read: SourcePaths, context: Context
 ) -> AsyncIterator["ShopifyReader"]:
     async with connect(profile, context) as admin:
-        kind = VariantReader if extraction.resource == "products" else ShopifyReader
+        kind = {"products": VariantReader, "orders": OrderReader}.get(extraction.resource, ShopifyReader)
         yield kind(admin, extraction, queries_for(extraction.resource, read, extraction.select), profile.shop)
 
 
@@ -41,6 +45,7 @@ class ShopifyReader:
 
     def __init__(self, admin: Admin, extraction: ShopifyExtraction, queries: Queries, shop: str) -> None:
         self._admin, self._extraction, self._queries = admin, extraction, queries
+        self._shop = Cached(partial(Shop.of, admin))
         self.scale = Scale("instant", datetime.now(UTC).isoformat(), shop) if extraction.cursor else None
         nested = {"nested": FIRST_CHILDREN} if queries.children else {}
         sizes = {"first": extraction.page_size or queries.page_size, **nested}
@@ -72,7 +77,13 @@ class ShopifyReader:
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
         for key in keys:
-            if records := await self._fetched(key) or await self._searched(key):
+            try:
+                records = await self._fetched(key) or await self._searched(key)
+            except QueryError as error:  # Only Shopify can tell whether what someone has typed is an id.
+                if key.startswith("gid://") or not MALFORMED_ID.search(str(error)):
+                    raise
+                continue
+            if records:
                 for chunk in in_chunks(Chunk(records), size):
                     yield chunk
             elif self._extraction.resource == "orders" and global_id("Order", key) and await self._has_hidden_orders():
@@ -83,7 +94,7 @@ class ShopifyReader:
 
     async def _has_hidden_orders(self) -> bool:
         """An order that is hidden from the app looks just like a deleted one."""
-        return (scopes := await granted_scopes(self._admin)) is not None and "read_all_orders" not in scopes
+        return "read_all_orders" not in (await granted_scopes(self._admin) or ())
 
     async def _fetched(self, key: str) -> list[SourceRecord]:
         id = global_id(self._queries.kind, key)
@@ -109,27 +120,50 @@ class ShopifyReader:
             except GoneError:
                 return []
             node = node | {name: {"nodes": first.nodes + rest}}
-        return self._split(node)
+        return await self._split(node)
 
-    def _split(self, node: Json) -> list[SourceRecord]:
+    async def _split(self, node: Json) -> list[SourceRecord]:
         return [source_record(node, self._extraction)]
 
 
+class OrderReader(ShopifyReader):
+    """Gives each order with its refunds' adjustments, and with `createdOn`, the day on which it was placed."""
+
+    async def _split(self, node: Json) -> list[SourceRecord]:
+        pager, refunds = Pager(self._admin, ADJUSTMENTS, ["refund", "orderAdjustments"], {"first": 20}), []
+        for refund in node.get("refunds") or ():
+            try:
+                refunds.append(refund | {"orderAdjustments": {"nodes": await pager.nodes({"id": refund["id"]})}})
+            except GoneError:
+                raise PermanentError(f"Shopify lists the refund {refund['id']}, and does not show it.") from None
+        node = node | {"refunds": refunds}
+        if self._queries.needs_shop:
+            zone = self._extraction.zone or ZoneInfo((await self._shop.get()).zone)
+            node["createdOn"] = datetime.fromisoformat(node["createdAt"]).astimezone(zone).date()
+        return await super()._split(node)
+
+
 class VariantReader(ShopifyReader):
-    """Gives each variant with its `product`, as the query productVariant does."""
+    """Gives each variant with its `product`, as the query productVariant does, and with the `shop`'s price terms."""
 
     async def _fetched(self, key: str) -> list[SourceRecord]:
         if id := global_id("ProductVariant", key):
             data = await self._admin.ask(self._queries.variant_by_id, {"id": id}, MIDWAY)
-            own = [source_record(variant, self._extraction)] if (variant := data.get("productVariant")) else []
+            own = [await self._record(variant)] if (variant := data.get("productVariant")) else []
             # A bare number may be a product's as well.
             return own + [each for each in await super()._fetched(key) if each.key != id or not own]
         return await super()._fetched(key)
 
-    def _split(self, node: Json) -> list[SourceRecord]:
+    async def _split(self, node: Json) -> list[SourceRecord]:
         product = {name: value for name, value in node.items() if name != "variants"}
         variants = (each | {"product": product | each.get("product", {})} for each in node["variants"]["nodes"])
-        return [source_record(each, self._extraction) for each in variants]
+        return [await self._record(each) for each in variants]
+
+    async def _record(self, variant: Json) -> SourceRecord:
+        if self._queries.needs_shop:
+            terms = (await self._shop.get()).terms
+            variant = variant | {"shop": {"currencyCode": terms.currency, "taxesIncluded": terms.tax_included}}
+        return source_record(variant, self._extraction)
 
 
 def _changed_since(floor: Floor | None) -> str | None:

@@ -3,21 +3,23 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from crossdock.connectors.comparisons import alteration
 from crossdock.connectors.context import Context
 from crossdock.connectors.reading import Note, repeatable
 from crossdock.connectors.shopify.admin import AT_ONCE, MIDWAY, Admin, connect
 from crossdock.connectors.shopify.failures import Json
+from crossdock.connectors.shopify.memos import SET_METAFIELDS
 from crossdock.connectors.shopify.payloads import as_tags, as_text
 from crossdock.connectors.shopify.profile import ShopifyProfile
 from crossdock.connectors.shopify.settings import ShopifyExtraction, ShopifyWriteback
 from crossdock.connectors.shopify.variants import Variants
 from crossdock.errors import PermanentError
 
-SET_METAFIELDS = """mutation Metafields($metafields: [MetafieldsSetInput!]!) {
-  metafieldsSet(metafields: $metafields) { userErrors { field message code } } }"""
 ADD_TAGS = """mutation Tags($id: ID!, $tags: [String!]!) {
-  tagsAdd(id: $id, tags: $tags) { userErrors { field message } } }"""
+  tagsAdd(id: $id, tags: $tags) {
+    node { ... on Order { tags } ... on Customer { tags } ... on Product { tags } } userErrors { field message } } }"""
 
+FIX = "Correct the writeback's rule, or discard this dead letter."
 USUAL_TYPE = "single_line_text_field"
 
 
@@ -40,9 +42,11 @@ class ShopifyScribe:
         [note] = notes
         with repeatable():
             if metafields := self._metafields(note):
-                await self._admin.change(SET_METAFIELDS, {"metafields": metafields}, AT_ONCE)
+                answer = await self._admin.change(SET_METAFIELDS, {"metafields": metafields}, AT_ONCE)
+                _check(note, _texts(metafields), _texts(answer.get("metafields") or []))
             if tags := as_tags(note.fields.get("tags")):
-                await self._admin.change(ADD_TAGS, {"id": await self._bearer_of_tags(note.key), "tags": tags}, MIDWAY)
+                answer = await self._admin.change(ADD_TAGS, {"id": await self._bearer_of_tags(note.key), "tags": tags})
+                _check(note, {"tags": tags}, answer.get("node") or {})
         return [None]
 
     def _metafields(self, note: Note) -> list[Json]:
@@ -63,3 +67,14 @@ class ShopifyScribe:
         if not variant:
             raise PermanentError(f"Shopify no longer has the variant {id}. Discard this dead letter.")
         return str(variant["product"]["id"])
+
+
+def _texts(metafields: list[Json]) -> Json:
+    """Leaves out values in JSON, which Shopify spells anew."""
+    plain = (each for each in metafields if not each["value"].startswith(("{", "[")))
+    return {f"metafields.{each['namespace']}.{each['key']}": each["value"] for each in plain}
+
+
+def _check(note: Note, sent: Json, stored: Json) -> None:
+    if error := alteration(sent, stored, note.key, FIX):
+        raise PermanentError(str(error))

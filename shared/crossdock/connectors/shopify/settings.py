@@ -1,12 +1,14 @@
 """The keys that the shopify connector adds to a mapping."""
 
 from collections.abc import Mapping
+from datetime import tzinfo
 from typing import ClassVar, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
 from crossdock.connectors.settings import Execution, Extraction, Text, Writeback
-from crossdock.connectors.shopify.payloads import FIELDS, not_taken
+from crossdock.connectors.shopify.channels import ONLINE_STORE
+from crossdock.connectors.shopify.payloads import FIELDS, TERMS, not_taken
 from crossdock.errors import Problem, suggest
 from crossdock.mapping import paths
 from crossdock.mapping.conventions import Conventions
@@ -24,6 +26,12 @@ class ShopifyExtraction(Extraction):
     """How many to ask for at once. A page that Shopify finds too costly is made smaller."""
 
     _seeks_missing: bool = PrivateAttr(default=False)
+    _zone: tzinfo | None = PrivateAttr(default=None)
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """The mapping's own time zone, which goes before the shop's."""
+        return self._zone
 
     @property
     def needs_all_orders(self) -> bool:
@@ -32,7 +40,7 @@ class ShopifyExtraction(Extraction):
 
     def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
         suited = self.model_copy()
-        suited._seeks_missing = seeks_missing
+        suited._seeks_missing, suited._zone = seeks_missing, conventions.timezone
         return suited
 
     @property
@@ -60,13 +68,15 @@ class ShopifyExecution(Execution):
     never_empty: ClassVar[Mapping[str, object]] = {
         "status": "ACTIVE",
         **dict.fromkeys(("title", "price", "taxable", "inventoryPolicy", "tracked", "requiresShipping", "weight")),
-        **dict.fromkeys(("sku", "quantity", "location")),
+        **dict.fromkeys(("sku", "quantity", "location", *TERMS)),
     }
 
     resource: Literal["products", "inventory"]
     """What to write. Either is matched by the payload's `sku`."""
     create_only: list[Text] = []  # noqa: RUF012
     """For products, the payload's fields that an update leaves as they are in the shop."""
+    channels: list[Text] = [ONLINE_STORE]  # noqa: RUF012
+    """For products, the sales channels to which a new one is published, each by its name, handle or publication id."""
     location: Text | int | None = None
     """For inventory, the name or id of the location, unless the payload has one. If not set, the only active one."""
     untracked: Literal["fail", "skip", "track"] = "fail"
@@ -90,7 +100,8 @@ class ShopifyExecution(Execution):
         found += (Problem(("createOnly",), flaw) for name in self.create_only if (flaw := not_taken(name, known)))
         if is_stock and self.only != "update":
             found.append(Problem(("only",), 'must be "update", since stock makes no product. Remove this key.'))
-        for key in sorted(self.model_fields_set & ({"create_only"} if is_stock else {"location", "untracked"})):
+        foreign = {"create_only", "channels"} if is_stock else {"location", "untracked"}
+        for key in sorted(self.model_fields_set & foreign):
             name = type(self).model_fields[key].alias or key
             found.append(Problem((name,), f"does not apply to {self.resource}. Remove it."))
         return found

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from crossdock.connectors.comparisons import alteration
 from crossdock.connectors.shopify import payloads
 from crossdock.connectors.shopify.admin import AT_ONCE, Admin
 from crossdock.connectors.shopify.failures import Json
 from crossdock.connectors.shopify.locations import Locations
 from crossdock.connectors.shopify.products import update_variant
-from crossdock.connectors.shopify.quantities import Level, set_levels
+from crossdock.connectors.shopify.quantities import LOOK, Level, bring_levels
 from crossdock.connectors.shopify.settings import ShopifyExecution
 from crossdock.connectors.shopify.variants import Variants, has_sku, is_another
 from crossdock.connectors.writing import Held, Outgoing
@@ -63,7 +64,7 @@ class StockSink:
         for record, id in zip(records, ids, strict=True):
             known[id] = known.get(id) or await self._variants.by_key(id, record)
         levels = [await self._level(record, known[id]) for record, id in zip(records, ids, strict=True)]
-        await set_levels(self._admin, [each for each in levels if isinstance(each, Level)])
+        await bring_levels(self._admin, [each for each in levels if isinstance(each, Level)])
         return [
             (level.error or Held(record.target_id, known[id])) if isinstance(level, Level) else level
             for record, id, level in zip(records, ids, levels, strict=True)
@@ -91,14 +92,17 @@ class StockSink:
         if not has_sku(variant, place.sku) or is_another(variant, record) or place.id_at(variant) != record.target_id:
             return GoneError("The SKU or the location has changed since this stock was last delivered.")
         try:
-            level = Level(variant["inventoryItem"]["id"], place.location, payloads.quantity_in(record.payload))
-            await self._see_tracked(variant)
+            quantity = payloads.quantity_in(record.payload)
+            level = Level(variant["inventoryItem"]["id"], place.location, quantity, place.id_at(variant))
+            await self._see_tracked(variant, level)
         except CrossdockError as error:
             return error
         return level
 
-    async def _see_tracked(self, variant: Json) -> None:
+    async def _see_tracked(self, variant: Json, level: Level) -> None:
         if not variant["inventoryItem"]["tracked"]:
             if self._execution.untracked != "track":
                 raise PermanentError(UNTRACKED)
-            await update_variant(self._admin, variant, {"inventoryItem": {"tracked": True}})
+            stored = await update_variant(self._admin, variant, {"inventoryItem": {"tracked": True}})
+            if error := alteration({"tracked": True}, stored["inventoryItem"], level.target_id, LOOK):
+                raise error

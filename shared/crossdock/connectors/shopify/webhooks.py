@@ -30,6 +30,7 @@ def event_in(profile: ShopifyProfile, call: Call) -> Event:
     entity_type, kind, path = TOPICS[topic]
     body = call.body.strip()
     told = (rawjson.value_at(body, each.split(".")) for each in (path, "admin_graphql_api_id"))
-    if not (key := next(filter(None, (global_id(kind, str(each)) for each in told)), None)):
+    ids = (global_id(kind, str(each)) for each in told if type(each) in (str, int))
+    if not (key := next(filter(None, ids), None)):
         raise UsageError(f'A webhook for {topic} must be JSON with an id at "{path}". Choose the format JSON for it.')
     return Event(id, {entity_type: [key]})

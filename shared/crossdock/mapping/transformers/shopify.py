@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.conventions import Conventions
@@ -16,6 +16,7 @@ DECIMALS = dict.fromkeys(("CLP", "ISK", "JPY", "KRW", "PYG", "UGX", "VND", "XAF"
     ("BHD", "JOD", "KWD", "OMR", "TND"), 3
 )
 CHARGES = ("TotalDutiesSet", "TotalAdditionalFeesSet")
+KEPT_ON_PURPOSE = ("RESTOCK", "DAMAGE")
 
 
 class ShopifyAmounts(Transformer):
@@ -53,6 +54,8 @@ class Amounts:
     charges: Decimal = ZERO
     rebate: Decimal = ZERO
     """A discount that no line bears."""
+    tip: Decimal = ZERO
+    """What the order says it has in tips. They are among its lines."""
 
     @property
     def tax(self) -> Decimal:
@@ -65,8 +68,8 @@ class Amounts:
         return parts + (0 if self.includes_tax else self.tax) - self.total
 
     def spelled(self) -> Record:
-        goods = [(line, net) for line, net in self.lines if net.quantity and not _is_tip(line)]
-        tips = [net for line, net in self.lines if _is_tip(line)]
+        goods = [(line, net) for line, net in self.lines if net.quantity and not _is_tip(line, self.tip)]
+        tips = [net for line, net in self.lines if _is_tip(line, self.tip)]
         shipping_tax = self.other_tax if self.shipping else ZERO
         return {
             "lines": [line | {"net": asdict(net)} for line, net in goods],
@@ -91,7 +94,8 @@ def _as_placed(order: Record) -> Amounts:
     other_tax = max(_money(order.get("totalTaxSet")) - sum(net.tax for _, net in lines), ZERO)
     unborne = max(_money(order.get("totalDiscountsSet")) - sum(net.discount for _, net in lines), ZERO)
     shipping = _money(order.get("totalShippingPriceSet"))
-    bare = Amounts(lines, bool(order.get("taxesIncluded")), _money(order["totalPriceSet"]), other_tax=other_tax)
+    total, tip = _money(order["totalPriceSet"]), _money(order.get("totalTipReceivedSet"))
+    bare = Amounts(lines, bool(order.get("taxesIncluded")), total, other_tax=other_tax, tip=tip)
     charges = ((_money(order.get(f"original{name}")), ZERO) for name in CHARGES)
     readings = [
         replace(bare, shipping=max(shipping - off, ZERO), rebate=max(off - shipping, ZERO), charges=duties + fees)
@@ -101,40 +105,64 @@ def _as_placed(order: Record) -> Amounts:
 
 
 def _as_it_stands(order: Record, placed: Amounts) -> Amounts:
+    """Takes the units, the shipping and the tax that Shopify says are left, and then the refunds' adjustments."""
     total, cent = _money(order.get("currentTotalPriceSet") or order["totalPriceSet"]), _cent(order)
     lines = [(line, _net(line, line.get("currentQuantity", net.quantity), cent)) for line, net in placed.lines]
-    if total == placed.total and lines == placed.lines:
+    adjustments = [each for refund in order.get("refunds") or () for each in refund["orderAdjustments"]["nodes"]]
+    if total == placed.total and lines == placed.lines and not adjustments:
         return placed
     charges = min(placed.charges, sum((_money(order.get(f"current{name}")) for name in CHARGES), ZERO))
-    return _less_refunds(_evened(replace(placed, lines=lines, total=total, charges=charges), cent), cent)
+    shipping = _money(bag) if (bag := order.get("currentShippingPriceSet")) else placed.shipping
+    amounts = replace(placed, lines=lines, total=total, charges=charges, shipping=shipping)
+    if bag := order.get("currentTotalTaxSet"):
+        if (shipping, charges) != (placed.shipping, placed.charges):
+            rest = max(_money(bag) - sum(net.tax for _, net in lines), ZERO)
+            amounts = replace(amounts, other_tax=rest if shipping or charges else ZERO)
+        amounts = _evened(amounts, "tax", _money(bag) - amounts.tax, cent)
+    return _adjusted(order, amounts, adjustments)
 
 
-def _evened(amounts: Amounts, cent: Decimal) -> Amounts:
-    """Shopify may round a part of a line's discount and tax the other way."""
+def _adjusted(order: Record, amounts: Amounts, adjustments: list[Record]) -> Amounts:
+    """An adjustment is money that went back for nothing in particular or, if positive, was kept of a refund.
+
+    Where the order's current total does not count it, the money that the shop has left shows whether it is real.
+    The refund that settles an edit of the order has one too, though the edit has changed the total already.
+    """
+    gap, cent = sum((_money(each["amountSet"]) for each in adjustments), ZERO), _cent(order)
+    if sum(_money(each.get("taxAmountSet")) for each in adjustments):
+        raise BadValue(order.get("name"), "has a refund of tax that belongs to no line", "Book this order by hand.")
+    plain, counted = (_evened(each, "discount", each.excess, cent) for each in (amounts, _with_gap(amounts, gap)))
+    paid = _money(order.get("netPaymentSet"))
+    is_meant = gap < 0 or any(each.get("reason") in KEPT_ON_PURPOSE for each in adjustments)
+    if is_meant and not plain.excess and paid == plain.total + gap:
+        return _with_gap(replace(plain, total=paid), gap)
+    if not counted.excess:
+        return counted
+    if gap < 0 and not plain.excess and paid < plain.total:
+        flaw = f"has had {-gap} refunded for no goods, and its payments do not show whether that lowers its total"
+        raise BadValue(order.get("name"), flaw, "Replay it once it is paid in full, or book it by hand.")
+    return plain
+
+
+def _with_gap(amounts: Amounts, gap: Decimal) -> Amounts:
+    return replace(amounts, rebate=amounts.rebate + max(-gap, ZERO), charges=amounts.charges + max(gap, ZERO))
+
+
+def _evened(amounts: Amounts, part: Literal["tax", "discount"], lack: Decimal, cent: Decimal) -> Amounts:
+    """Adds what is lacking to a line that has lost units, where Shopify has rounded its share the other way."""
     parted = [at for at, (line, net) in enumerate(amounts.lines) if 0 < net.quantity < line["quantity"]]
-    if not (excess := amounts.excess) or abs(excess) > 2 * cent * len(parted):
+    if not lack or abs(lack) > 2 * cent * len(parted):
         return amounts
     for at in parted:
         line, net = amounts.lines[at]
-        if net.tax > abs(excess) and not amounts.includes_tax:
-            net = replace(net, tax=net.tax - excess)
-        elif net.discount > abs(excess):
-            net = replace(net, discount=net.discount + excess, total=net.total - excess)
+        if part == "tax" and line.get("taxLines") and net.tax + lack >= 0:
+            net = replace(net, tax=net.tax + lack)
+        elif part == "discount" and line.get("discountAllocations") and net.discount + lack >= 0:
+            net = replace(net, discount=net.discount + lack, total=net.total - lack)
         else:
             continue
         return replace(amounts, lines=[*amounts.lines[:at], (line, net), *amounts.lines[at + 1 :]])
     return amounts
-
-
-def _less_refunds(amounts: Amounts, cent: Decimal) -> Amounts:
-    """Money that went back for no goods comes off the shipping, with its tax, and beyond that is a discount."""
-    if amounts.excess > 0 and amounts.shipping:
-        paid = amounts.shipping + (0 if amounts.includes_tax else amounts.other_tax)
-        back = min(amounts.excess, paid)
-        tax = (amounts.other_tax * back / paid).quantize(cent, ROUND_HALF_UP)
-        shipping = amounts.shipping - back + (0 if amounts.includes_tax else tax)
-        amounts = replace(amounts, shipping=shipping, other_tax=amounts.other_tax - tax)
-    return replace(amounts, rebate=amounts.rebate + max(amounts.excess, ZERO))
 
 
 def _net(line: Record, quantity: int, cent: Decimal) -> Net:
@@ -147,8 +175,10 @@ def _net(line: Record, quantity: int, cent: Decimal) -> Net:
     return Net(quantity, discount, share("taxLines", "priceSet"), price * quantity - discount)
 
 
-def _is_tip(line: Record) -> bool:
-    return line.get("name") == "Tip" and not line.get("sku") and not line.get("variant")
+def _is_tip(line: Record, tip: Decimal) -> bool:
+    """The line's name may be in the buyer's language."""
+    is_like = line.get("name") == "Tip" or (tip > 0 and _money(line["originalUnitPriceSet"]) == tip)
+    return is_like and not line.get("sku") and not line.get("variant")
 
 
 def _cent(order: Record) -> Decimal:
