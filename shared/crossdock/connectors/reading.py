@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 import msgspec
@@ -43,6 +43,8 @@ class Floor:
 
     value: str
     inclusive: bool
+    lowest: str | None = field(default=None, compare=False)
+    """For a source that looks again at older records, and gives them without a cursor: it gives none below this."""
 
 
 class Reader(Protocol):

@@ -103,7 +103,14 @@ class Watch:
 
     def floor(self) -> Floor | None:
         """Returns where the source's scan starts."""
-        return None if self._scans_all else self._as_floor(self._wanted())
+        floor = None if self._scans_all else self._as_floor(self._wanted())
+        return floor and dataclasses.replace(floor, lowest=self._spelled(self._deepest()))
+
+    def _deepest(self) -> Bound:
+        """Returns how far back a source may look by itself, which is as far as a whole rescan would."""
+        if not (self._saved and self._saved.rescans) or self._extraction.rescan_every == 0:
+            return self._wanted()
+        return self._clamped(Bound(self._scale.parse(self._saved.rescans.lowest)))
 
     def lowest(self) -> Floor | None:
         """Returns the bound that no scan passes: `since`, and for an incremental one the last `cursor set`."""

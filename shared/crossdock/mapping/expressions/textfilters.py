@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from markupsafe import Markup
 
@@ -92,6 +92,11 @@ def _urlencode(conventions: Conventions, value: Any) -> Any:
     return None if value is None else budget.paid(quote(to_text(value)))
 
 
+def _urldecode(conventions: Conventions, value: Any) -> Any:
+    """Reads the percent-encoded characters of a text, as UTF-8."""
+    return None if value is None else budget.paid(unquote(to_text(value)))
+
+
 def _tojson(conventions: Conventions, value: Any) -> Any:
     """A value as JSON text."""
     return budget.paid(exactjson.spell(checked(value)).decode())
@@ -119,5 +124,5 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 TEXT_FILTERS: tuple[Callable[..., Any], ...] = (
     *(_zfill, _title, _capitalize, _words, _strip, _lstrip, _rstrip, _truncate),
-    *(_striptags, _urlencode, _tojson, _isdigit, _startswith, _endswith),
+    *(_striptags, _urlencode, _urldecode, _tojson, _isdigit, _startswith, _endswith),
 )
