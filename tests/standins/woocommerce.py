@@ -9,6 +9,7 @@ import re
 import threading
 import time
 from base64 import b64encode
+from dataclasses import replace
 from urllib.parse import quote
 
 from standins.woocommerce_lists import page_of
@@ -18,6 +19,7 @@ from support.scripted import Answer, Scripted
 
 KEY, SECRET, WEBHOOK_SECRET = "ck_0123456789abcdef", "cs_fedcba9876543210", "whisper-whisper"
 ADDRESS = re.compile(r".*/wp-json/wc/v3/(products|customers|orders)(?:/(\d+)/variations)?(?:/(\d+|batch))?")
+NOTICE = b'<br />\n<b>Warning</b>:  Undefined array key "a" in <b>/srv/plugin.php</b> on line <b>7</b><br />\n'
 REFUSED = "woocommerce_rest_authentication_error"
 
 
@@ -33,6 +35,7 @@ class WooCommerce(Scripted):
         super().__init__()
         self.store, self.permission, self.strips_header = Store(), "read_write", False
         self.takes_basic, self.takes_signature = bool(certificate), True
+        self.has_permalinks, self.notices = True, b""
         self._throttled, self._lost, self._nonces, self._turn = [], [], set(), threading.RLock()
         self._trust = {"caFile": str(certificate)} if certificate else {}
         if certificate:
@@ -66,12 +69,18 @@ class WooCommerce(Scripted):
                 return web_page(429, "Too Many Requests", **{"Retry-After": self._throttled.pop()})
             if "/wp-json/" not in call.path:
                 return web_page(404, "Page not found")
+            if not self.has_permalinks:
+                return web_page(200, "Welcome to our shop")
             try:
                 self._admit(call)
                 answer = self._route(call)
             except Refusal as refusal:
-                return Answer(refusal.status, refusal.body)
+                return self._after_notices(Answer(refusal.status, refusal.body))
+            answer = self._after_notices(answer)
             return None if call.method != "GET" and self._lost and self._lost.pop() else answer
+
+    def _after_notices(self, answer):
+        return replace(answer, body=self.notices + json.dumps(answer.body).encode()) if self.notices else answer
 
     def _admit(self, call):
         if self.takes_signature and "oauth_signature" in call.query:
@@ -102,12 +111,20 @@ class WooCommerce(Scripted):
         self._nonces.add(given["oauth_nonce"])
 
     def _route(self, call):
+        if self.store.role not in ("shop_manager", "administrator"):
+            raise Refusal(403, "woocommerce_rest_cannot_view", "Sorry, you cannot list resources.")
+        if group := call.path.partition("/wc/v3/settings/")[2]:
+            return Answer(200, self.store.settings(group))
+        if call.path.endswith("/wc/v3/system_status"):
+            return Answer(200, {"settings": {"HPOS_enabled": self.store.has_hpos}})
         if not (address := ADDRESS.fullmatch(call.path)):
             raise Refusal(404, "rest_no_route", "No route was found matching the URL and request method.")
         kind, parent, id = address.groups()
         store, parent = self.store, int(parent or 0)
+        if call.method == "GET" and id:
+            return Answer(200, store.shown(store.get(kind, int(id), 404), call.query.get("dp")))
         if call.method == "GET":
-            return Answer(200, store.shown(store.get(kind, int(id), 404))) if id else page_of(store, kind, parent, call)
+            return page_of(store, kind, parent, call)
         if id == "batch":
             return Answer(200, self._batch(parent, call.json))
         if not id:

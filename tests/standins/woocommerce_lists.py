@@ -1,9 +1,10 @@
 """How the WooCommerce stand-in filters, sorts and pages its lists."""
 
 import math
-from datetime import datetime
+from datetime import UTC, datetime
 
 from standins.woocommerce_store import Refusal
+from standins.woocommerce_text import collated, sanitized
 from support.scripted import Answer
 
 
@@ -18,8 +19,9 @@ def page_of(store, kind, parent, call):
         found = [it for it in found if query.get("role", "customer") in ("all", it["role"])]
     else:
         found = [it for it in found if _is_in_time(store, it, query) and (kind == "orders" or _fits(it, parent, query))]
+        found = [it for it in found if it["status"] in query.get("status", it["status"]).split(",")]
     found.sort(key=_order(query), reverse=query.get("order") != "asc")
-    shown = [store.shown(each) for each in found[(number - 1) * size : number * size]]
+    shown = [store.shown(each, query.get("dp")) for each in found[(number - 1) * size : number * size]]
     if fields := query.get("_fields"):
         shown = [{name: each[name] for name in fields.split(",")} for each in shown]
     return Answer(200, shown, {"X-WP-Total": len(found), "X-WP-TotalPages": math.ceil(len(found) / size)})
@@ -29,13 +31,15 @@ def _order(query):
     """By the shop's own time, and with ties in no order that can be relied on."""
     if query.get("orderby") == "modified":
         return lambda record: (record["date_modified"], hash((record["id"], query.get("modified_after"))))
+    if query.get("orderby") == "date":
+        return lambda record: (record["date_created"], record["id"])
     return lambda record: record["id"]
 
 
 def _fits(product, parent, query):
     if query.get("sku", "") not in ("", "0"):
-        skus = {" ".join(each.split()).lower() for each in (query["sku"], *query["sku"].split(","))}
-        return product["sku"].lower() in skus
+        text = collated(sanitized(query["sku"]))
+        return collated(product["sku"]) in (text, *text.split(","))
     if "search_sku" in query:
         return query["search_sku"].lower() in product["sku"].lower()
     return product["parent_id"] == parent and query.get("type", product["type"]) == product["type"]
@@ -43,8 +47,15 @@ def _fits(product, parent, query):
 
 def _is_in_time(store, record, query):
     def limit(name, otherwise):
-        time = datetime.fromisoformat(query[name]) if name in query else otherwise
-        return time.astimezone(store.zone).replace(tzinfo=None) if time.tzinfo else time
+        """A time without a zone is read as the shop's, so one that its clock skips comes out an hour later."""
+        if name not in query:
+            return otherwise
+        time = datetime.fromisoformat(query[name])
+        return (
+            time.replace(tzinfo=time.tzinfo or store.zone).astimezone(UTC).astimezone(store.zone).replace(tzinfo=None)
+        )
 
     stamp = datetime.fromisoformat(record["date_modified_gmt" if query.get("dates_are_gmt") else "date_modified"])
+    if datetime.fromisoformat(record["date_created_gmt"]) >= limit("before", datetime.max):
+        return False
     return limit("modified_after", datetime.min) < stamp < limit("modified_before", datetime.max)

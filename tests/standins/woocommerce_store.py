@@ -6,7 +6,11 @@ from datetime import UTC, datetime
 from decimal import ROUND_HALF_UP, Decimal
 from zoneinfo import ZoneInfo
 
+from standins.woocommerce_text import collated, filtered, sanitized, unslashed
+
 TEXTS = ("name", "sku", "global_unique_id", "description", "regular_price", "sale_price", "weight", "tax_class")
+POST_TEXTS = ("name", "description", "short_description")
+AMOUNTS = ("subtotal", "total", "total_tax", "discount_total", "shipping_total", "shipping_tax")
 STATUSES = ("draft", "pending", "private", "publish", "trash")
 NO_ADDRESS = dict.fromkeys(
     ("first_name", "last_name", "company", "address_1", "address_2", "city", "state", "postcode", "country", "phone"),
@@ -21,8 +25,16 @@ class Refusal(Exception):
         self.status, self.body = status, {"code": code, "message": message, "data": {"status": status, **data}}
 
 
-def money(amount):
-    return str(Decimal(amount).quantize(Decimal("0.01"), ROUND_HALF_UP))
+def money(amount, decimals=2):
+    return str(Decimal(amount).quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP))
+
+
+def _with_decimals(value, decimals):
+    if isinstance(value, list):
+        return [_with_decimals(each, decimals) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {k: money(v, decimals) if k in AMOUNTS and v else _with_decimals(v, decimals) for k, v in value.items()}
 
 
 def line(sku, quantity=1, price="10.00", discount="0", **fields):
@@ -37,7 +49,25 @@ class Store:
     def __init__(self):
         self.products, self.customers, self.orders = {}, {}, {}
         self.zone, self.manages_stock, self.largest_page = ZoneInfo("Europe/Berlin"), True, 100
+        self.has_hpos, self.decimals, self.role = True, 2, "shop_manager"
+        self.currency, self.charges_tax, self.prices_include_tax, self.weight_unit = "EUR", True, False, "kg"
         self._ids = itertools.count(11)
+
+    def settings(self, group):
+        values = {
+            "general": {"currency": self.currency, "calc_taxes": self.charges_tax},
+            "tax": {"prices_include_tax": self.prices_include_tax},
+            "products": {"weight_unit": self.weight_unit, "manage_stock": self.manages_stock},
+        }
+        words = {True: "yes", False: "no"}
+        return [{"id": f"woocommerce_{name}", "value": words.get(it, it)} for name, it in values[group].items()]
+
+    def edit_order(self, order, **fields):
+        """Without HPOS, only a change of status moves an order's date."""
+        if self.has_hpos or "status" in fields:
+            return self.change(order, **fields)
+        order.update(fields)
+        return order
 
     def change(self, record, at=None, **fields):
         record.update(self._dates("modified", at) | fields)
@@ -54,6 +84,7 @@ class Store:
 
     def add_product(self, sku, at=None, **fields):
         blank = dict.fromkeys(TEXTS, "") | {"categories": [], "tags": [], "images": [], "attributes": []}
+        blank |= {"short_description": ""}
         usual = {"type": "simple", "status": "publish", "parent_id": 0, "manage_stock": False, "stock_quantity": None}
         return self._add(self.products, at, blank | usual | {"sku": sku, "name": f"Product {sku}"} | fields)
 
@@ -77,10 +108,11 @@ class Store:
         lines, rate = lines or [line("A1")], Decimal(tax_percent) / 100
 
         def charge(amount, **more):
-            return more | {"id": next(self._ids), "total": money(amount), "total_tax": money(Decimal(amount) * rate)}
+            return more | {"id": next(self._ids), "total": money(amount, 6), "total_tax": money(Decimal(amount) * rate)}
 
         def sold(total, subtotal, **more):
-            usual = {"name": f"Product {more['sku']}", "product_id": 1, "variation_id": 0, "subtotal": money(subtotal)}
+            usual = {"name": f"Product {more['sku']}", "product_id": 1, "variation_id": 0}
+            usual["subtotal"] = money(subtotal, 6)
             return charge(total, **usual | {"price": float(total / (more["quantity"] or 1))} | more)
 
         net = sum(it["total"] for it in lines) + Decimal(postage) + sum(map(Decimal, fees))
@@ -107,16 +139,20 @@ class Store:
     def meta(self, order):
         return {each["key"]: each["value"] for each in order["meta_data"]}
 
-    def shown(self, record):
+    def shown(self, record, decimals=None):
         shown = record | {"_links": {"self": [{"href": f"/{record['id']}", "targetHints": random.random()}]}}
         if "sku" not in record:
-            return shown
+            return _with_decimals(shown, self.decimals if decimals is None else int(decimals))
         children = [it["id"] for it in self.products.values() if it["parent_id"] == record["id"]]
         shown |= {"variations": children, "related_ids": random.sample(range(9), 5)}
-        shown["price"] = record["sale_price"] or record["regular_price"]
+        starts = record.get("date_on_sale_from_gmt") or ""
+        shown["on_sale"] = bool(record["sale_price"]) and starts < f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}"
+        shown["price"] = record["sale_price" if shown["on_sale"] else "regular_price"]
         if parent := self.products.get(record["parent_id"]):
             shown["sku"] = record["sku"] or parent["sku"]
             shown["manage_stock"] = self.manages_stock and record["manage_stock"]
+            if self.manages_stock and parent["manage_stock"] and not record["manage_stock"]:
+                shown |= {"manage_stock": "parent", "stock_quantity": parent["stock_quantity"]}
         return shown
 
     def get(self, kind, id, status):
@@ -128,16 +164,25 @@ class Store:
         fields = self._taken({"id": 0, "type": "simple", "manage_stock": False}, body)
         if any(it["sku"] == fields.get("sku") for it in self.products.values() if it["status"] == "trash"):
             raise Refusal(400, "woocommerce_rest_product_not_created", "The SKU is already in the lookup table")
-        return self.add_product(**{"sku": ""} | fields)
+        texts = {name: unslashed(fields[name]) for name in POST_TEXTS if name in fields}
+        return self.add_product(**{"sku": ""} | fields | texts)
 
     def update(self, kind, parent, id, body):
         record = self.get(kind, id, 400)
         if kind == "orders":
-            meta = self.meta(record) | self.meta(body)
-            return self.change(record, meta_data=[{"key": key, "value": value} for key, value in meta.items()])
+            return self.edit_order(record, meta_data=self._merged(record, body))
         if record["parent_id"] != parent:
             raise Refusal(404, "woocommerce_rest_invalid_product_id", "Use the endpoint for variations.")
-        return self.change(record, **self._taken(record, body))
+        fields = self._taken(record, body)
+        if any(record[name] != fields.get(name, record[name]) for name in (*POST_TEXTS, "status")):
+            # WordPress saves the whole post again.
+            clean = str if self.role == "administrator" else filtered
+            fields |= {name: clean(unslashed(fields.get(name, record[name]))) for name in POST_TEXTS}
+        return self.change(record, **fields | {"meta_data": self._merged(record, body)})
+
+    def _merged(self, record, body):
+        meta = self.meta(record) | self.meta({"meta_data": []} | body)
+        return [{"key": key, "value": value} for key, value in meta.items() if value is not None]
 
     def _taken(self, product, body):
         fields = {name: value for name, value in body.items() if value is not None and name != "price"}
@@ -146,7 +191,11 @@ class Store:
         if wrong := wrong + ["status"] * (fields.get("status", "draft") not in STATUSES):
             raise Refusal(400, "rest_invalid_param", f"Invalid parameter(s): {', '.join(wrong)}")
         if sku := fields.get("sku"):
-            fields["sku"] = self._unique(product, " ".join(sku.split()))
+            fields["sku"] = self._unique(product, sanitized(sku))
+        fields |= {name: filtered(fields[name]) for name in POST_TEXTS if name in fields}
+        prices = product | fields
+        if prices.get("sale_price") and Decimal(prices["sale_price"]) >= Decimal(prices.get("regular_price") or 0):
+            fields["sale_price"] = ""
         ignored = ["regular_price", "sale_price"] * (product["type"] == "variable")
         if not self.manages_stock and product["type"] != "variation":
             ignored += ["manage_stock", "stock_quantity"]
@@ -154,6 +203,6 @@ class Store:
 
     def _unique(self, product, sku):
         for other in self.products.values():
-            if other["sku"].lower() == sku.lower() and other["status"] != "trash" and other["id"] != product["id"]:
+            if collated(other["sku"]) == collated(sku) and other["status"] != "trash" and other["id"] != product["id"]:
                 raise Refusal(400, "product_invalid_sku", "Invalid or duplicated SKU.", resource_id=other["id"])
         return sku

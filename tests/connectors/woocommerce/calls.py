@@ -4,10 +4,14 @@ from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 from crossdock import conformance, exactjson
+from crossdock.config.inheriting import completed
 from crossdock.conformance.driving import Driver, records_in, using
+from crossdock.connectors.woocommerce import connector
 from crossdock.connectors.writing import Outgoing
+from crossdock.mapping.plan import compile_plan
 
 NOON = datetime(2026, 1, 31, 12, tzinfo=UTC)
+RESOURCES = {"item": "products", "customer": "customers", "order": "orders"}
 STOCK = {"resource": "stock", "only": "update"}
 
 
@@ -53,3 +57,20 @@ def scan_with(woo, resource, after_chunk):
 
 def body(record):
     return exactjson.decode(record.body)
+
+
+def reading(entity_type, transformation=None, **written):
+    mapping = completed({"entityType": entity_type, **written}, connector, None)
+    return compile_plan(entity_type, mapping["normalization"], transformation)
+
+
+def entities(woo, entity_type):
+    plan, records = reading(entity_type), driver(woo, RESOURCES[entity_type]).read()
+    made = (plan.to_canonical(body(each)) for each in sorted(records, key=lambda each: int(each.key)))
+    return [exactjson.decode(exactjson.encode(each)) for each in made if each]
+
+
+def payload(entity_type, **entity):
+    mapping = completed({"entityType": entity_type}, None, connector)
+    plan = compile_plan(entity_type, {"fields": {name: name for name in entity}}, mapping["transformation"])
+    return plan.through(entity)

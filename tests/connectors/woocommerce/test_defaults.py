@@ -3,33 +3,12 @@ from decimal import Decimal
 
 import pytest
 
-from connectors.woocommerce.calls import body, driver
+from connectors.woocommerce.calls import entities, payload, reading
 from crossdock import exactjson
-from crossdock.config.inheriting import completed
 from crossdock.connectors.woocommerce import connector
-from crossdock.mapping.plan import compile_plan
 from standins.woocommerce_store import NO_ADDRESS, line
 from support.deployment import crossdock
 from support.published import npm_package
-
-RESOURCES = {"item": "products", "customer": "customers", "order": "orders"}
-
-
-def reading(entity_type, transformation=None, **written):
-    mapping = completed({"entityType": entity_type, **written}, connector, None)
-    return compile_plan(entity_type, mapping["normalization"], transformation)
-
-
-def entities(woo, entity_type):
-    plan, records = reading(entity_type), driver(woo, RESOURCES[entity_type]).read()
-    made = (plan.to_canonical(body(each)) for each in sorted(records, key=lambda each: int(each.key)))
-    return [exactjson.decode(exactjson.encode(each)) for each in made if each]
-
-
-def payload(entity_type, **entity):
-    mapping = completed({"entityType": entity_type}, None, connector)
-    plan = compile_plan(entity_type, {"fields": {name: name for name in entity}}, mapping["transformation"])
-    return plan.through(entity)
 
 
 def sum_of_parts(order):
@@ -119,7 +98,8 @@ def test_unpaid_checkouts_are_left_out_and_cancelled_orders_are_not(woo, store):
         ({"price": Decimal("2.50"), "active": True}, {"regular_price": "2.50", "status": "publish"}),
         ({"active": False, "barcode": "4006381333931"}, {"status": "draft", "global_unique_id": "4006381333931"}),
         ({"weight": 2}, {"weight": "2"}),
-        ({"weight": 200, "weightUnit": "g"}, {}),
+        ({"weight": 200, "weightUnit": "g"}, {"weight": "200", "weightUnit": "g"}),
+        ({"currency": "EUR", "taxIncluded": False}, {"currency": "EUR", "taxIncluded": False}),
     ],
 )
 def test_an_item_sends_only_what_it_knows(item, sent):
@@ -171,8 +151,39 @@ def unknown(plan, known):
 
 def test_the_defaults_name_only_fields_of_woocommerces_published_types():
     products = published("products") | published("product-variations")
+    settings = {"currency", "prices_include_tax", "weight_unit"}
     assert unknown(reading("order"), published("orders")) == set()
-    assert unknown(reading("item"), products) == {"product"}
+    assert unknown(reading("item"), products) == {"product", "shop"} | settings
     assert unknown(reading("order", normalization={"fields": {"note": "billing.zip"}}), published("orders")) == {"zip"}
     written = {name for each in connector.target.defaults.values() for name in each["transformation"]["fields"]}
-    assert written - products == {"global_unique_id"}
+    assert written - products == {"global_unique_id", "currency", "taxIncluded", "weightUnit"}
+
+
+def test_names_tags_and_slugs_are_read_as_text(woo, store):
+    store.add_product("A", tags=[{"name": "R&amp;D"}], categories=[{"slug": "%d1%87%d0%b0%d0%b9"}], name="5 &#8211; 6")
+    buyer = store.add_customer(first_name="Tom &amp; Jo")
+    store.add_order(customer=buyer, customer_note="&lt;3", shipping_lines=[{"method_title": "P &amp; P"}])
+    [item], [customer], [order] = (entities(woo, each) for each in ("item", "customer", "order"))
+    assert (item["name"], item["tags"], item["groupCode"]) == ("5 \N{EN DASH} 6", ["R&D"], "чай")
+    assert (customer["name"], customer["firstName"]) == ("Tom & Jo Byron", "Tom & Jo")
+    assert (order["note"], order["shippingMethod"]) == ("<3", "P & P")
+
+
+def test_only_a_sale_that_has_begun_gives_a_sale_price(woo, store):
+    for start in ("2020-01-01T00:00:00", "2099-01-01T00:00:00"):
+        store.add_product(start, regular_price="20", sale_price="10", date_on_sale_from_gmt=start)
+    assert [each.get("salePrice") for each in entities(woo, "item")] == [10, None]
+
+
+def test_variations_that_share_their_products_stock_have_none_of_their_own(woo, store):
+    shirt = store.add_product("SHIRT", manage_stock=True, stock_quantity=296)
+    store.add_variation(shirt, "S"), store.add_variation(shirt, "L", manage_stock=True, stock_quantity=4)
+    assert [each.get("stock") for each in entities(woo, "item")] == [None, 4]
+
+
+@pytest.mark.parametrize(("charges_tax", "included"), [(True, True), (False, None)])
+def test_an_item_has_the_shops_currency_tax_setting_and_unit_of_weight(woo, store, charges_tax, included):
+    store.charges_tax, store.prices_include_tax, store.weight_unit = charges_tax, True, "lbs"
+    store.add_product("A", weight="2"), store.add_variation(store.add_product("SHIRT", weight="1"), "L")
+    terms = [tuple(map(each.get, ("currency", "taxIncluded", "weightUnit"))) for each in entities(woo, "item")]
+    assert terms == [("EUR", included, "lb")] * 2

@@ -76,3 +76,16 @@ def test_a_dry_run_goes_on_reading_after_a_pause(cd, woo, store, drop):
     woo.script = lambda call, usual: usual(call) if len(woo.calls) % 3 else web_page(429, "No", **{"Retry-After": 0.1})
     job = cd.job(woo.profile(), drop, ITEMS | {"extraction": {"pageSize": 2}})
     assert tally(cd.run(job, "--dry-run")) == {"read": 5, "created": 5}
+
+
+def test_without_hpos_the_next_run_finds_an_edit_and_an_import_but_nothing_before_since(cd, api, woo, store):
+    store.has_hpos = False
+    _, edited, _ = (store.add_order(at=at(seconds)) for seconds in (-86400, 0, 86400))
+    execution = {"create": "POST /things", "update": "PATCH /things/{targetId}"}
+    mapping = {"entityType": "order", "extraction": {"since": "2026-01-31"}, "execution": execution}
+    job = cd.job(woo.profile(), api.profile(), mapping)
+    assert tally(cd.run(job)) == {"read": 2, "created": 2}
+    store.edit_order(edited, customer_note="Ring twice")
+    store.add_order(at=at(60), status="completed")
+    assert tally(cd.run(job)) == {"read": 2, "created": 1, "updated": 1}
+    assert counts(cd.run(job), "read") == (0,)

@@ -6,7 +6,7 @@ from crossdock.connectors.hooks import Call, Event, UnsignedError
 from crossdock.connectors.woocommerce import connector
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.errors import InDoubtError, LoginError, PermanentError, ThrottledError, TransientError, UsageError
-from standins.woocommerce import KEY, SECRET, WooCommerce, web_page
+from standins.woocommerce import KEY, NOTICE, SECRET, WooCommerce, web_page
 from support.scripted import Answer
 
 
@@ -63,7 +63,7 @@ def test_a_tunnel_that_refuses_the_signature_gets_basic_from_then_on(woo):
     woo.takes_basic, woo.takes_signature = True, False
     shop = driver(woo)
     assert shop.probe() == shop.probe()
-    assert list(map(shows_secret, woo.calls)) == [False, True, True]
+    assert list(map(shows_secret, woo.calls)) == [False] + [True] * (len(woo.calls) - 1)
 
 
 def test_over_plain_http_the_secret_goes_to_no_other_machine(woo, monkeypatch):
@@ -134,3 +134,42 @@ def test_a_webhook_must_be_signed_and_hold_an_id(woo):
             event(woo, *call)
     with pytest.raises(UsageError, match="API version"):
         event(woo, *woo.webhook("order.updated", {"order": {"id": 7}}))
+
+
+def test_plain_permalinks_are_named_as_the_cause(woo):
+    woo.has_permalinks = False
+    with pytest.raises(PermanentError, match="Permalinks") as raised:
+        driver(woo).probe()
+    assert "credentials" not in str(raised.value)
+
+
+@pytest.mark.parametrize("notices", [NOTICE, NOTICE * 2, b"\nDeprecated: Use {a} or [b] in /srv/a.php on line 3\n"])
+def test_php_notices_before_the_json_spoil_no_read_and_no_write(woo, store, notices):
+    woo.notices = notices
+    [held] = send(woo, "create", {"sku": "A"})
+    assert [each.key for each in driver(woo).read()] == [held.target_id]
+    assert driver(woo).fetch(["999"]) == []
+    assert "display_errors" in driver(woo).probe()
+
+
+def test_other_output_before_the_json_is_not_trusted_and_is_named_as_the_cause(woo):
+    woo.notices = b'<div id="error"><p class="wpdberror">WordPress database error</p></div>'
+    with pytest.raises(PermanentError, match="plug-in or the theme") as raised:
+        driver(woo, "orders").read()
+    assert "credentials" not in str(raised.value)
+
+
+def test_a_probe_tells_the_keys_permission_and_the_settings_that_a_run_depends_on(woo, store):
+    assert "The key may read and write. Prices are in EUR, without tax" in driver(woo).probe()
+    woo.permission, store.prices_include_tax, store.manages_stock, store.has_hpos = "read", True, False, False
+    told = driver(woo).probe()
+    assert [it for it in ("read-only", "with tax", "Stock management is off", "HPOS is off") if it not in told] == []
+    assert store.products == {}
+
+
+@pytest.mark.parametrize("path", ["/orders", "/customers", "/settings/tax"])
+def test_a_probe_fails_where_the_keys_user_lacks_a_right(woo, path):
+    denied = Answer(403, {"code": "woocommerce_rest_cannot_view", "message": "Sorry."})
+    woo.script = lambda call, usual: denied if call.path.endswith(path) else usual(call)
+    with pytest.raises(PermanentError, match="shop manager"):
+        driver(woo).probe()

@@ -113,14 +113,14 @@ def test_stock_does_not_follow_a_product_that_has_got_another_sku_but_an_item_re
 @pytest.mark.parametrize(("status", "kind"), [(403, TransientError), (500, InDoubtError), (400, PermanentError)])
 def test_a_batch_that_is_refused_for_one_entry_costs_only_that_one(woo, store, status, kind):
     def choke(call, usual):
-        if b"<iframe" not in call.content:
+        if b"<table" not in call.content:
             return usual(call)
         if status == 500 and not store.products:
             store.add_product("A")
         return web_page(status, "No") if status == 403 else Answer(status, {"code": "failed", "message": "No"})
 
     woo.script = choke
-    answers = send(woo, "create", {"sku": "A"}, {"sku": "B", "description": "<iframe>"}, {"sku": "C"})
+    answers = send(woo, "create", {"sku": "A"}, {"sku": "B", "description": "<table>"}, {"sku": "C"})
     assert kinds(answers) == [Held, kind, Held]
     assert [each["sku"] for each in store.products.values()] == ["A", "C"]
 

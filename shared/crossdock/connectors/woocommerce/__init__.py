@@ -2,10 +2,10 @@
 
 from crossdock.connectors.defaults import Shipped
 from crossdock.connectors.protocols import Connector, Source, Target, Writer
+from crossdock.connectors.woocommerce.probe import probe
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.reader import open_reader
 from crossdock.connectors.woocommerce.scribe import open_scribe
-from crossdock.connectors.woocommerce.session import probe
 from crossdock.connectors.woocommerce.settings import WooCommerceExecution, WooCommerceExtraction, WooCommerceWriteback
 from crossdock.connectors.woocommerce.sink import open_sink
 from crossdock.connectors.woocommerce.webhooks import event_in

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from crossdock.connectors.http import rawjson
-from crossdock.connectors.matching import folded
-from crossdock.connectors.woocommerce.lists import Record, by_id, values_of
+from crossdock.connectors.woocommerce.lists import Record, by_id, record_of, values_of
 from crossdock.connectors.woocommerce.products import is_variable, is_variation
 from crossdock.connectors.woocommerce.session import Shop, query
 from crossdock.connectors.woocommerce.settings import LARGEST_PAGE
+from crossdock.connectors.woocommerce.skus import comparable, flaw_in
 
 LONGEST_SEARCH = 600  # Bytes of SKUs. Encoded, they stay within the 2,048 that some firewalls allow a query.
 
@@ -21,21 +21,19 @@ class Ware:
     parent: int | None
     """Only a variation has one."""
     has_own_price: bool
+    record: Record
+    """Its fields as they are stored, and not as buyers are shown them."""
 
     @classmethod
     def of(cls, record: Record) -> Self:
         parent = record.get("parent_id") if is_variation(record) or "type" not in record else None
         has_own_price = not is_variable(record) and record.get("type") != "grouped"
-        return cls(record["id"], as_stored(record.get("sku")), parent or None, has_own_price)
+        sku = " ".join(filter(None, str(record.get("sku") or "").strip().split(" ")))
+        return cls(record["id"], sku, parent or None, has_own_price, record)
 
     @property
     def collection(self) -> str:
         return f"/products/{self.parent}/variations" if self.parent else "/products"
-
-
-def as_stored(sku: object) -> str:
-    """WooCommerce trims a SKU, and makes each run of spaces one."""
-    return "" if sku is None else " ".join(filter(None, str(sku).strip().split(" ")))
 
 
 class Catalog:
@@ -46,19 +44,19 @@ class Catalog:
         self._alike: dict[str, list[Ware]] = {}
 
     async def search(self, skus: Iterable[str]) -> None:
-        for group in _groups(sku for sku in dict.fromkeys(skus) if sku and sku not in self._alike):
+        for group in _groups(it for it in dict.fromkeys(skus) if it and it not in self._alike and not flaw_in(it)):
             text = "0,0" if group == ["0"] else ",".join(group)  # PHP takes "0" for no filter at all.
             found = await self._listed(group, sku=text)
             if not found and "," in group[0]:  # In case it was only split.
                 found = await self._listed(group, search_sku=text)
-            self._alike |= {sku: [it for it in found if folded(it.sku) == folded(sku)] for sku in group}
+            self._alike |= {sku: [it for it in found if comparable(it.sku) == comparable(sku)] for sku in group}
 
     async def _listed(self, skus: list[str], **search: str) -> list[Ware]:
-        wanted, found = set(map(folded, skus)), dict[int, Ware]()
-        async with by_id(self._shop, query("/products", **search), LARGEST_PAGE) as pages:
+        wanted, found = set(map(comparable, skus)), dict[int, Ware]()
+        async with by_id(self._shop, query("/products", context="edit", **search), LARGEST_PAGE) as pages:
             async for page in pages:
                 live = (it for it in map(values_of, page.records) if it and it.get("status") != "trash")
-                found |= {ware.id: ware for ware in map(Ware.of, live) if folded(ware.sku) in wanted}
+                found |= {ware.id: ware for ware in map(Ware.of, live) if comparable(ware.sku) in wanted}
         return list(found.values())
 
     def alike(self, sku: str) -> list[Ware]:
@@ -73,12 +71,10 @@ class Catalog:
         """None for one that is deleted, or in the trash, from which a write could bring it back."""
         if found := [each for each in self.alike(sku) if str(each.id) == id]:
             return found[0]
-        text = await self._shop.one(f"/products/{id}") if id.isdecimal() else None
-        return (
-            Ware.of({name: rawjson.value_at(text, [name]) for name in ("id", "sku", "type", "parent_id")})
-            if text
-            else None
-        )
+        if not (text := await self._shop.one(f"/products/{id}", context="edit") if id.isdecimal() else None):
+            return None
+        least = {name: rawjson.value_at(text, [name]) for name in ("id", "sku", "type", "parent_id", "status")}
+        return Ware.of(values_of(record_of(text)) or least)
 
 
 def _groups(skus: Iterable[str]) -> list[list[str]]:

@@ -11,8 +11,9 @@ from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.reading import Chunk, Floor, SourceRecord
 from crossdock.connectors.scale import Scale
-from crossdock.connectors.woocommerce.lists import by_id, has_more, record_of, values_of
-from crossdock.connectors.woocommerce.session import Shop, listed, query
+from crossdock.connectors.woocommerce.gaps import after_gap, before_gap, is_skipped
+from crossdock.connectors.woocommerce.lists import Make, by_id, has_more, values_of
+from crossdock.connectors.woocommerce.session import Shop, listed
 
 SECOND = timedelta(seconds=1)
 
@@ -38,17 +39,20 @@ class Stretch(msgspec.Struct, frozen=True):
 @dataclass(frozen=True)
 class Changes:
     shop: Shop
-    path: str
+    first: Request
     size: int
+    make: Make
 
     async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
-        stretch = msgspec.convert(position, Stretch) if position else Stretch(_before(floor))
+        stretch = msgspec.convert(position, Stretch) if position else Stretch(just_before(floor))
         while not stretch.has_ended:
+            if not stretch.is_crowded and stretch.after and is_skipped(stretch.after):
+                stretch = Stretch(stretch.after, is_crowded=True, until=after_gap(stretch.after))
             if not stretch.is_crowded:
                 records, stretch = await self._first_page(stretch)
                 yield Chunk(records, msgspec.to_builtins(stretch))
                 continue
-            async with by_id(self.shop, self._within(stretch), self.size, stretch.trail) as pages:
+            async with by_id(self.shop, self.within(stretch), self.size, stretch.trail, self.make) as pages:
                 async for page in pages:
                     onward = msgspec.structs.replace(stretch, trail=page.position)
                     yield Chunk(list(filter(stretch.holds, page.records)), msgspec.to_builtins(onward))
@@ -56,9 +60,9 @@ class Changes:
 
     async def _first_page(self, stretch: Stretch) -> tuple[list[SourceRecord], Stretch]:
         """The comparison is strict, and the page may end amid a second, so that second is left to the next one."""
-        request = self._within(stretch, orderby="modified", order="asc", per_page=self.size)
+        request = self.within(stretch, orderby="modified", order="asc", per_page=self.size)
         page = await Document.get(self.shop, request)
-        records = list(map(record_of, listed(page)))
+        records = list(map(self.make, listed(page)))
         if not has_more(page, 1, len(records)):
             return list(filter(stretch.holds, records)), Stretch(has_ended=True)
         stamps = [stamp for each in records if (stamp := _time(each.cursor))]
@@ -70,13 +74,16 @@ class Changes:
             return [], Stretch(stretch.after, is_crowded=True, until=max(stamps))
         return list(filter(done.holds, records)), Stretch(done.until)
 
-    def _within(self, stretch: Stretch, **more: object) -> Request:
-        after = stretch.after.isoformat() if stretch.after else None
+    def within(self, stretch: Stretch, **more: object) -> Request:
+        after = before_gap(stretch.after).isoformat() if stretch.after else None
         before = (stretch.until + SECOND).isoformat() if stretch.until else None
-        return query(self.path, modified_after=after, modified_before=before, dates_are_gmt="true", **more)
+        request, limits = self.first, {"modified_after": after, "modified_before": before, "dates_are_gmt": "true"}
+        for name, value in (limits | more).items():
+            request = request if value is None else request.with_parameter(name, value)
+        return request
 
 
-def _before(floor: Floor | None) -> datetime | None:
+def just_before(floor: Floor | None) -> datetime | None:
     time: datetime | None = _time(floor.value) if floor else None
     return time.replace(microsecond=0) - SECOND * floor.inclusive if floor and time else None
 

@@ -1,66 +1,164 @@
-"""Turns a payload into what WooCommerce takes, and notices what it would drop in silence."""
+"""Turns a payload into what WooCommerce is sent, and checks the shop's answer against that."""
 
+from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
+from crossdock.connectors.comparisons import Difference, altered, changes, differences
+from crossdock.connectors.prices import PriceTerms, check_terms
+from crossdock.connectors.woocommerce import markup, meta, skus, visibility
 from crossdock.connectors.woocommerce.catalog import Ware
 from crossdock.connectors.woocommerce.lists import Record
-from crossdock.errors import PermanentError
+from crossdock.connectors.woocommerce.terms import Terms
+from crossdock.errors import AlteredError, PermanentError
 
 # It takes these only as text, and passes over a null: empty text clears them.
 TEXTS = ("name", "sku", "global_unique_id", "description", "short_description", "regular_price", "sale_price", "weight")
 PRICES = ("regular_price", "sale_price")
+INSTRUCTIONS = ("currency", "taxIncluded", "weightUnit")
 NOT_OF_A_VARIATION = ("name", "type")
+HTML = ("name", "description", "short_description")
+# A change to one of these has WordPress save the whole post again, and so filter all of its HTML.
+OF_THE_POST = (
+    *HTML,
+    *("status", "slug", "menu_order", "parent_id", "reviews_allowed", "post_password"),
+    *("date_created", "date_created_gmt"),
+)
+# The shop copies files to addresses of its own, makes a slug unique, and works the stock's status out.
+# Meta is compared by its keys.
+UNCHECKED = ("image", "images", "downloads", "slug", "stock_status", "inventory_delta", meta.META)
+
+NO_STOCK = (
+    'WooCommerce would ignore the stock. Turn on "Enable stock management" in WooCommerce > Settings > Products > '
+    "Inventory, and replay."
+)
+CHECK_VALUE = (
+    "Correct the value, or look for a plug-in that changes it. A sale price must be below the regular one, stock is "
+    "a whole number, a grouped or external product has none, and a category or a tag is named by its id."
+)
 
 
-def for_create(payload: Record) -> Record:
-    entry = _with_texts(payload)
-    return entry if entry.get("regular_price") else {"status": "draft", **entry}
+@dataclass(frozen=True)
+class Entry:
+    """One write to a product or a variation."""
+
+    fields: Record
+    ware: Ware | None = None
+    """What is updated."""
+    withheld: str | None = None
+    """Why some of the payload is not among the fields."""
+    unchecked: tuple[str, ...] = UNCHECKED
+
+    @property
+    def body(self) -> Record:
+        """WordPress drops one level of backslashes from a post's texts."""
+        doubled = {name: it.replace("\\", "\\\\") for name in HTML if isinstance(it := self.fields.get(name), str)}
+        return self.fields | doubled | ({"id": self.ware.id} if self.ware else {})
+
+    def flaw_in(self, stored: Record) -> AlteredError | None:
+        """Returns the error for an answer that shows something else than was sent, or than the product had."""
+        id, sent = str(stored["id"]), {name: it for name, it in self.fields.items() if name not in self.unchecked}
+        found = [it for it in differences(sent, stored) if not _is_format(it)]
+        found += meta.differences(self.fields, stored)
+        if self.ware and not self.ware.parent and (lost := _lost(self.ware.record, stored, self.fields)):
+            fix = 'Put that markup back in the shop. Set "keyKeepsMarkup" only for the key of an administrator.'
+            return altered([*lost, *found], id, fix)
+        error = altered(sorted(found, key=lambda each: each.path), id, CHECK_VALUE)
+        return error or (AlteredError(self.withheld, id) if self.withheld else None)
 
 
-def for_update(payload: Record, ware: Ware) -> Record:
-    entry = _with_texts(payload) | {"id": ware.id}
-    if not ware.has_own_price and any(map(entry.get, PRICES)):
+async def in_shops_terms(payload: Record, terms: Terms) -> Record:
+    """Returns the product's fields without the instructions. It raises where the shop would misread one."""
+    fields = {name: _text(it) if name in TEXTS else it for name, it in payload.items() if name not in INSTRUCTIONS}
+    if not isinstance(fields.get(meta.META) or [], list):
+        raise PermanentError('"meta_data" must be a list of objects, each with a "key" and a "value".')
+    if "sku" in fields:
+        fields["sku"] = skus.as_stored(fields["sku"])
+    if flaw := skus.flaw_in(str(fields.get("sku", ""))):
+        raise flaw
+    if any(map(fields.get, PRICES)):
+        currency, included = payload.get("currency"), payload.get("taxIncluded")
+        if not isinstance(included, bool | None):
+            raise PermanentError('"taxIncluded" must be true or false. Give its rule the transformer toBool.')
+        check_terms(PriceTerms(str(currency or ""), included), await terms.of_prices())
+    if fields.get("weight") and (unit := payload.get("weightUnit")):
+        fields["weight"] = await terms.weight(str(fields["weight"]), str(unit))
+    if fields.get("stock_quantity") is not None and not await terms.counts_stock():
+        raise PermanentError(NO_STOCK)
+    return fields
+
+
+def for_create(fields: Record) -> Entry:
+    _check_markup(fields)
+    return Entry(visibility.for_create(fields))
+
+
+def for_update(fields: Record, ware: Ware, keeps_markup: bool) -> Entry:
+    """Returns the entry with only what the product does not have yet."""
+    if not ware.has_own_price and any(map(fields.get, PRICES)):
         raise PermanentError(
             f'The SKU "{ware.sku}" is that of a variable or grouped product (id {ware.id}), which has no price of '
             'its own. Give the SKU to a variation, or leave "regular_price" out for it.'
         )
-    if not ware.parent:
-        return entry
-    if entry.get("status") == "draft":  # That is how the shop's own editor disables a variation.
-        entry["status"] = "private"
-    return {name: value for name, value in entry.items() if name not in NOT_OF_A_VARIATION}
+    held, left_out = ware.record, NOT_OF_A_VARIATION if ware.parent else ()
+    wanted = {name: it for name, it in fields.items() if name not in left_out and not _has_text(held, name, it)}
+    exact = {name: it for name, it in wanted.items() if name in (*HTML, "sku")}  # As a number, "5.0" would equal "5".
+    due = visibility.for_update(meta.changes(changes(wanted, held), held) | exact, ware)
+    if ware.parent:  # Its texts are no part of a post, and it shows its product's weight in place of none.
+        _check_markup(due)
+        return Entry(due, ware, unchecked=(*UNCHECKED, *(() if due.get("weight") else ("weight",))))
+    if not (of_the_post := [name for name in OF_THE_POST if name in due]):
+        return Entry(due, ware)
+    texts = {name: it for name in HTML if isinstance(it := held.get(name), str)}
+    # A backslash survives only in a text that is sent along, and what is sent is filtered for every key.
+    again = {name: it for name, it in texts.items() if "\\" in it and name not in due}
+    if not (at_risk := [part for it in (again if keeps_markup else texts).values() for part in markup.endangered(it)]):
+        _check_markup(due)
+        return Entry(due | again, ware)
+    rest = {name: it for name, it in meta.without(due, {visibility.MARK}).items() if name not in of_the_post}
+    return Entry(rest, ware, _withheld(of_the_post, at_risk, keeps_markup))
 
 
-def ignored_stock(payload: Record, held: Record) -> PermanentError | None:
-    sent = payload.get("stock_quantity")
-    kept = held.get("stock_quantity", sent)
-    if sent is None:
-        return None
-    if held.get("manage_stock") in (False, "parent") or kept is None:
-        return PermanentError(
-            'WooCommerce has ignored the stock. Turn on "Enable stock management" in WooCommerce > Settings > '
-            "Products > Inventory, and replay. A grouped or external product can have no stock."
-        )
-    if _number(kept) != _number(sent):
-        return PermanentError(
-            f"WooCommerce has a stock of {kept} after {sent} was sent. Check that stock management is on in "
-            "WooCommerce > Settings > Products > Inventory, and that the quantity is a whole number."
-        )
-    return None
+def _withheld(names: list[str], at_risk: list[str], keeps_markup: bool) -> str:
+    other_way = "" if keeps_markup else ', or use the key of an administrator and set "keyKeepsMarkup" in the profile'
+    return (
+        f"The product keeps its {' and '.join(names)}, since with that change WordPress may strip its texts of "
+        f"{', '.join(list(dict.fromkeys(at_risk))[:5])} and the like. Any other field has been written. Make that "
+        f"change in the shop as an administrator{other_way}, and replay."
+    )
 
 
-def _with_texts(payload: Record) -> Record:
-    return {name: _text(value) if name in TEXTS else value for name, value in payload.items()}
+def _check_markup(fields: Record) -> None:
+    for name, text in _texts_in(fields).items():
+        if elements := [each for each in markup.endangered(text) if each.startswith("<") and each != "<meta>"]:
+            raise PermanentError(
+                f'WooCommerce strips {", ".join(elements[:5])} from any "{name}" that its API is sent. Take that out '
+                "at the source, or send plain text with the filter striptags and the transformer escapeHtml."
+            )
+
+
+def _texts_in(fields: Record) -> dict[str, str]:
+    return {name: it for name in HTML if isinstance(it := fields.get(name), str)}
+
+
+def _has_text(held: Record, name: str, sent: Any) -> bool:
+    are_texts = name in HTML and isinstance(sent, str) and isinstance(held.get(name), str)
+    return are_texts and markup.reads_the_same(sent, held[name])
+
+
+def _lost(before: Record, after: Record, sent: Record) -> list[Difference]:
+    """Returns the texts that were not sent, and have less markup than before."""
+    had, has = _texts_in(before), _texts_in(after)
+    names = (name for name in had if name in has and name not in sent and had[name] != has[name])
+    return [Difference(it, had[it], has[it]) for it in names if markup.inventory(had[it]) - markup.inventory(has[it])]
+
+
+def _is_format(difference: Difference) -> bool:
+    """A null sets nothing, and the standard tax class has no name."""
+    return difference.sent is None or tuple(difference) == ("tax_class", "standard", "")
 
 
 def _text(value: object) -> object:
     if type(value) in (int, Decimal):
         return format(Decimal(str(value)), "f")
     return "" if value is None else value
-
-
-def _number(value: object) -> object:
-    try:
-        return Decimal(str(value))
-    except ArithmeticError:
-        return value

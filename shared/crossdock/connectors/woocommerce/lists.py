@@ -17,6 +17,7 @@ from crossdock.connectors.woocommerce.session import Shop, listed
 from crossdock.connectors.woocommerce.settings import MODIFIED
 
 Record = dict[str, Any]
+Make = Callable[[bytes], SourceRecord]
 
 # They differ from one reply to the next: related products are shuffled, and links depend on the request.
 UNSTEADY = ("related_ids", "_links")
@@ -41,11 +42,11 @@ def has_more(page: Document, number: int, count: int) -> bool:
     return number < int(total)
 
 
-def record_of(text: bytes, **added: object) -> SourceRecord:
+def record_of(text: bytes, mend: Callable[[Record], Record] = dict) -> SourceRecord:
     if (record := web_records.source_record(text, _KEYED)).error:
         return record
     steady = {name: value for name, value in values_of(record).items() if name not in UNSTEADY}
-    return records.source_record(steady | added, _KEYED)
+    return records.source_record(mend(steady), _KEYED)
 
 
 def values_of(record: SourceRecord) -> Record:
@@ -54,10 +55,10 @@ def values_of(record: SourceRecord) -> Record:
 
 
 def by_id(
-    shop: Shop, first: Request, size: int, position: Any = None, make: Callable[[bytes], SourceRecord] = record_of
+    shop: Shop, first: Request, size: int, position: Any = None, make: Make = record_of, order: str = "asc"
 ) -> aclosing[AsyncGenerator[Chunk]]:
     """The order of ids is one that no edit changes. The walk looks back for what a removal has moved."""
-    ordered = first.with_parameter("orderby", "id").with_parameter("order", "asc")
+    ordered = first.with_parameter("orderby", "id").with_parameter("order", order)
     # X-WP-Total counts records that the key's user may not see, so `has_more` goes by the pages.
     pages = Pages.model_construct(type="page", param="page", first=1, size_param="per_page", size=size, total=False)
     walk = Walk(shop, ordered, pages, lambda page: list(map(make, listed(page))), rechecks=True, advice=UNCACHE)

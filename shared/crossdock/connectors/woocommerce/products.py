@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.woocommerce import terms
 from crossdock.connectors.woocommerce.changes import Changes
 from crossdock.connectors.woocommerce.lists import Record, by_id, record_of, values_of
 from crossdock.connectors.woocommerce.refusals import ShopError
@@ -20,6 +21,7 @@ SHARED = ("id", "name", "sku", "status", "description", "short_description", "ca
 class Progress(msgspec.Struct):
     """It holds enough that a read which is resumed gets further with its very first request."""
 
+    settings: Record = {}
     changes: Any = None
     has_read_changes: bool = False
     parents: Any = None
@@ -37,16 +39,28 @@ def is_variable(product: Record) -> bool:
     return str(product.get("type")).startswith("variable")
 
 
-@dataclass(frozen=True)
 class Products:
-    shop: Shop
-    size: int
+    def __init__(self, shop: Shop, size: int) -> None:
+        self.shop, self.size = shop, size
+        self._settings: Record = {}
+
+    def _record(self, text: bytes, **added: object) -> SourceRecord:
+        return record_of(text, lambda product: product | added | {"shop": terms.for_products(self._settings)})
+
+    def _variation(self, text: bytes, product: Record) -> SourceRecord:
+        """Its own date misses changes to its product, so it has no cursor and is compared with what was last read."""
+        return msgspec.structs.replace(self._record(text, product=product), cursor=None)
 
     async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
         """A change to a variation leaves its product's date alone, so all variations are read each time."""
         progress = msgspec.convert(position or {}, Progress)
+        while group := terms.next_group(progress.settings):
+            progress.settings = progress.settings | await terms.read_group(self.shop, group)
+            yield progress.after([])
+        self._settings = progress.settings
         if not progress.has_read_changes:
-            async with aclosing(Changes(self.shop, "/products", self.size).pages(floor, progress.changes)) as pages:
+            changes = Changes(self.shop, query("/products"), self.size, self._record)
+            async with aclosing(changes.pages(floor, progress.changes)) as pages:
                 async for page in pages:
                     progress.changes = page.position
                     yield progress.after([it for it in page.records if not is_variable(values_of(it))])
@@ -77,9 +91,9 @@ class Products:
                     return
 
     async def _variations(self, product: Record, position: Any = None) -> AsyncGenerator[Chunk]:
-        first = query(f"/products/{product['id']}/variations")
+        first, make = query(f"/products/{product['id']}/variations"), partial(self._variation, product=product)
         try:
-            async with by_id(self.shop, first, self.size, position, lambda text: _variation(text, product)) as pages:
+            async with by_id(self.shop, first, self.size, position, make) as pages:
                 async for page in pages:
                     yield page
         except ShopError as error:
@@ -92,8 +106,9 @@ class Products:
 
     async def fetch(self, id: str) -> AsyncGenerator[Chunk]:
         """A variable product's id gives its variations."""
+        self._settings = self._settings or await terms.read_all(self.shop)
         text = await self.shop.one(f"/products/{id}")
-        record = record_of(text) if text else None
+        record = self._record(text) if text else None
         values = values_of(record) if record else {}
         if record and not is_variable(values) and not is_variation(values):
             yield Chunk([record])
@@ -124,8 +139,3 @@ def is_variation(product: Record) -> bool:
 
 def _shared(product: Record) -> Record | None:
     return {name: product[name] for name in SHARED if name in product} or None
-
-
-def _variation(text: bytes, product: Record) -> SourceRecord:
-    """Its own date misses changes to its product, so it has no cursor and is compared with what was last read."""
-    return msgspec.structs.replace(record_of(text, product=product), cursor=None)

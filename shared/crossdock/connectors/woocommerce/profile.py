@@ -9,7 +9,7 @@ from crossdock.connectors.http.settings import BaseAddress, HttpProfile, OneLine
 
 
 class WooCommerceProfile(HttpProfile):
-    harmless_keys = ("consumerKey", "consumerSecret")
+    harmless_keys = ("consumerKey", "consumerSecret", "keyKeepsMarkup")
 
     base_url: BaseAddress
     """The site's address, such as https://shop.example, with or without /wp-json/wc/v3."""
@@ -19,6 +19,8 @@ class WooCommerceProfile(HttpProfile):
     """Its secret, which starts with `cs_`."""
     query_string_auth: bool = False
     """Sends both in the query, for a host that strips the Authorization header. Its access log will hold them."""
+    key_keeps_markup: bool = False
+    """Says that the key is an administrator's, with which a product can be renamed and keep its iframes and styles."""
 
     @property
     def base(self) -> str:

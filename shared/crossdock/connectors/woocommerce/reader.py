@@ -10,8 +10,8 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.http.records import in_chunks
 from crossdock.connectors.reading import Chunk, Floor, SourcePaths
 from crossdock.connectors.scale import Scale
-from crossdock.connectors.woocommerce.changes import Changes
 from crossdock.connectors.woocommerce.lists import by_id, record_of
+from crossdock.connectors.woocommerce.orders import Orders
 from crossdock.connectors.woocommerce.products import Products
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.session import Shop, query
@@ -34,7 +34,7 @@ class ShopReader:
 
     def __init__(self, shop: Shop, extraction: WooCommerceExtraction) -> None:
         self._shop, self._resource, self._size = shop, extraction.resource, extraction.page_size
-        self._products = Products(shop, self._size)
+        self._products, self._orders = Products(shop, self._size), Orders(shop, self._size, extraction.since)
         self.scale = Scale("instant", datetime.now(UTC).isoformat(), shop.base_url) if extraction.cursor else None
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:
@@ -47,7 +47,7 @@ class ShopReader:
         if self._resource == "products":
             return aclosing(self._products.pages(floor, position))
         if self._resource == "orders":
-            return aclosing(Changes(self._shop, "/orders", self._size).pages(floor, position))
+            return aclosing(self._orders.pages(floor, position))
         # Customers have no filter by date. Users of any role can buy.
         return by_id(self._shop, query("/customers", role="all"), self._size, position)
 
@@ -58,5 +58,8 @@ class ShopReader:
                     async for page in pages:
                         for chunk in in_chunks(page, size):
                             yield chunk
-            elif text := await self._shop.one(f"/{self._resource}/{id}"):
+            elif self._resource == "orders":
+                if order := await self._orders.one(id):
+                    yield Chunk([order])
+            elif text := await self._shop.one(f"/customers/{id}"):
                 yield Chunk([record_of(text)])

@@ -13,6 +13,10 @@ NO_API = (
     'Check that "baseUrl" is the site\'s address, that WooCommerce is active, and that Settings > Permalinks is '
     'not "Plain".'
 )
+STRAY_OUTPUT = (
+    "A plug-in or the theme prints something before the API's answer. Look into PHP's error log, and turn off "
+    "display_errors and WP_DEBUG_DISPLAY."
+)
 FIREWALL = (
     "That is the host or its firewall, not WooCommerce. If it persists, have it let Crossdock's address through to "
     '/wp-json/wc/, or set a lower "rateLimit".'

@@ -1,6 +1,8 @@
 """The client for one shop."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -10,12 +12,27 @@ from crossdock.connectors.http.addresses import is_within
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
+from crossdock.connectors.http.outlines import not_json_outline
 from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.records import to_json
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.proofs import proofs_for
-from crossdock.connectors.woocommerce.refusals import NO_API, ShopError, classed, lacks_permission, reason_of
-from crossdock.errors import CrossdockError, InDoubtError
+from crossdock.connectors.woocommerce.refusals import (
+    NO_API,
+    STRAY_OUTPUT,
+    ShopError,
+    classed,
+    lacks_permission,
+    reason_of,
+)
+from crossdock.errors import CrossdockError, InDoubtError, PermanentError
+
+# What PHP prints where display_errors is on, as HTML or as text. After these, unlike a fatal error, it goes on.
+_NOTICES = re.compile(
+    rb"(?:\s*+(?:<br />\s*+)?(?:<b>)?(?:Warning|Notice|Deprecated|Strict Standards)(?:</b>)?: "
+    rb".{1,4000}? on line (?:<b>)?\d++(?:</b><br />)?)++\s*+(?=[\[{])",
+    re.DOTALL,
+)
 
 
 def query(path: str, **parameters: object) -> Request:
@@ -34,6 +51,7 @@ class Shop(Client):
     def __init__(self, profile: WooCommerceProfile, context: Context) -> None:
         super().__init__(profile, context, {"cache-control": "no-cache"})
         self._proofs = proofs_for(profile, self.mask)
+        self.prints_notices = False
         self._chosen: int | None = 0 if len(self._proofs) == 1 else None
 
     async def send(self, request: Request) -> Reply:
@@ -44,9 +62,19 @@ class Shop(Client):
             if second.status != 401 or lacks_permission(second):
                 reply = second
                 await self._choose(1 - chosen)
+        if notices := _NOTICES.match(reply.body):
+            reply, self.prints_notices = replace(reply, body=reply.body[notices.end() :]), True
         if reply.status >= 300:
             raise self.failure(request, reply)
+        if not reply.flaw and (text := json_in(reply)) and not text.startswith((b"{", b"[")):
+            raise self._not_json(request, reply)
         return reply
+
+    def _not_json(self, request: Request, reply: Reply) -> CrossdockError:
+        """With plain permalinks, WordPress answers any address of the API with its home page."""
+        kind, advice = ("a web page", NO_API) if reply.is_web_page else ("not JSON", STRAY_OUTPUT)
+        told = f"The reply to {self.title(request, reply)} is {kind}. {self.mask.quote(not_json_outline(reply))}"
+        return (InDoubtError if request.writes else PermanentError)(f"{told} {advice}")
 
     async def _choice(self) -> int:
         """Workers share it, or under a tight allowance each would spend its turn on the proof that is refused."""
@@ -69,10 +97,10 @@ class Shop(Client):
             return f"{self.title(request, reply)} answered {reply.status}: {self.mask.quote(reason)}."
         return super().told(request, reply)
 
-    async def one(self, path: str) -> bytes | None:
+    async def one(self, path: str, **parameters: object) -> bytes | None:
         """None for a record that is not there, or is in the trash, where lists do not show it either."""
         try:
-            answer = await Document.get(self, query(path))
+            answer = await Document.get(self, query(path, **parameters))
         except ShopError as error:
             if error.is_not_found:
                 return None
@@ -82,7 +110,7 @@ class Shop(Client):
         return None if rawjson.value_at(answer.text, ["status"]) == "trash" else answer.text
 
     async def write(self, method: str, path: str, body: Mapping[str, Any], expected: str | None = "id") -> bytes:
-        """Gives the reply, which has the expected field. PHP's notices can garble that of a write that was made."""
+        """Returns the reply, which has the expected field. A plug-in can garble that of a write that was made."""
         request = Request(method, path, to_json(body), writes=True)
         reply = await send_write(self, request)
         try:
@@ -93,12 +121,3 @@ class Shop(Client):
         except CrossdockError as error:
             raise InDoubtError(str(error)) from None
         return answer.text
-
-
-async def probe(profile: WooCommerceProfile, context: Context) -> str:
-    async with Shop(profile, context) as shop:
-        page = await Document.get(shop, query("/products", per_page=1))
-        listed(page)
-    total = page.reply.headers.get("x-wp-total", "")
-    count = f", and has {int(total):,} product{'' if total == '1' else 's'}" if total.isdecimal() else ""
-    return f"WooCommerce answered at {profile.base}{count}. Only a write shows whether the key may write"

@@ -6,21 +6,23 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.matching import folded
 from crossdock.connectors.woocommerce import entries
 from crossdock.connectors.woocommerce.batches import Answer, Attempts, Batch
-from crossdock.connectors.woocommerce.catalog import Catalog, Ware, as_stored
-from crossdock.connectors.woocommerce.lists import Record
+from crossdock.connectors.woocommerce.catalog import Catalog, Ware
+from crossdock.connectors.woocommerce.entries import Entry
 from crossdock.connectors.woocommerce.profile import WooCommerceProfile
 from crossdock.connectors.woocommerce.refusals import ShopError
 from crossdock.connectors.woocommerce.session import Shop
 from crossdock.connectors.woocommerce.settings import WooCommerceExecution
+from crossdock.connectors.woocommerce.skus import as_stored, comparable, flaw_in
+from crossdock.connectors.woocommerce.terms import Terms
 from crossdock.connectors.writing import Delivery, Held, Outgoing
 from crossdock.errors import CrossdockError, GoneError, PermanentError, ThrottledError
 
+Planned = Entry | CrossdockError
+
 NO_SKU = 'The payload has no "sku", by which products are found. Give the record a code, or correct that rule.'
 SKU_REFUSALS = ("product_invalid_sku", "woocommerce_rest_product_not_created")
-REWRITTEN = frozenset("%<>&\\")  # The shop may store a SKU with one of these in another form.
 TRASH = "If a product in the trash has this SKU, restore it or delete it for good, and replay."
 
 
@@ -29,14 +31,15 @@ async def open_sink(
     profile: WooCommerceProfile, execution: WooCommerceExecution, _: Delivery, context: Context
 ) -> AsyncIterator["ShopSink"]:
     async with Shop(profile, context) as shop:
-        yield ShopSink(shop, execution)
+        yield ShopSink(shop, execution, profile.key_keeps_markup)
 
 
 class ShopSink:
     can_find, is_idempotent = True, False
 
-    def __init__(self, shop: Shop, execution: WooCommerceExecution) -> None:
-        self._shop, self._execution, self._catalog = shop, execution, Catalog(shop)
+    def __init__(self, shop: Shop, execution: WooCommerceExecution, keeps_markup: bool) -> None:
+        self._shop, self._execution, self._keeps_markup = shop, execution, keeps_markup
+        self._catalog, self._terms = Catalog(shop), Terms(shop)
         self.batch_size, self.timeout = execution.per_request, shop.timeout
 
     async def find(self, records: Sequence[Outgoing]) -> list[list[Held] | CrossdockError]:
@@ -48,42 +51,70 @@ class ShopSink:
     def _hits(self, sku: str) -> list[Held] | CrossdockError:
         if not sku:
             return PermanentError(NO_SKU)
+        if flaw := flaw_in(sku):
+            return flaw
         alike = self._catalog.alike(sku)
         return [Held(str(each.id)) for each in [it for it in alike if it.sku == sku] or alike]
 
+    async def check(self, records: Sequence[Outgoing], creates: bool) -> list[CrossdockError | None]:
+        planned = await self._planned(records, Attempts(), creates)
+        self._catalog.forget(map(_sku, records))
+        return [each if isinstance(each, CrossdockError) else None for each in planned]
+
+    async def _planned(self, records: Sequence[Outgoing], attempts: Attempts, creates: bool) -> list[Planned]:
+        if not creates:
+            await self._catalog.search(map(_sku, records))
+        return [await attempts.at(partial(self._new if creates else self._addressed, each)) for each in records]
+
+    async def _new(self, record: Outgoing) -> Entry:
+        return entries.for_create(await entries.in_shops_terms(record.payload, self._terms))
+
     async def create(self, records: Sequence[Outgoing]) -> list[Held | CrossdockError]:
-        batch = Batch(self._shop, Attempts(), "/products", "create")
-        answers = await batch.send([entries.for_create(each.payload) for each in records])
+        attempts = Attempts()
+        answers = await self._written(await self._planned(records, attempts, True), attempts)
         for at, (record, answer) in enumerate(zip(records, answers, strict=True)):
             if isinstance(answer, ShopError) and answer.code in SKU_REFUSALS:
-                answers[at] = await batch.attempts.at(partial(self._update_owner, record, answer))
-        return list(map(_held, records, answers))
+                entry = await attempts.at(partial(self._for_owner, record, answer))
+                [answers[at]] = await self._written([entry], attempts)
+        return answers
 
-    async def _update_owner(self, record: Outgoing, refusal: ShopError) -> Answer:
+    async def _for_owner(self, record: Outgoing, refusal: ShopError) -> Entry:
         """The SKU was taken after the search, or a cache had hidden its product."""
         sku = _sku(record)
         owner = await self._catalog.with_id(str(refusal.owner), sku)
-        if not owner or folded(owner.sku) != folded(sku) or self._execution.only == "create":
-            return PermanentError(f"{refusal} {TRASH}")
-        batch = Batch(self._shop, Attempts(), owner.collection, "update")
-        return await batch.alone(entries.for_update(record.payload, owner))
+        if owner and comparable(owner.sku) != comparable(sku):
+            raise PermanentError(
+                f'{refusal} The shop\'s database takes "{sku}" for the same as "{owner.sku}", the SKU of the product '
+                f"{owner.id}. Change one of them."
+            )
+        if not owner or self._execution.only == "create":
+            raise PermanentError(f"{refusal} {TRASH}")
+        return await self._changes(record, owner)
 
     async def update(self, records: Sequence[Outgoing]) -> list[Held | CrossdockError]:
-        await self._catalog.search(map(_sku, records))
-        attempts, answers = Attempts(), dict[int, Answer]()
-        collections = defaultdict[str, dict[int, Record]](dict)
-        for at, record in enumerate(records):
-            if isinstance(addressed := await attempts.at(partial(self._addressed, record)), CrossdockError):
-                answers[at] = addressed
-            else:
-                collections[addressed[0]][at] = addressed[1]
-        for collection, due in collections.items():
-            sent = await Batch(self._shop, attempts, collection, "update").send(list(due.values()))
-            answers |= zip(due, map(_gone_if_missing, sent), strict=True)
+        attempts = Attempts()
+        answers = await self._written(await self._planned(records, attempts, False), attempts)
         self._catalog.forget(_sku(it) for at, it in enumerate(records) if not isinstance(answers[at], ThrottledError))
-        return [_held(record, answers[at]) for at, record in enumerate(records)]
+        return list(map(_gone_if_missing, answers))
 
-    async def _addressed(self, record: Outgoing) -> tuple[str, Record]:
+    async def _written(self, planned: Sequence[Planned], attempts: Attempts) -> list[Held | CrossdockError]:
+        """Sends the entries, in one batch for each collection. An update without fields needs no request."""
+        answers, batches = dict[int, Held | CrossdockError](), defaultdict[Batch, dict[int, Entry]](dict)
+        for at, entry in enumerate(planned):
+            if isinstance(entry, CrossdockError):
+                answers[at] = entry
+            elif not entry.ware:
+                batches[Batch(self._shop, attempts, "/products", "create")][at] = entry
+            elif entry.fields:
+                batches[Batch(self._shop, attempts, entry.ware.collection, "update")][at] = entry
+            else:
+                answers[at] = _held(entry, entry.ware.record)
+        for batch, due in batches.items():
+            sent = await batch.send([each.body for each in due.values()])
+            answers |= zip(due, map(_held, due.values(), sent), strict=True)
+        return [answers[at] for at in range(len(planned))]
+
+    async def _addressed(self, record: Outgoing) -> Entry:
         sku, is_stock = _sku(record), self._execution.resource == "stock"
         ware = await self._catalog.with_id(str(record.target_id), sku)
         if not ware and not sku:  # /products/ID need not give a variation, and the key is often its SKU.
@@ -91,13 +122,17 @@ class ShopSink:
             ware = next((each for each in self._catalog.alike(key) if str(each.id) == record.target_id), None)
         if not ware:
             raise GoneError(f"The product {record.target_id} has been deleted, or is in the trash.")
-        if is_stock and sku and folded(ware.sku) != folded(sku):
+        if is_stock and sku and comparable(ware.sku) != comparable(sku):
             raise GoneError(f'The product {ware.id} no longer has the SKU "{sku}".')
         if _is_another(ware, record):
             raise GoneError(f'The id {ware.id} now belongs to another product, whose SKU is "{ware.sku}".')
-        is_renamed = sku and folded(ware.sku) != folded(sku)
-        payload = {name: value for name, value in record.payload.items() if name != "sku" or is_renamed}
-        return ware.collection, entries.for_update(payload, ware)
+        return await self._changes(record, ware)
+
+    async def _changes(self, record: Outgoing, ware: Ware) -> Entry:
+        fields = await entries.in_shops_terms(record.payload, self._terms)
+        if not _sku(record) or comparable(ware.sku) == comparable(_sku(record)):
+            fields.pop("sku", None)
+        return entries.for_update(fields, ware, self._keeps_markup)
 
 
 def _sku(record: Outgoing) -> str:
@@ -107,16 +142,16 @@ def _sku(record: Outgoing) -> str:
 def _is_another(ware: Ware, record: Outgoing) -> bool:
     """Whether the product has neither the SKU that was last delivered nor the new one."""
     known = as_stored((record.known_as or {}).get("sku"))
-    if not known or REWRITTEN.intersection(known):
+    if not known or flaw_in(known) or "&lt;" in known:  # The shop may have cut such a SKU short.
         return False
-    return folded(ware.sku) not in map(folded, filter(None, (known, _sku(record))))
+    return comparable(ware.sku) not in map(comparable, filter(None, (known, _sku(record))))
 
 
-def _gone_if_missing(answer: Answer) -> Answer:
+def _gone_if_missing(answer: Held | CrossdockError) -> Held | CrossdockError:
     return GoneError(str(answer)) if isinstance(answer, ShopError) and answer.is_not_found else answer
 
 
-def _held(record: Outgoing, answer: Answer) -> Held | CrossdockError:
+def _held(entry: Entry, answer: Answer) -> Held | CrossdockError:
     if isinstance(answer, CrossdockError):
         return answer
-    return entries.ignored_stock(record.payload, answer) or Held(str(answer["id"]), answer)
+    return entry.flaw_in(answer) or Held(str(answer["id"]), answer)

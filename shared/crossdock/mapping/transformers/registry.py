@@ -11,7 +11,19 @@ from crossdock.mapping import values
 from crossdock.mapping.badvalue import BadValue, printable
 from crossdock.mapping.coercion import Convert
 from crossdock.mapping.conventions import Conventions
-from crossdock.mapping.transformers import casts, codes, formats, markup, netting, shopify, shortcuts, text, totals
+from crossdock.mapping.transformers import (
+    casts,
+    codes,
+    formats,
+    markup,
+    netting,
+    shopify,
+    shortcuts,
+    text,
+    totals,
+    wix,
+    woocommerce,
+)
 from crossdock.mapping.transformers.base import Transformer
 
 GROUP = "crossdock.transformers"
@@ -41,6 +53,8 @@ BUILT_IN: dict[str, type[Transformer]] = {
     "orderTotal": totals.OrderTotal,
     "netAmounts": netting.NetAmounts,
     "shopifyAmounts": shopify.ShopifyAmounts,
+    "wixAmounts": wix.WixAmounts,
+    "woocommerceOrder": woocommerce.WoocommerceOrder,
 }
 # These only tidy a text, so their result is a flag or a code if their value is.
 KEEP_TEXT = ("trim", "upper", "lower", "countryCode")

@@ -1,0 +1,75 @@
+"""Foresees what WordPress's filter takes out of a product's HTML."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from html.parser import HTMLParser
+
+from crossdock.mapping.transformers.markup import TAG, unescape
+
+# What a user without the capability `unfiltered_html`, such as a shop manager, is known to be able to save.
+ELEMENTS = (
+    "a|abbr|acronym|address|area|article|aside|audio|b|bdo|big|blockquote|br|button|caption|cite|code|col|colgroup|dd|"
+    "del|details|dfn|div|dl|dt|em|fieldset|figcaption|figure|font|footer|h[1-6]|header|hgroup|hr|i|img|ins|kbd|label|"
+    "legend|li|main|map|mark|menu|nav|ol|p|pre|q|rb|rp|rt|rtc|ruby|s|samp|section|small|span|strike|strong|sub|summary|"
+    "sup|table|tbody|td|textarea|tfoot|th|thead|time|title|tr|track|tt|u|ul|var|video|wbr"
+)
+ATTRIBUTES = (
+    r"align|alt|aria-(controls|current|describedby|details|expanded|hidden|label|labelledby|live)|autoplay|bgcolor|"
+    r"border|cellpadding|cellspacing|cite|class|color|colspan|controls|coords|data-[\w-]+|datetime|dir|download|face|"
+    "for|headers|height|hidden|href|hspace|id|kind|label|lang|loading|loop|muted|name|nowrap|open|playsinline|poster|"
+    "preload|rel|reversed|role|rowspan|scope|shape|size|span|src|srclang|start|style|summary|tabindex|target|title|"
+    "type|usemap|valign|value|vspace|width"
+)
+STYLES = (
+    r"--[\w-]+|(align|justify)-(content|items|self)|aspect-ratio|background(-(color|position|repeat|size))?|"
+    r"border(-(top|right|bottom|left))?(-(color|style|width))?|border(-(top|bottom)-(left|right))?-radius|"
+    "border-(collapse|spacing)|box-shadow|clear|color|cursor|direction|display|flex(-(basis|direction|grow|wrap))?|"
+    "float|font(-(family|size|style|variant|weight))?|((column|row)-)?gap|letter-spacing|line-height|list-style-type|"
+    "(margin|padding)(-(top|right|bottom|left))?|((max|min)-)?(height|width)|object-(fit|position)|opacity|overflow|"
+    "position|text-(align|decoration|indent|transform)|top|right|bottom|left|vertical-align|white-space|z-index"
+)
+_KEPT = re.compile(f"<({ELEMENTS})>|({ATTRIBUTES})=|({STYLES}):")
+_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+# The filter drops a style that calls a function, such as rgb(), and cuts off a scheme that it does not know.
+_CALL = re.compile(r"(?<!var)(?<!calc)\(")
+_ODD_SCHEME = re.compile(r"\s*(?!https?:|ftps?:|mailto:|tel:|sms:)[a-z][\w+.-]*:", re.IGNORECASE)
+
+
+class _Inventory(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found = Counter[str]()
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.found.update([f"<{tag}>", *(part for name, value in attrs for part in _parts(name, value or ""))])
+
+
+def _parts(name: str, value: str) -> Iterator[str]:
+    scheme = _ODD_SCHEME.match(value) if name in ("href", "src") else None
+    yield f"{name}={scheme[0].strip() if scheme else ''}"
+    for style in value.split(";") if name == "style" else ():
+        if (parts := style.partition(":"))[1]:
+            yield f"{parts[0].strip().lower()}:{'()' if _CALL.search(parts[2]) else ''}"
+
+
+def inventory(markup: str) -> Counter[str]:
+    """Counts the elements (`<p>`), attributes (`class=`) and styles (`color:`) of some HTML."""
+    parser = _Inventory()
+    with suppress(AssertionError):  # That is how the parser refuses a malformed declaration.
+        parser.feed(markup)
+    return parser.found
+
+
+def endangered(markup: str) -> list[str]:
+    """Returns the elements, attributes and styles that the filter may take out."""
+    return [each for each in inventory(markup) if not _KEPT.fullmatch(each)]
+
+
+def reads_the_same(sent: str, held: str) -> bool:
+    """Whether sending a text would change only its spelling, or take away the formatting that the shop has given it."""
+    if TAG.search(_BREAK.sub("", sent)):
+        return unescape(sent).split() == unescape(held).split()
+    words = unescape(_BREAK.sub(" ", sent)).split()
+    return any(words == unescape(TAG.sub(gap, held)).split() for gap in (" ", "")) and bool(words or not held)

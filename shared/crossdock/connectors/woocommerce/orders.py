@@ -1,0 +1,127 @@
+"""Reads orders with their exact amounts, and looks again at those whose date may hide a change."""
+
+import re
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+import msgspec
+
+from crossdock.connectors.http import rawjson
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.woocommerce.changes import Changes, Stretch, just_before
+from crossdock.connectors.woocommerce.gaps import before_gap
+from crossdock.connectors.woocommerce.lists import Record, by_id, record_of, values_of
+from crossdock.connectors.woocommerce.session import Shop, listed, query
+from crossdock.connectors.woocommerce.terms import has_hpos
+from crossdock.mapping.transformers.netting import coin_of
+
+DECIMALS = 6  # Else amounts are rounded to as many as the shop shows.
+OPEN = ("pending", "on-hold", "processing")
+OPEN_FOR = timedelta(days=30)
+AMOUNT = re.compile(r"(\w+_)?(total|subtotal|tax)")
+_PADDED = re.compile(rf"-?\d+\.\d{{{DECIMALS}}}", re.ASCII)
+
+
+class Progress(msgspec.Struct):
+    stage: Literal["changes", "storage", "open", "landmark", "newest", "end"] = "changes"
+    within: Any = None
+    landmark: int = 0
+    """The id of the last order that was created before the floor. A higher one may have been added since."""
+
+    def after(self, records: list[SourceRecord]) -> Chunk:
+        return Chunk(records, msgspec.to_builtins(self))
+
+
+@dataclass(frozen=True)
+class Orders:
+    shop: Shop
+    size: int
+    since: str | None
+
+    @property
+    def _changes(self) -> Changes:
+        return Changes(self.shop, query("/orders", dp=DECIMALS), self.size, _order)
+
+    async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
+        progress = msgspec.convert(position or {}, Progress)
+        if progress.stage == "changes":
+            async with aclosing(self._changes.pages(floor, progress.within)) as pages:
+                async for page in pages:
+                    yield Progress("changes", page.position).after(page.records)
+            progress = Progress("storage")
+        lowest = floor and (floor.lowest or self.since)
+        older = Stretch(just_before(Floor(lowest, True)) if lowest else None, until=just_before(floor))
+        if older.until and (older.after or datetime.min) < older.until:
+            async with aclosing(self._second_look(older, older.until, progress)) as pages:
+                async for page in pages:
+                    yield page
+
+    async def _second_look(self, older: Stretch, floor: datetime, progress: Progress) -> AsyncGenerator[Chunk]:
+        """Without HPOS, an edit of an order's address or lines leaves its date alone, and an import keeps an old one.
+
+        These orders go without a cursor, so that each is compared with what was last read.
+        """
+        recent = Stretch(max(older.after or datetime.min, floor - OPEN_FOR), until=floor)
+
+        def is_open(record: SourceRecord) -> bool:
+            return recent.holds(record) and values_of(record).get("status") in OPEN
+
+        if progress.stage == "storage":
+            yield (progress := Progress("end" if await has_hpos(self.shop) else "open")).after([])
+        if progress.stage == "open":
+            first = self._changes.within(recent, status=",".join(OPEN))
+            async with by_id(self.shop, first, self.size, progress.within, _order) as pages:
+                async for page in pages:
+                    yield Progress("open", page.position).after(_undated(page, is_open))
+            progress = Progress("landmark")
+        if progress.stage == "landmark":
+            yield (progress := Progress("newest", landmark=await self._last_before(floor))).after([])
+        if progress.stage == "newest":
+            async with by_id(self.shop, self._changes.first, self.size, progress.within, _order, "desc") as pages:
+                async for page in pages:
+                    is_last = any(
+                        it.key and it.key.isdecimal() and int(it.key) <= progress.landmark for it in page.records
+                    )
+                    onward = Progress("end") if is_last else Progress("newest", page.position, progress.landmark)
+                    yield onward.after(_undated(page, lambda it: older.holds(it) and not is_open(it)))
+                    if is_last:
+                        return
+
+    async def _last_before(self, time: datetime) -> int:
+        before = before_gap(time).isoformat()
+        request = query("/orders", before=before, dates_are_gmt="true", orderby="date", per_page=1, _fields="id")
+        ids = [rawjson.value_at(each, ["id"]) for each in listed(await Document.get(self.shop, request))]
+        return ids[0] if ids and type(ids[0]) is int else 0
+
+    async def one(self, id: str) -> SourceRecord | None:
+        text = await self.shop.one(f"/orders/{id}", dp=DECIMALS)
+        return _order(text) if text else None
+
+
+def _undated(page: Chunk, is_wanted: Callable[[SourceRecord], bool]) -> list[SourceRecord]:
+    return [msgspec.structs.replace(each, cursor=None) for each in page.records if each.cursor and is_wanted(each)]
+
+
+def _order(text: bytes) -> SourceRecord:
+    return record_of(text, _without_padding)
+
+
+def _without_padding(order: Record) -> Record:
+    """Drops the zeros that asking for six decimals has added beyond those of the currency."""
+    least = -int(coin_of(str(order.get("currency") or "")).as_tuple().exponent)
+
+    def trimmed(name: str, value: Any) -> Any:
+        if isinstance(value, list) and name != "meta_data":
+            return [
+                {key: trimmed(key, it) for key, it in row.items()} if isinstance(row, dict) else row for row in value
+            ]
+        if not isinstance(value, str) or not AMOUNT.fullmatch(name) or not _PADDED.fullmatch(value):
+            return value
+        whole, _, fraction = value.partition(".")
+        return f"{whole}.{fraction.rstrip('0').ljust(least, '0')}".rstrip(".")
+
+    return {name: trimmed(name, value) for name, value in order.items()}

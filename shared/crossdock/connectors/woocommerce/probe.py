@@ -1,0 +1,46 @@
+"""Tries what a first run needs of a shop, and tells the settings that a run depends on."""
+
+from crossdock.connectors.context import Context
+from crossdock.connectors.http.documents import Document
+from crossdock.connectors.http.refusals import WebPageError
+from crossdock.connectors.woocommerce import terms
+from crossdock.connectors.woocommerce.profile import WooCommerceProfile
+from crossdock.connectors.woocommerce.refusals import READ_ONLY, BlockedError
+from crossdock.connectors.woocommerce.session import Shop, listed, query
+from crossdock.errors import InDoubtError, LoginError, PermanentError
+
+TAXES = {True: "with tax", False: "without tax", None: "and the shop charges no tax"}
+NO_STOCK = "Stock management is off, so no stock can be written"
+NO_HPOS = "HPOS is off, so each run reads the open orders again"
+NOTICES = "PHP prints notices into its replies, which are skipped: turn off display_errors"
+
+
+async def probe(profile: WooCommerceProfile, context: Context) -> str:
+    async with Shop(profile, context) as shop:
+        pages = {}
+        for name in ("products", "orders", "customers"):
+            pages[name] = await Document.get(shop, query(f"/{name}", per_page=1, _fields="id"))
+            listed(pages[name])
+        settings, has_hpos, rights = await terms.read_all(shop), await terms.has_hpos(shop), await _rights(shop)
+    total, prices = pages["products"].reply.headers.get("x-wp-total", ""), terms.price_terms(settings)
+    count = f", and has {int(total):,} product{'' if total == '1' else 's'}" if total.isdecimal() else ""
+    remarks = {NO_STOCK: settings["manage_stock"] != "yes", NO_HPOS: not has_hpos, NOTICES: shop.prints_notices}
+    sentences = (
+        f"WooCommerce answered at {profile.base}{count}",
+        rights,
+        f"Prices are in {prices.currency}, {TAXES[prices.tax_included]}",
+        f"Weights are in {settings['weight_unit']}",
+        *(remark for remark, applies in remarks.items() if applies),
+    )
+    return ". ".join(sentences)
+
+
+async def _rights(shop: Shop) -> str:
+    """Sends an empty batch, which is checked as a write and changes nothing. A job that only reads needs no more."""
+    try:
+        await shop.write("POST", "/products/batch", {"update": []}, None)
+    except (PermanentError, LoginError, BlockedError, WebPageError, InDoubtError) as error:
+        if READ_ONLY in str(error):
+            return "The key is read-only: writing and writeback need Read/Write permission"
+        return f"The key may read, but a write fails: {str(error).rstrip('.')}"
+    return "The key may read and write"

@@ -1,0 +1,167 @@
+"""What a write may take from a product, and what it must find in the shop's answer."""
+
+from decimal import Decimal
+
+import pytest
+
+from connectors.woocommerce.calls import STOCK, driver, entities, payload, send
+from crossdock.conformance.driving import using
+from crossdock.connectors.reading import Note
+from crossdock.connectors.writing import Held, Outgoing
+from crossdock.errors import AlteredError, PermanentError
+from support.scripted import Answer
+
+VIDEO = '<p>See:</p><iframe src="https://video.example/1"></iframe>'
+
+
+def update(woo, product, **fields):
+    [answer] = send(woo, "update", {"sku": product["sku"], **fields}, ids=[product["id"]])
+    return answer
+
+
+def item(code="A", name="Bolt", **fields):
+    return payload("item", code=code, name=name, **fields)
+
+
+def test_an_update_sends_only_what_differs_and_nothing_if_nothing_does(woo, store):
+    product = store.add_product("A", name="Nuts & bolts", regular_price="2.50", description="<p><b>Zinc</b> plated</p>")
+    same = item(name="Nuts & bolts", price=Decimal("2.5"), description="Zinc plated", active=True)
+    answer = update(woo, product, **same)
+    assert (answer.record["name"], woo.writes()) == ("Nuts & bolts", [])
+    update(woo, product, **same | {"regular_price": "3"})
+    assert [each.json for each in woo.writes()] == [{"regular_price": "3"}]
+
+
+@pytest.mark.parametrize("change", [{"name": "New"}, {"status": "draft"}, {"description": "Plain"}])
+@pytest.mark.parametrize("markup", [VIDEO, '<p onclick="go()">Go</p>', '<p style="animation: x 1s">Go</p>'])
+def test_a_change_that_would_strip_a_description_is_withheld_and_the_price_still_goes(woo, store, change, markup):
+    product = store.add_product("A", description=markup, short_description=markup)
+    before = dict(product)
+    error = update(woo, product, regular_price="5", **change)
+    assert (type(error), error.target_id, product["regular_price"]) == (AlteredError, str(product["id"]), "5")
+    assert "keyKeepsMarkup" in str(error)
+    kept = ("name", "status", "description", "short_description", "meta_data")
+    assert [product[name] for name in kept] == [before[name] for name in kept]
+
+
+@pytest.mark.parametrize(("role", "kind"), [("administrator", Held), ("shop_manager", AlteredError)])
+def test_a_key_that_is_said_to_keep_markup_renames_and_is_checked(woo, store, role, kind):
+    store.role, product = role, store.add_product("A", description=VIDEO)
+    record = Outgoing("k", {"sku": "A", "name": "New"}, str(product["id"]), "")
+    [answer] = driver(woo, keyKeepsMarkup=True).send("update", [record])
+    assert (type(answer), product["name"]) == (kind, "New")
+    assert "<iframe" in (product["description"] if kind is Held else str(answer))
+
+
+def test_a_rename_keeps_ordinary_markup_and_backslashes(woo, store):
+    text = '<p style="color: red" data-x="1">In C:\\dir <a href="/a?b=1&amp;c=2">here</a></p>'
+    product = store.add_product("A", description=text)
+    assert isinstance(update(woo, product, name="New"), Held)
+    assert (product["name"], product["description"]) == ("New", text)
+
+
+def test_text_arrives_as_text_and_is_read_as_it_was(woo):
+    name = "Scale <5 kg, cable >2 m & C:\\dir"
+    [held] = send(woo, "create", item("<5MM", name, description="Load <9 kg, <b>gap</b> >2 mm"))
+    assert held.record["description"] == "Load &lt;9 kg, <b>gap</b> &gt;2 mm"
+    assert [(each["code"], each["name"]) for each in entities(woo, "item")] == [("<5MM", name)]
+
+
+def test_a_description_that_the_shop_would_strip_is_not_sent(woo):
+    [error] = send(woo, "create", item(description=VIDEO))
+    assert (type(error), woo.writes()) == (PermanentError, [])
+    assert "<iframe>" in str(error)
+
+
+@pytest.mark.parametrize("action", ["find", "create"])
+def test_a_sku_that_the_shop_would_cut_fails_with_both_spellings(woo, store, action):
+    store.add_product("COTTON-100")
+    [error] = send(woo, action, {"sku": "COTTON-100%DE"})
+    assert (type(error), woo.writes()) == (PermanentError, [])
+    assert '"COTTON-100%DE" as "COTTON-100"' in str(error)
+
+
+def test_angle_brackets_in_skus_hide_neither_them_nor_their_neighbours(woo):
+    payloads = [{"sku": sku} for sku in ('<5"', "N-1", "S&P", ">10", "<X>", "N-2")]
+    made = send(woo, "create", *payloads)
+    assert send(woo, "find", *payloads) == [[Held(each.target_id)] for each in made]
+
+
+def test_a_sku_that_differs_only_by_an_accent_is_named_as_the_cause(woo, store):
+    store.add_product("CAFÉ")
+    assert '"CAFÉ"' in str(send(woo, "create", {"sku": "CAFE"})[0])
+
+
+def test_a_value_that_the_shop_stores_otherwise_fails_with_both_and_with_its_id(woo, store):
+    [error] = send(woo, "create", {"sku": "A", "regular_price": "5", "sale_price": "6"})
+    assert (type(error), error.target_id) == (AlteredError, str(store.product("A")["id"]))
+    assert 'sale_price was sent as "6" and is ""' in str(error)
+
+
+def test_only_the_meta_that_differs_is_sent(woo, store):
+    same, new = {"key": "bin", "value": "7"}, {"key": "lot", "value": "B"}
+    product = store.add_product("A", meta_data=[{"key": "by_hand", "value": "x"}, same])
+    assert isinstance(update(woo, product, meta_data=[same, new]), Held)
+    assert [each.json for each in woo.writes()] == [{"meta_data": [new]}]
+
+
+def test_a_writeback_that_the_shop_has_dropped_fails(woo, store):
+    order = store.add_order()
+    woo.script = lambda *_: Answer(200, order)
+    shop = driver(woo, "orders")
+    shop.system.noted_field = "erp_doc"
+    [error] = shop.write_back([Note(str(order["id"]), "7", {"erp_doc": "7"})])
+    assert 'erp_doc was sent as "7" and is null' in str(error)
+
+
+@pytest.mark.parametrize("status", ["private", "draft", "pending"])
+def test_a_product_that_staff_have_hidden_stays_as_hidden_as_it_is(woo, store, status):
+    product = store.add_product("A", status=status)
+    for active in (True, False, True):
+        assert isinstance(update(woo, product, **item(price=5, active=active)), Held)
+        assert (product["status"], product["regular_price"]) == (status, "5")
+
+
+def test_what_crossdock_has_hidden_it_publishes_until_staff_hide_it(woo, store):
+    send(woo, "create", item(active=True))
+    product, statuses = store.product("A"), []
+    for active in (True, False, True):
+        assert isinstance(update(woo, product, **item(price=5, active=active)), Held)
+        statuses.append(product["status"])
+    assert (statuses, product["meta_data"]) == (["publish", "draft", "publish"], [])
+    store.change(product, status="draft")
+    update(woo, product, **item(price=6, active=True))
+    assert product["status"] == "draft"
+
+
+@pytest.mark.parametrize(
+    ("shop", "terms", "complaint"),
+    [
+        ({"prices_include_tax": True}, {}, "not known to include tax"),
+        ({"prices_include_tax": True}, {"taxIncluded": False}, "is net"),
+        ({}, {"taxIncluded": True}, "would add tax"),
+        ({}, {"currency": "USD"}, "is in USD"),
+        ({}, {"weight": 1, "weightUnit": "stone"}, '"stone"'),
+    ],
+)
+def test_a_price_or_a_weight_on_other_terms_than_the_shops_is_not_sent(woo, store, shop, terms, complaint):
+    vars(store).update(shop)
+    product, sent = store.add_product("A"), item(price=5, **terms)
+    records = [Outgoing("k", sent, str(product["id"]), "")]
+    errors = [*send(woo, "create", sent), update(woo, product, **sent)]
+    errors += using(driver(woo).sink(), lambda sink: sink.check(records, False))
+    assert [complaint in str(each) for each in errors] == [True] * 3
+    assert woo.writes() == []
+
+
+@pytest.mark.parametrize("shop", [{"prices_include_tax": True}, {"charges_tax": False}])
+def test_a_gross_price_goes_where_no_tax_is_added_and_a_weight_in_the_shops_unit(woo, store, shop):
+    vars(store).update(shop, weight_unit="lbs")
+    send(woo, "create", item(price=5, currency="EUR", taxIncluded=True, weight=Decimal("907.18474"), weightUnit="g"))
+    assert [each.json for each in woo.writes()] == [{"sku": "A", "name": "Bolt", "regular_price": "5", "weight": "2"}]
+
+
+def test_stock_that_is_equal_is_still_an_error_where_the_shop_counts_none(woo, store):
+    store.manages_stock, product = False, store.add_product("A", manage_stock=True, stock_quantity=3)
+    [error] = send(woo, "update", payload("itemstock", itemCode="A", available=3), ids=[product["id"]], **STOCK)
+    assert "Enable stock management" in str(error)
