@@ -28,6 +28,8 @@ class SapB1(Scripted):
         self.approval = None
         """The status, 404 or 204, with which a new document is answered when it becomes a draft instead."""
         self.previews = True
+        self.forbidden, self.hidden = set(), set()
+        """The resources that the user may not use, and those in which it is shown no record."""
         self._sessions, self._throttled, self._lost, self._turn = set(), [], [], threading.RLock()
 
     def profile(self, **keys):
@@ -72,6 +74,10 @@ class SapB1(Scripted):
         if resource == "Logout":
             self._sessions.remove(session)
             return Answer(204)
+        if resource in self.forbidden:
+            raise Refusal(-3000, "The logged-on user does not have permission to use this object", 403)
+        if resource == "SBOBobService_GetLocalCurrency":
+            return Answer(200, {"value": self.books.currency})
         if resource == "OrdersService_Preview" and self.previews:
             check(DOCUMENT, body["Document"], self.user_fields)
             return Answer(200, filled(DOCUMENT, self.books.worked_out("Orders", body["Document"])))
@@ -100,12 +106,14 @@ class SapB1(Scripted):
         return Answer(200, {"value": self.books.periods[body["PeriodCategoryParams"]["AbsoluteEntry"]]})
 
     def _one(self, call, resource, key, action, body):
-        if not (record := self.books.get(resource, key)):
+        if resource in self.hidden or not (record := self.books.get(resource, key)):
             raise Refusal(*NO_RECORD)
         if call.method == "GET":
             return Answer(200, self._selected(call, resource, [record])[0])
         if call.method == "PATCH":
             self.books.patch(resource, key, body, call.headers["B1S-ReplaceCollectionsOnPatch"] == "true")
+        elif call.method == "DELETE":
+            self.books.delete(resource, key)
         elif action == "Cancel":
             self.books.cancel(resource, key)
         elif action == "Close":
@@ -140,7 +148,7 @@ class SapB1(Scripted):
         where = Filter(call.query.get("$filter", ""), self.books.fold)
         order = [each.split() for each in call.query.get("$orderby", "").split(",") if each]
         check_names(SETS[resource], [*where.fields, *(name for name, *_ in order)], self.user_fields)
-        rows = [row for row in self.books.records(resource) if where.holds(row)]
+        rows = [row for row in self.books.records(resource) if where.holds(row) and resource not in self.hidden]
         for name, *way in reversed(order):
             rows.sort(key=lambda row: (row[name] is not None, self.books.fold(row[name])), reverse=way == ["desc"])
         return rows

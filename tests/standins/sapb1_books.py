@@ -5,12 +5,14 @@ from copy import deepcopy
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 
-from standins.sapb1_fields import DOCUMENT, SETS, Refusal, filled
+from standins.sapb1_fields import DOCUMENT, PLACE, SETS, Refusal, filled
 
 NO_RECORD = (-2028, "No matching records found (ODBC -2028)", 404)
 OBJECT_CODES = {"Orders": "oOrders", "Quotations": "oQuotations"}
+MANUAL = -1
 USUAL = {
-    "Items": {"Valid": "tYES", "Frozen": "tNO", "SalesItem": "tYES", "InventoryItem": "tYES"},
+    "Items": {"Valid": "tYES", "Frozen": "tNO", "SalesItem": "tYES", "InventoryItem": "tYES", "SalesItemsPerUnit": 1}
+    | dict.fromkeys(("UoMGroupEntry", "InventoryUoMEntry", "PricingUnit"), MANUAL),
     "BusinessPartners": {"CardType": "cCustomer", "Valid": "tYES", "Frozen": "tNO"},
 }
 
@@ -34,6 +36,11 @@ class Books:
         self.taxes_each_row, self.takes_rounding = True, True
         """Whether tax is rounded row by row or once, and whether a document's rounding can be set."""
         self._entries, self._partners = itertools.count(1), itertools.count(10001)
+        self.freight_is_local = True
+        """Whether an expense's LineTotal is in the local currency, as SAP's help says, or in the document's."""
+        self.ignored = set()
+        """Fields that a write leaves as they are without saying so, as SAP does with those that are read-only."""
+        self.add("PriceLists", PriceListNo=1, PriceListName="Base", IsGrossPrice="tNO")
 
     def fold(self, value):
         return value.lower() if isinstance(value, str) and not self.is_case_sensitive else value
@@ -85,7 +92,24 @@ class Books:
             for index, row in enumerate(record.get(name) or []):
                 row[number] = index if row[number] is None else row[number]
 
+    def delete(self, resource, key):
+        documents = [each for name in OBJECT_CODES for each in self.records(name)]
+        used = [it["CardCode"] for it in documents] + [
+            row["ItemCode"] for it in documents for row in it["DocumentLines"]
+        ]
+        if resource in OBJECT_CODES:
+            raise Refusal(-5006, "The requested action is not supported for this object.")
+        if key in used:
+            raise Refusal(-10, "Cannot remove a record that has documents")
+        self.remove(resource, key)
+
+    def _heeded(self, value):
+        if isinstance(value, dict):
+            return {name: self._heeded(each) for name, each in value.items() if name not in self.ignored}
+        return list(map(self._heeded, value)) if isinstance(value, list) else value
+
     def create(self, resource, body):
+        body = self._heeded(body)
         if resource in OBJECT_CODES:
             return self.add(resource, **self.worked_out(resource, body))
         key = SETS[resource].key
@@ -100,7 +124,7 @@ class Books:
 
     def patch(self, resource, key, body, replaces):
         """A list's row that has a known number is changed, and any other is added."""
-        record, changes = self.get(resource, key), dict(body)
+        record, changes = self.get(resource, key), (body := self._heeded(body)).copy()
         for name, part in SETS[resource].parts.items():
             if name in body and part.is_list and not replaces:
                 rows = {row[part.key]: row for row in record[name]}
@@ -120,6 +144,7 @@ class Books:
 
     def worked_out(self, resource, body):
         """The document with its totals. LineTotal and DocTotal are in the local currency."""
+        body = self._heeded(body)
         if not (partner := self.get("BusinessPartners", body.get("CardCode"))) or partner["CardType"] == "cSupplier":
             raise Refusal(-5002, f"Invalid BP code [OCRD.CardCode] '{body.get('CardCode')}'")
         if not body.get("DocumentLines") or (resource == "Orders" and not body.get("DocDueDate")):
@@ -130,7 +155,8 @@ class Books:
         rate = Decimal(1) if currency == self.currency else self.rates[currency]
         lines = [self._line(each, rate) for each in body["DocumentLines"]]
         expenses = [self._expense(each, rate) for each in body.get("DocumentAdditionalExpenses") or []]
-        kept = 1 - Decimal(body.get("DiscountPercent") or 0) / 100
+        discount = body.get("DiscountPercent", partner["DiscountPercent"]) or 0
+        kept = 1 - Decimal(discount) / 100
         goods = sum(net for _, net, _ in lines)
         taxes = [*(tax * kept for *_, tax in lines), *(tax for *_, tax in expenses)]
         tax = cents(sum(map(cents, taxes) if self.taxes_each_row else taxes))
@@ -142,6 +168,8 @@ class Books:
             "DocObjectCode": OBJECT_CODES[resource],
             "DocCurrency": currency,
             "DocRate": rate,
+            "DiscountPercent": discount,
+            "AddressExtension": _addresses(partner, body.get("AddressExtension") or {}),
             "DocumentLines": [row for row, *_ in lines],
             "DocumentAdditionalExpenses": [row for row, *_ in expenses],
             **_both("TotalDiscount", "TotalDiscountFC", goods - cents(goods * kept), rate),
@@ -155,20 +183,40 @@ class Books:
             raise Refusal(*NO_RECORD)
         if Decimal(line.get("Quantity", 1)) <= 0:
             raise Refusal(-5002, "Quantity must be greater than zero [RDR1.Quantity]")
-        listed = next((each["Price"] for each in item["ItemPrices"]), 0)
+        size = self._size(item, line)
+        listed = next((each["Price"] for each in item["ItemPrices"]), 0) * size / self._holds(item, item["PricingUnit"])
         price = Decimal(line.get("UnitPrice", listed)) * (1 - Decimal(line.get("DiscountPercent") or 0) / 100)
         net = line.get("RowTotalFC") or Decimal(line.get("LineTotal") or 0) / rate or price * line.get("Quantity", 1)
         code = line.get("VatGroup") or line.get("TaxCode") or item["SalesVATGroup"] or self.usual_tax
         percent, net = self._percent(code), cents(net)
         worked_out = {"ItemCode": item["ItemCode"], "Price": price, "VatGroup": code, "TaxPercentagePerRow": percent}
         worked_out |= _both("LineTotal", "RowTotalFC", net, rate) | {"TaxTotal": cents(net * percent / 100 * rate)}
+        worked_out |= {"UnitsOfMeasurment": size, "InventoryQuantity": size * line.get("Quantity", 1)}
+        worked_out["MeasureUnit"] = item["InventoryUOM"] if size == 1 else item["SalesUnit"]
         return {"ItemDescription": item["ItemName"]} | line | worked_out, net, net * percent / 100
+
+    def _size(self, item, line):
+        """A row is in the sales unit, unless it names a unit of the item's group or, without one, the base unit."""
+        if item["UoMGroupEntry"] != MANUAL:
+            return self._holds(item, line.get("UoMEntry") or item["DefaultSalesUoMEntry"])
+        return Decimal(1 if line.get("UseBaseUnits") == "tYES" else item["SalesItemsPerUnit"])
+
+    def _holds(self, item, unit):
+        """How many of the item's inventory units are in one of this unit."""
+        if unit in (None, MANUAL, item["InventoryUoMEntry"]):
+            return Decimal(1)
+        rows = self.get("UnitOfMeasurementGroups", item["UoMGroupEntry"])["UoMGroupDefinitionCollection"]
+        sizes = {it["AlternateUoM"]: Decimal(it["BaseQuantity"]) / it["AlternateQuantity"] for it in rows}
+        if unit not in sizes:
+            raise Refusal(-5002, "Specify a UoM code of the item's group [RDR1.UomCode]")
+        return sizes[unit] / sizes[item["InventoryUoMEntry"]]
 
     def _expense(self, expense, rate):
         if expense.get("ExpenseCode") not in self.expenses:
             raise Refusal(-5002, "Invalid freight code [RDR3.ExpnsCode]")
         code = expense.get("VatGroup") or expense.get("TaxCode") or self.expenses[expense["ExpenseCode"]]
-        net, percent = cents(expense["LineTotal"]), self._percent(code or self.usual_tax)
+        net = cents(expense["LineTotal"] / rate if self.freight_is_local else expense["LineTotal"])
+        percent = self._percent(code or self.usual_tax)
         tax = net * percent / 100
         sums = _both("LineTotal", "LineTotalFC", net, rate) | _both("TaxSum", "TaxSumFC", cents(tax), rate)
         return expense | sums, net, tax
@@ -184,6 +232,18 @@ class Books:
             resource = next(name for name, code in OBJECT_CODES.items() if code == draft["DocObjectCode"])
             self.add(resource, **{name: it for name, it in draft.items() if name not in ("DocEntry", "DocNum")})
             draft |= {"DocumentStatus": "bost_Close", "AuthorizationStatus": "dasGenerated"}
+
+
+def _addresses(partner, given):
+    """Each part that a document does not set is that of the partner's first address of the kind."""
+    parts = {name: name for name in (*PLACE, "StreetNo")} | {"Building": "BuildingFloorRoom"}
+    usual = {
+        f"{row['AddressType'].removeprefix('bo_')}{part}": row[name]
+        for row in reversed(partner["BPAddresses"])
+        for part, name in parts.items()
+        if row["AddressType"]
+    }
+    return usual | {name: value or None for name, value in given.items() if value is not None}
 
 
 def _both(local, foreign, amount, rate):

@@ -26,19 +26,22 @@ STAMPS = "UpdateDate UpdateTime"
 PLACE = {"Street": 100, "Block": 100, "City": 100, "ZipCode": 20, "County": 100, "State": 3, "Country": 3}
 SIDES = {f"{side}{name}": most for side in ("ShipTo", "BillTo") for name, most in PLACE.items()}
 SIDES |= {f"{side}Address{number}": 50 for side in ("ShipTo", "BillTo") for number in (2, 3)}
+SIDES |= {f"{side}{name}": 100 for side in ("ShipTo", "BillTo") for name in ("StreetNo", "Building")}
+PERIOD = "ValidFrom ValidTo FrozenFrom FrozenTo"
 
 DOCUMENT = Kind(
     "Document",
     "DocEntry DocNum DocObjectCode Series CardCode CardName NumAtCard DocDate DocDueDate DocCurrency DocRate DocTotal "
     "DocTotalFc VatSum VatSumFc DiscountPercent TotalDiscount TotalDiscountFC Rounding RoundingDiffAmount Comments "
     "DocumentStatus Cancelled AuthorizationStatus ShipToCode PayToCode BPL_IDAssignedToInvoice TransportationCode "
-    f"RoundingDiffAmountFC SalesPersonCode CreationDate DocTime {STAMPS}",
+    f"RoundingDiffAmountFC SalesPersonCode CreationDate DocTime OpeningRemarks {STAMPS}",
     {
         "DocumentLines": Kind(
             "DocumentLine",
             "LineNum ItemCode ItemDescription Quantity RemainingOpenQuantity UnitPrice Price Currency DiscountPercent "
             "LineTotal RowTotalFC WarehouseCode VatGroup TaxCode TaxPercentagePerRow TaxTotal NetTaxAmount "
-            "NetTaxAmountFC MeasureUnit UoMCode TreeType LineStatus BaseType BaseEntry BaseLine",
+            "NetTaxAmountFC MeasureUnit UoMCode TreeType LineStatus BaseType BaseEntry BaseLine UseBaseUnits "
+            "UoMEntry UnitsOfMeasurment InventoryQuantity RemainingOpenInventoryQuantity",
             lengths={"ItemCode": 50, "ItemDescription": 100},
         ),
         "DocumentAdditionalExpenses": Kind(
@@ -55,9 +58,14 @@ SETS = {
         "Item",
         "ItemCode ItemName ForeignName ItemsGroupCode BarCode SalesItem InventoryItem Valid Frozen SalesUnit "
         "InventoryUOM UoMGroupEntry SalesVATGroup DefaultWarehouse QuantityOnStock SalesUnitWeight User_Text "
-        f"Properties1 CreateDate CreateTime {STAMPS}",
+        f"SalesItemsPerUnit InventoryUoMEntry DefaultSalesUoMEntry PricingUnit Properties1 CreateDate CreateTime "
+        f"{PERIOD} {STAMPS}",
         {
-            "ItemPrices": Kind("ItemPrice", "PriceList Price Currency"),
+            "ItemPrices": Kind(
+                "ItemPrice",
+                "PriceList Price Currency",
+                {"UoMPrices": Kind("UoMPrice", "UoMEntry PriceList Price Currency")},
+            ),
             "ItemWarehouseInfoCollection": Kind("ItemWarehouseInfo", "WarehouseCode InStock Committed Ordered"),
         },
         {"ItemCode": 50},
@@ -65,11 +73,13 @@ SETS = {
     "BusinessPartners": Kind(
         "BusinessPartner",
         "CardCode CardName CardType Series GroupCode FederalTaxID EmailAddress Phone1 Currency PayTermsGrpCode "
-        f"PriceListNum CreditLimit Valid Frozen BilltoDefault ShipToDefault CreateDate CreateTime {STAMPS}",
+        f"PriceListNum CreditLimit Valid Frozen BilltoDefault ShipToDefault CreateDate CreateTime {STAMPS} "
+        f"DiscountPercent Notes {PERIOD}",
         {
             "BPAddresses": Kind(
                 "BPAddress",
-                f"RowNum BPCode AddressName AddressName2 AddressName3 AddressType {' '.join(PLACE)}",
+                f"RowNum BPCode AddressName AddressName2 AddressName3 AddressType StreetNo BuildingFloorRoom "
+                f"{' '.join(PLACE)}",
                 lengths=PLACE | {"AddressName": 50, "AddressName2": 50, "AddressName3": 50},
             )
         },

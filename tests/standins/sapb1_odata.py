@@ -75,7 +75,7 @@ class Filter:
                 return value is None and compare in (operator.eq, operator.ne) and compare(row.get(name), None)
             if isinstance(value, str) != isinstance(row[name], str):
                 raise Refusal(201, f"Query string error - the value of '{name}' has the wrong type")
-            ends = slice(10) if name.endswith("Date") else slice(None)
+            ends = slice(10) if name.endswith(("Date", "From", "To")) else slice(None)
             return compare(*(self._fold(it[ends]) if isinstance(it, str) else it for it in (row[name], value)))
 
         return holds

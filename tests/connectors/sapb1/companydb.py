@@ -2,7 +2,7 @@
 
 import re
 
-WHOLE = re.compile(r"(Entry|Num|NUM|TS|GrpCod|GroupCode|PriceList|BaseUom|ExtraMonth|ExtraDays)$")
+WHOLE = re.compile(r"(Entry|Num|NUM|TS|GrpCod|GroupCode|PriceList|BaseUom|PriceUnit|ExtraMonth|ExtraDays)$")
 
 
 class CompanyDb:
@@ -42,7 +42,7 @@ class CompanyDb:
 
 
 def _type(name, values):
-    if name.endswith("Date"):
+    if name.endswith(("Date", "From", "To")):
         return "MOMENT"
     if WHOLE.search(name):
         return "int"

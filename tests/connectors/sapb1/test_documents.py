@@ -2,7 +2,15 @@ import pytest
 
 from connectors.sapb1.delivering import ADA, BERLIN, Mapped, line, order, stocked, values
 from crossdock.connectors.sapb1 import connector
-from crossdock.errors import CrossdockError, DeclinedError, InDoubtError, PermanentError, ThrottledError
+from crossdock.errors import (
+    AlteredError,
+    CrossdockError,
+    DeclinedError,
+    GoneError,
+    InDoubtError,
+    PermanentError,
+    ThrottledError,
+)
 from support.scripted import Answer
 
 BOB = {"customerCode": "8", "customerEmail": "bob@example.com", "shippingAddress": BERLIN | {"street": "Ring 2"}}
@@ -155,7 +163,7 @@ def test_an_order_cancelled_in_sap_is_not_booked_again_and_its_replacement_is_ta
     with pytest.raises(PermanentError, match="is not booked again"):
         orders.deliver(order(note="Hurry"), entry)
     assert len(booked(sap)) == 1
-    again = orders.deliver(order(note="Hurry")).target_id
+    again = orders.using(lambda sink: sink.create([orders.outgoing(order(note="Hurry"))]))[0].target_id
     assert orders.deliver(order(note="Hurry"), entry).target_id == again != entry
 
 
@@ -191,3 +199,79 @@ def test_nothing_is_booked_by_a_user_who_may_not_see_drafts(sap, orders):
     sap.script = lambda call, usual: Answer(403) if "Drafts" in call.path else usual(call)
     with pytest.raises(PermanentError, match="see drafts"):
         orders.deliver(order())
+
+
+@pytest.mark.parametrize("status", [400, 404, 501])
+def test_no_refusal_of_the_drafts_shows_that_there_is_none(sap, orders, status):
+    refusal = Answer(status, {"error": {"code": -1, "message": "Not allowed"}})
+    sap.script = lambda call, usual: refusal if "Drafts" in call.path else usual(call)
+    with pytest.raises(PermanentError, match="see drafts"):
+        orders.deliver(order())
+    assert not booked(sap)
+
+
+@pytest.mark.parametrize("status", [404, 204])
+def test_a_draft_that_the_user_is_not_shown_is_not_submitted_again(sap, orders, status):
+    sap.approval, sap.hidden = status, {"Drafts"}
+    with pytest.raises(AlteredError, match="draft") as caught:
+        orders.deliver(order())
+    with pytest.raises(PermanentError, match="draft") as again:
+        orders.deliver(order(), caught.value.target_id)
+    assert not isinstance(again.value, GoneError)
+    sap.books.approve()
+    assert orders.deliver(order(), caught.value.target_id).target_id == "2"
+    assert len(sap.sent("POST", "Orders")) == 1
+
+
+def test_an_order_that_was_cancelled_in_sap_before_its_id_was_known_is_not_booked_again(sap, orders):
+    sap.lose_answer("Orders")
+    with pytest.raises(InDoubtError):
+        orders.deliver(order())
+    sap.books.cancel("Orders", 1)
+    with pytest.raises(PermanentError, match="sales order 1001 was cancelled there"):
+        orders.deliver(order())
+    assert orders.deliver(order(cancelled=True)).target_id == "1"
+    assert len(booked(sap)) == 1
+
+
+def test_an_order_that_the_user_is_no_longer_shown_is_not_gone(sap, orders):
+    entry = orders.deliver(order()).target_id
+    sap.hidden = {"Orders"}
+    with pytest.raises(PermanentError, match="data ownership") as caught:
+        orders.deliver(order(note="Hurry"), entry)
+    assert not isinstance(caught.value, GoneError)
+
+
+def test_a_partners_standing_discount_applies_only_to_saps_own_prices(sap, orders):
+    sap.books.add("BusinessPartners", CardCode="C1", EmailAddress=ADA["email"], DiscountPercent=10)
+    sap.books.change("Items", "A", ItemPrices=[{"PriceList": 1, "Price": 10}])
+    orders.deliver(order())
+    orders.deliver(order(number="#1002", lines=[line(price=None, tax=None)], tax=None, total=None))
+    assert booked(sap, "DiscountPercent") == [0, 10]
+
+
+def test_no_part_of_the_partners_own_address_shows_through(sap, orders):
+    own = {"AddressName": "Main", "AddressType": "bo_ShipTo", "StreetNo": "9", "BuildingFloorRoom": "B", "Block": "C"}
+    sap.books.add("BusinessPartners", CardCode="C1", EmailAddress=ADA["email"], BPAddresses=[own])
+    shown = orders.deliver(order()).record["AddressExtension"]
+    assert values([shown], "ShipToStreetNo", "ShipToBuilding", "ShipToBlock") == [(None, None, None)]
+
+
+def test_a_field_that_sap_has_not_stored_is_told_with_both_values_and_the_id(sap, orders):
+    sap.books.ignored = {"ShipToAddress2"}
+    with pytest.raises(AlteredError, match='ShipToAddress2 is empty in SAP and "Ada Lovelace"') as caught:
+        orders.deliver(order())
+    assert (caught.value.target_id, caught.value.record["DocNum"]) == ("1", 1001)
+
+
+def test_an_order_never_takes_the_id_of_a_partner_that_sap_has_altered(sap, orders):
+    sap.books.ignored = {"EmailAddress"}
+    with pytest.raises(PermanentError, match="EmailAddress was sent as") as caught:
+        orders.deliver(order())
+    assert not isinstance(caught.value, AlteredError)
+
+
+def test_a_long_note_is_kept_whole_and_a_long_street_is_not_cut(orders):
+    assert orders.deliver(order(note="n" * 300)).record["OpeningRemarks"] == "n" * 300
+    with pytest.raises(PermanentError, match="Street"):
+        orders.outgoing(order(shippingAddress=BERLIN | {"street": "s" * 101}))

@@ -1,9 +1,11 @@
 import asyncio
+import threading
 
 import pytest
 
 from connectors.sapb1.delivering import ADA, BERLIN, Mapped, order, stocked, values
-from crossdock.errors import PermanentError
+from crossdock.errors import AlteredError, InDoubtError, PermanentError
+from support.scripted import Answer
 
 DEPOT = {"AddressName": "Depot", "AddressType": "bo_ShipTo", "Street": "Dock 9", "City": "Kiel"}
 
@@ -55,6 +57,17 @@ def test_several_customers_with_the_email_fail_unless_one_was_made_for_it(sap, c
 def test_a_customer_and_orders_at_the_same_moment_arrive_at_one_partner(sap, customers, email):
     orders = Mapped(stocked(sap))
     several = [order(number=f"#{n}", customerEmail=email and f" {email.upper()}") for n in range(6)]
+    rivals = threading.Event()
+
+    def script(call, usual):
+        """Holds back the first create of the partner until there is a second."""
+        if call.method == "POST" and call.path.endswith("BusinessPartners"):
+            if sap.sent("POST", "BusinessPartners")[1:]:
+                rivals.set()
+            rivals.wait(10)
+        return usual(call)
+
+    sap.script = script
     orders.using(lambda sink: asyncio.gather(*(orders.reconcile(sink, each) for each in several)))
     [made] = customers.using(lambda sink: sink.create([customers.outgoing(ADA | {"email": email})]))
     assert len(sap.sent("POST", "BusinessPartners")) > 2
@@ -114,3 +127,48 @@ def test_a_series_numbers_only_a_partner_that_its_email_will_find_again(sap):
     codes = [customers.deliver(ADA | more).target_id for more in ({}, {}, {"email": None}, {"email": None})]
     assert codes[:2] == ["C10001", "C10001"]
     assert values(partners(sap), "CardCode", "Series") == [("C10001", 70), (codes[3], None)]
+
+
+def test_a_shop_does_not_replace_the_name_or_the_phone_that_a_person_has_typed(sap, customers):
+    sap.books.add("BusinessPartners", CardCode="C1", CardName="Engines Ltd", EmailAddress=ADA["email"], Phone1="1")
+    customers.deliver(ADA | {"phone": "2", "taxId": "DE1"})
+    assert [call.json for call in sap.called("PATCH")] == [{"FederalTaxID": "DE1"}]
+
+
+@pytest.mark.parametrize("execution", [{}, {"partnerSeries": 70}])
+def test_a_partner_that_was_made_for_the_shop_follows_its_name_and_its_email(sap, execution):
+    customers = Mapped(sap, "customer", **execution)
+    customers.deliver(ADA | {"name": "Ada King", "email": "new@example.com"}, customers.deliver(ADA).target_id)
+    assert [call.json for call in sap.called("PATCH")] == [{"CardName": "Ada King", "EmailAddress": "new@example.com"}]
+
+
+def test_a_house_number_is_neither_doubled_nor_taken_to_another_street(sap, customers):
+    held = {"AddressName": "shopify billing", "AddressType": "bo_BillTo", "Street": "Hauptstr.", "StreetNo": "1"}
+    sap.books.add("BusinessPartners", CardCode="C1", EmailAddress=ADA["email"], BPAddresses=[held])
+    for street, expected in (("Hauptstr. 1", ("Hauptstr.", "1")), ("Ring 2", ("Ring 2", None))):
+        customers.deliver(ADA | {"billingAddress": BERLIN | {"street": street}})
+        assert values(partners(sap)[0]["BPAddresses"], "Street", "StreetNo") == [expected]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(("field", "sent"), [("Phone1", "030 1"), ("ZipCode", "01067")])
+def test_a_value_that_sap_has_not_stored_is_told_with_the_partners_code(sap, customers, exists, field, sent):
+    if exists:
+        customers.deliver(ADA)
+    sap.books.ignored = {field}
+    with pytest.raises(AlteredError, match=f'{field} was sent as "{sent}" and is null') as caught:
+        customers.deliver(ADA | {"phone": "030 1", "billingAddress": BERLIN})
+    assert [caught.value.target_id] == values(partners(sap), "CardCode")
+
+
+def test_an_update_that_cannot_be_read_back_is_in_doubt(sap, customers):
+    code = customers.deliver(ADA).target_id
+    sap.script = lambda call, usual: Answer(503) if call.method == "GET" and sap.called("PATCH") else usual(call)
+    with pytest.raises(InDoubtError):
+        customers.deliver(ADA | {"name": "Ada King"}, code)
+
+
+def test_a_long_phone_number_loses_its_spaces_or_fails_and_is_never_dropped(customers):
+    assert customers.outgoing(ADA | {"phone": "+49 30 12 34 56 78 90 1"}).payload["Phone1"] == "+493012345678901"
+    with pytest.raises(PermanentError, match="Phone1"):
+        customers.outgoing(ADA | {"phone": "1" * 21})

@@ -81,3 +81,12 @@ def test_a_cursor_belongs_to_its_company_by_either_route(sap):
     profiles = (sap.profile(), *(sap.profile(url=f"mssql://reader:pw@127.0.0.1/{it}") for it in ("SBODEMO", "TEST")))
     origins = [Reading(each, "bp").ask(lambda reader: reader.scale.origin) for each in profiles]
     assert origins == ["SBODEMO", "SBODEMO", "TEST"]
+
+
+def test_a_partner_is_read_again_when_its_freeze_has_ended(sap, sqlite):
+    ends = {"ended": "2024-01-12", "long ago": "2023-01-01"}
+    for code, end in ends.items():
+        sap.books.add("BusinessPartners", CardCode=code, Frozen="tYES", FrozenTo=end, UpdateDate="2022-01-01")
+    common = {"CardName": "", "CardType": "C", "frozenFor": "Y", "UpdateDate": "2022-01-01", "UpdateTS": 0}
+    (database := CompanyDb(sqlite)).create("OCRD", [common | {"CardCode": it, "frozenTo": ends[it]} for it in ends])
+    assert changed(sap) == changed(database) == [("ended", None)]

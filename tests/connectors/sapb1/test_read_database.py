@@ -17,7 +17,7 @@ from crossdock.connectors.sapb1 import connector
 from crossdock.errors import PermanentError
 from support.tsql import faults
 
-ITEM_TABLES, ORDER_TABLES = ("OITM", "ITM1", "OITW"), ("ORDR", "RDR1", "RDR3")
+ITEM_TABLES, ORDER_TABLES = ("OITM", "ITM1", "OITW", "OPLN"), ("ORDR", "RDR1", "RDR3")
 
 
 def probe(profile):
@@ -69,7 +69,8 @@ def test_a_document_whose_parts_are_stored_in_the_local_currency_only_still_adds
 def test_the_probe_tells_a_companys_database_from_another(sqlite):
     with pytest.raises(PermanentError, match="none of SAP's tables"):
         probe({"connector": "sapb1", "url": sqlite.url})
-    assert "SQLite" in probe(in_database(sqlite, "OCRD").profile())
+    answer = probe(in_database(sqlite, "OCRD", "CRD1").profile())
+    assert ("SQLite" in answer, "ITM1" in answer, "CRD1" in answer) == (True, True, False)
 
 
 def answer(sql):
@@ -77,11 +78,13 @@ def answer(sql):
     if not sql.startswith("exec sp_describe"):
         return [(1,) * len(re.findall(r" as [vs]\d", sql))] if " as s0" in sql else []
     *named, table = re.findall(r"\[(\w+)\]", re.split(r" where \[", sql)[0])
-    return [(False, at, name, True, 0, "int") for at, name in enumerate(named or TABLES[table][0])]
+    return [(False, at, name, True, 0, "int", 4, 10, 0, None) for at, name in enumerate(named or TABLES[table][0])]
 
 
-def test_the_statements_for_sql_server_are_t_sql_with_days_that_no_language_misreads(monkeypatch):
-    sent = []
+@pytest.fixture
+def server(monkeypatch):
+    """A SQL Server that notes the statements that it is sent, and shows no table that is in `hidden`."""
+    sent, hidden = [], set()
 
     @contextmanager
     def cursor(link, sql):
@@ -91,15 +94,28 @@ def test_the_statements_for_sql_server_are_t_sql_with_days_that_no_language_misr
 
     catalog = SimpleNamespace(
         default_schema_name="dbo",
-        has_table=lambda *_: True,
+        has_table=lambda name, *_: name not in hidden,
         get_pk_constraint=lambda *_: {"constrained_columns": []},
+        get_table_names=list,
+        get_view_names=list,
         get_columns=lambda *_: [],
         get_indexes=lambda *_, **__: [],
     )
     monkeypatch.setattr(Link, "connect", lambda link: None)
     monkeypatch.setattr(Link, "_cursor", cursor)
     monkeypatch.setattr(Link, "inspect", lambda link, question: question(catalog))
-    profile = {"connector": "sapb1", "url": "mssql://user:password@127.0.0.1/SBODEMO"}
+    profile = {"connector": "sapb1", "url": "mssql://user:password@127.0.0.1:1433/SBODEMO"}
+    return SimpleNamespace(profile=profile, sent=sent, hidden=hidden)
+
+
+def test_a_table_that_sql_server_does_not_show_is_not_taken_for_an_empty_one(server):
+    server.hidden.add("CRD1")
+    with pytest.raises(PermanentError, match="no table CRD1"):
+        Reading(server.profile, "bp").keys()
+
+
+def test_the_statements_for_sql_server_are_t_sql_with_days_that_no_language_misreads(server):
+    profile, sent = server.profile, server.sent
     assert Reading(profile, "bp").keys("2024-01-13T09:30:05") == ["1"]
     assert len(Reading(profile, "taxgroup", resource="SalesTaxCodes").fetch("1")) == 1
     assert {sql: found for sql in set(sent) if (found := faults(sql))} == {}

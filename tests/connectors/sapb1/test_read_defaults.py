@@ -10,8 +10,10 @@ from crossdock import exactjson
 from crossdock.checking import parse
 from crossdock.connectors.defaults import entity_types
 from crossdock.connectors.sapb1 import connector
+from crossdock.errors import PermanentError
 from crossdock.mapping.conventions import Conventions
 from crossdock.mapping.transformers.totals import OrderTotal
+from standins.sapb1_fields import SETS
 
 TYPES = entity_types(connector.source.defaults)
 VARIANTS = [
@@ -62,7 +64,7 @@ def test_an_item_has_the_first_lists_price_and_a_price_of_zero_is_none(company):
     assert bolt == {
         "code": "B-1", "name": "Bolt", "foreignName": "Bolzen", "groupCode": "100", "barcode": "04012345",
         "unit": "pcs", "uomGroupCode": "PACK", "price": D("2.5"), "currency": "EUR", "updatedAt": CHANGED,
-        "trackStock": True, "stock": D("14.5"), "active": True,
+        "trackStock": True, "stock": D("14.5"), "active": True, "taxIncluded": False,
         "prices": rows("priceList currency price", ("1", "EUR", D("2.5")), ("2", "USD", D("2.75"))),
     }  # fmt: skip
     assert ({"price", "currency"} & ring.keys(), len(ring["prices"]), "stock" in fitting) == (set(), 1, False)
@@ -83,10 +85,11 @@ def test_an_item_is_active_where_its_three_flags_say_so(sap, flags, active):
 
 
 def test_stock_is_what_is_not_committed_in_each_warehouse_and_an_uncounted_item_has_none(company):
-    assert Reading(company, "itemstock").entities() == rows(
+    stock = rows(
         "itemCode warehouseCode available onHand committed onOrder",
         *(("B-1", "01", 7, 10, 3, 5), ("B-1", "02", D("-1.5"), D("4.5"), 6, 0), ("O'Ring 1/2", "01", 0, 0, 0, 0)),
     )
+    assert Reading(company, "itemstock").entities() == [each | {"unit": "pcs"} for each in stock]
 
 
 @pytest.mark.parametrize(("warehouses", "bolts"), [(None, D("5.5")), ("01", 7), (["02"], D("-1.5"))])
@@ -202,3 +205,35 @@ def test_a_reply_of_the_service_layer_is_a_sample_as_it_is(company):
 def test_a_key_that_cannot_work_is_refused(keys, told):
     [problem] = parse(connector.source.extraction, keys).problems()
     assert told in str(problem)
+
+
+def test_an_item_says_whether_its_price_includes_tax(company):
+    assert [Reading(company, "item", priceList=n).entities()[0]["taxIncluded"] for n in (1, 2)] == [False, True]
+
+
+def test_prices_are_not_read_from_a_list_that_the_company_lacks(company):
+    with pytest.raises(PermanentError, match=r"no price list 7.*1, 2"):
+        Reading(company, "item", priceList=7).keys()
+
+
+def test_prices_are_not_read_without_knowing_whether_they_include_tax(company):
+    company.forbidden = {"PriceLists"}
+    with pytest.raises(PermanentError, match=r"does not have permission.*taxIncluded"):
+        Reading(company, "item").keys()
+    assert Reading(company, "item", {"taxIncluded": {"value": True}}).entities()[0]["taxIncluded"] is True
+
+
+@pytest.mark.parametrize(("entity_type", "resource"), [("item", "Items"), ("customer", "BusinessPartners")])
+@pytest.mark.parametrize(
+    ("period", "active"),
+    [
+        ({"Valid": "tNO", "Frozen": "tYES", "FrozenFrom": "2999-01-01"}, True),
+        ({"Valid": "tNO", "Frozen": "tYES", "FrozenFrom": "2001-01-01", "FrozenTo": "2001-02-01"}, True),
+        ({"Frozen": "tYES", "FrozenFrom": "2001-01-01", "FrozenTo": "2999-01-01"}, False),
+        ({"ValidTo": "2001-01-01"}, False),
+        ({"ValidFrom": "2001-01-01"}, True),
+    ],
+)
+def test_a_freeze_or_a_validity_holds_only_within_its_dates(sap, entity_type, resource, period, active):
+    sap.books.add(resource, **{SETS[resource].key: "A"}, **period)
+    assert [each["active"] for each in Reading(sap, entity_type).entities()] == [active]

@@ -21,7 +21,8 @@ ALL = [*RESOURCES.values(), UNITS]
 def unknown(resource, published):
     kind = KINDS[resource.entity_set]
     names = [(kind.type, name) for name in (*resource.columns, *resource.parts) if name not in resource.added]
-    names += [(kind.parts[part].type, name) for part, rows in resource.parts.items() for name in rows.columns]
+    own = {part: rows for part, rows in resource.parts.items() if part not in resource.added}
+    names += [(kind.parts[part].type, name) for part, rows in own.items() for name in rows.columns]
     return [f"{type}.{name}" for type, name in names if name not in published[type]]
 
 

@@ -7,7 +7,7 @@ from support.systems import tally, written
 
 
 def test_a_price_that_changes_without_a_stamp_is_sent_and_nothing_else(cd, sqlite, drop, tmp_path):
-    company = in_database(sqlite, "OITM", "ITM1", "OITB")
+    company = in_database(sqlite, "OITM", "ITM1", "OPLN", "OITB")
     job = cd.job(company.profile(), drop, {"entityType": "item"}, {"entityType": "itemgroup"})
     assert [tally(cd.run(job)) for _ in range(2)] == [{"read": 4, "created": 4}, {}]
     company.update("ITM1", {"ItemCode": "B-1", "PriceList": 1}, Price=3)

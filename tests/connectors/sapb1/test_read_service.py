@@ -26,7 +26,9 @@ def test_only_what_the_mapping_reads_is_asked_for(sap):
     in_service_layer(sap)
     [first, *_] = Reading(sap, "itemstock", {"extra.color": "U_Color", "extra.code": "BarCode"}).entities()
     [call] = sap.called("GET")
-    wanted = "BarCode,InventoryItem,ItemCode,ItemWarehouseInfoCollection,U_Color"
+    wanted = (
+        "BarCode,InventoryItem,InventoryUOM,ItemCode,ItemWarehouseInfoCollection,SalesItemsPerUnit,SalesUnit,U_Color"
+    )
     assert call.query == {"$select": wanted, "$orderby": "ItemCode"}
     assert first["extra"] == {"color": "red", "code": "04012345"}
 
@@ -86,7 +88,7 @@ def test_a_record_that_json_cannot_carry_fails_alone(sap):
     assert [(it.key, bool(it.error)) for it in Reading(sap, "bp").records()] == [("A", True), ("B", False)]
 
 
-@pytest.mark.parametrize("field", ["CreditLimit", "CreateDate", "UpdateTime", "UpdateDate"])
+@pytest.mark.parametrize("field", ["CreditLimit", "FrozenTo", "CreateDate", "UpdateTime", "UpdateDate"])
 def test_a_field_that_an_older_version_lacks_is_done_without(partners, field):
     refusing(partners, field, f"Property '{field}' of 'BusinessPartner' is invalid")
     assert Reading(partners, "bp", pageSize=20).keys("2024-01-01T00:00:00") == CODES
@@ -103,7 +105,7 @@ def test_a_server_that_cannot_compare_with_null_gets_the_plain_filter(partners):
     refusing(partners, "null", "Invalid expression near UpdateTime eq null")
     assert Reading(partners, "bp").keys("2024-03-15T10:00:00") == CODES
     plain = "UpdateDate gt '2024-03-15' or (UpdateDate eq '2024-03-15' and UpdateTime ge '10:00:00')"
-    assert partners.calls[-1].query["$filter"] == plain
+    assert partners.calls[-1].query["$filter"].startswith(f"{plain} or ValidFrom ge")
 
 
 def test_many_keys_are_fetched_in_few_requests_and_in_any_letter_case(partners):
@@ -111,15 +113,17 @@ def test_many_keys_are_fetched_in_few_requests_and_in_any_letter_case(partners):
     assert ([each.key for each in fetched], len(partners.called("GET"))) == (CODES, 3)
 
 
-def test_a_misspelt_warehouse_fails_the_read_and_empties_no_shop(sap):
+@pytest.mark.parametrize("forbidden", [set(), {"Warehouses"}])
+def test_a_misspelt_warehouse_fails_the_read_and_empties_no_shop(sap, forbidden):
+    sap.forbidden = forbidden
     with pytest.raises(PermanentError, match=r'names "1", and the company has no such warehouse\. Did you mean "01"'):
         Reading(in_service_layer(sap), "itemstock", key="ItemCode", warehouses="1").keys()
 
 
-def test_units_go_by_their_numbers_where_their_table_is_forbidden(sap):
+def test_units_do_not_go_by_their_numbers_where_their_table_is_forbidden(sap):
     refusing(in_service_layer(sap), "UnitOfMeasurements", "No permission", 403)
-    [group] = Reading(sap, "uomgroup").entities()
-    assert [each["code"] for each in group["units"]] == ["1", "2"]
+    with pytest.raises(PermanentError, match="No permission"):
+        Reading(sap, "uomgroup").keys()
 
 
 def test_refused_posting_periods_point_to_the_database(sap):

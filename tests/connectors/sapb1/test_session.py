@@ -73,7 +73,7 @@ def test_workers_share_a_login(sap):
 
 
 def test_the_probe_names_the_version_and_logs_out(sap):
-    assert probe(sap.profile()) == "SAP Business One 1000250 with company SBODEMO"
+    assert probe(sap.profile()).startswith("SAP Business One 1000250 with company SBODEMO.")
     assert sap.sent("POST", "Logout")
 
 

@@ -147,8 +147,18 @@ def test_a_charge_can_have_its_own_expense_code_or_be_a_line(sap):
     assert values(document["DocumentAdditionalExpenses"], "ExpenseCode", "LineTotal") == [(2, 1)]
 
 
-def test_an_order_in_a_foreign_currency_is_booked_and_compared_in_it(sap, orders):
+@pytest.mark.parametrize("freight_is_local", [True, False])
+def test_an_order_in_a_foreign_currency_is_booked_and_compared_in_it(sap, orders, freight_is_local):
+    sap.books.freight_is_local = freight_is_local
     for _ in range(2):
         document = orders.deliver(order(**CHARGED, currency="USD")).record
     assert (document["DocTotalFc"], document["DocTotal"]) == amounts("30.94", "24.75")
+    assert values(document["DocumentAdditionalExpenses"], "LineTotalFC") == [6]
     assert len(sap.books.records("Orders")) == 1
+
+
+def test_without_a_preview_nothing_is_booked_in_a_foreign_currency(sap, orders):
+    sap.previews = False
+    with pytest.raises(PermanentError, match=r"Nothing was booked.*USD.*Unrecognized resource path"):
+        orders.deliver(order(currency="USD"))
+    assert not sap.books.records("Orders")

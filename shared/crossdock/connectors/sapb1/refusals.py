@@ -8,16 +8,18 @@ from crossdock.connectors.http.messages import Reply
 from crossdock.connectors.http.refusals import RejectedError
 from crossdock.errors import CrossdockError, InDoubtError, TransientError
 
-NO_RECORD, NO_PERMISSION = "-2028", "-3000"
+NO_RECORD = "-2028"
 DEADLOCK, CHANGED_MEANWHILE = "-2038", "-2039"
 
 
 class SapError(RejectedError):
     """The Service Layer has turned a request down. The code is empty where something in front of it did."""
 
-    def __init__(self, reason: str, status: int, code: str) -> None:
+    def __init__(self, reason: str, status: int, code: str, names_draft: bool = False) -> None:
         super().__init__(reason, status)
         self.code = code
+        self.names_draft = names_draft
+        """The reply points to a draft, which an approval procedure has made in place of the document."""
 
     @property
     def said(self) -> str:
@@ -32,10 +34,6 @@ class SapError(RejectedError):
     def is_no_record(self) -> bool:
         """A 404 may also mean a wrong address."""
         return self.code == NO_RECORD
-
-    @property
-    def is_forbidden(self) -> bool:
-        return self.status == 403 or self.code == NO_PERMISSION
 
 
 def code_in(reply: Reply) -> str:
@@ -63,4 +61,4 @@ def classed(usual: CrossdockError, reply: Reply) -> CrossdockError:
     # A gateway's 404 has no code, or repeats the status as one. It says nothing of a record or a resource.
     if not isinstance(usual, RejectedError) or (usual.is_not_found and code in ("", str(reply.status))):
         return usual
-    return SapError(str(usual), usual.status, code)
+    return SapError(str(usual), usual.status, code, "/Drafts(" in reply.headers.get("location", ""))

@@ -1,8 +1,8 @@
 """The Service Layer of one company, with a login that all workers share."""
 
 import re
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,19 @@ class Page:
     """Each as the JSON that was sent."""
     next: str | None
     """The next page's whole URL."""
+
+
+@dataclass(frozen=True, repr=False)
+class _Session:
+    """One login, which is not renewed."""
+
+    cookies: Proof
+
+    async def proof(self) -> Proof:
+        return self.cookies
+
+    async def instead_of(self, refused: Proof) -> None:
+        return None
 
 
 class ServiceLayer(Client):
@@ -129,12 +142,25 @@ class ServiceLayer(Client):
     async def patch(self, resource: str, key: str | int, body: Record) -> None:
         await send_write(self, Request("PATCH", odata.entity(resource, key), exactjson.spell(body), writes=True))
 
-    async def try_login(self) -> str:
-        """With a session of its own, since the shared one may be older than the password. Gives SAP's version."""
-        reply = await self._login_reply()
-        with suppress(CrossdockError):
-            await self.exchange(Request("POST", "/Logout"), Proof(self._grant(reply).headers))
-        return self.mask.quote(str(rawjson.value_at(json_in(reply), ["Version"]) or ""))
+    async def preview(self, document: Record) -> Record:
+        """Returns the order as SAP would book it, and stores nothing. Quotations have no preview of their own."""
+        reply = await self.send(Request("POST", "/OrdersService_Preview", exactjson.spell({"Document": document})))
+        if reply.flaw:
+            raise type(reply.flaw)(f"SAP's preview of the document {reply.flaw}")
+        return preview if isinstance(preview := rawjson.value_at(json_in(reply)), dict) else {}
+
+    @asynccontextmanager
+    async def own_session(self) -> AsyncIterator[str]:
+        """Logs in afresh and out again, as the shared session may be older than the password. Gives SAP's version."""
+        reply, shared = await self._login_reply(), self.identity
+        self.identity = session = _Session(Proof(self._grant(reply).headers))
+        self.mask.add(_cookies(reply)["B1SESSION"])
+        try:
+            yield self.mask.quote(str(rawjson.value_at(json_in(reply), ["Version"]) or ""))
+        finally:
+            self.identity = shared
+            with suppress(CrossdockError):
+                await self.exchange(Request("POST", "/Logout"), session.cookies)
 
     async def _log_in(self, _: dict[str, Any]) -> Grant:
         return self._grant(await self._login_reply())

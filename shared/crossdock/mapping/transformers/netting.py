@@ -93,7 +93,9 @@ def _line(line: Record, part: Part, order: Record, coin: Decimal) -> Record:
     net, quantity = part.net(order), amount(line, "quantity")
     if not quantity:
         return line | {"total": net, "tax": part.tax, "discount": 0}
-    whole = _before_discount(quantity * amount(line, "unitPrice"), part.total, net)
+    listed = quantity * amount(line, "unitPrice")
+    # A price that was worked out for a smaller unit is a little off, which is no discount.
+    whole = net if _rounded(listed, coin) == part.total else _before_discount(listed, part.total, net)
     percent = 100 - 100 * net / whole if whole else Decimal(0)
     prices = {"unitPrice": fine(whole / quantity), "discountPercent": fine(percent)}
     return line | prices | {"total": net, "tax": part.tax, "discount": _rounded(whole - net, coin)}

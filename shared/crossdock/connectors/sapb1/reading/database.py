@@ -1,7 +1,7 @@
 """Reads from the company's database, and never writes to it."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from crossdock.connectors.database import opening
 from crossdock.connectors.database.failures import AbsentError
 from crossdock.connectors.database.settings import Child, SqlExtraction, SqlProfile
 from crossdock.connectors.reading import Chunk, SourceRecord
-from crossdock.connectors.sapb1.reading.resources import RESOURCES
+from crossdock.connectors.sapb1.reading.resources import RESOURCES, UNITS
 from crossdock.connectors.sapb1.reading.route import Rows
 from crossdock.connectors.sapb1.reading.schema import Columns, Part, Record
 from crossdock.connectors.sapb1.reading.selection import Selection
@@ -73,7 +73,8 @@ class DatabaseRoute:
         key = columns[resource.key].name
         asked = (name for name in selection.asked if name in resource.parts)
         parts = {name: joined for name in asked if (joined := await self._joined(selection, name, key))}
-        query = table.select((each.name for each in columns.values()), table.changed(since) if since else "")
+        where = table.changed(since, (resource.columns[name].name for name in selection.timed)) if since else ""
+        query = table.select((each.name for each in columns.values()), where)
         children = {name: each.child for name, each in parts.items()}
         return Layout(SqlExtraction(key=[key], query=query, children=children), columns, parts)
 
@@ -82,7 +83,8 @@ class DatabaseRoute:
         try:
             table = await self._table(part.table)
         except AbsentError:
-            if part.is_needed:
+            # A company's own database has every table, so SQL Server is hiding it. A copy may well lack one.
+            if part.is_needed or (self._profile.system == "mssql" and name not in selection.resource.added):
                 raise
             return None
         link, order = table.need(key), list(filter(None, map(table.find, part.order)))
@@ -92,13 +94,20 @@ class DatabaseRoute:
             part, Child.model_validate({"query": query, "on": {link: key}, "orderBy": order or link}), columns
         )
 
-    async def check(self) -> None:
-        """Its user may be allowed only the tables that one job needs."""
-        for name in dict.fromkeys(each.table for each in RESOURCES.values()):
-            with suppress(AbsentError):
+    async def unseen_tables(self) -> list[str]:
+        """Returns SAP's tables that the login is not shown, since a job needs only some. Raises if that is all."""
+        resources = (*RESOURCES.values(), UNITS)
+        tables = ((each.table, *(part.table for part in each.parts.values())) for each in resources)
+        names = list(dict.fromkeys(name for some in tables for name in some))
+        unseen = []
+        for name in names:
+            try:
                 await self._table(name)
-                return
-        raise PermanentError(f"The database has none of SAP's tables, such as OITM. {WRONG_DATABASE}.")
+            except AbsentError:
+                unseen.append(name)
+        if unseen == names:
+            raise PermanentError(f"The database has none of SAP's tables, such as OITM. {WRONG_DATABASE}.")
+        return unseen
 
     async def _table(self, name: str) -> Table:
         if name not in self._tables:

@@ -2,7 +2,7 @@
 
 from crossdock.connectors.sapb1.reading.masters import PLACE, STAMPS
 from crossdock.connectors.sapb1.reading.schema import STAMP, Column, Part, Resource, needed
-from crossdock.connectors.sapb1.reading.spelling import day, letters, number
+from crossdock.connectors.sapb1.reading.spelling import day, flag, letters, number
 
 LINES, EXPENSES = "DocumentLines", "DocumentAdditionalExpenses"
 
@@ -48,6 +48,10 @@ _LINE = {
     "Quantity": needed("Quantity", number),
     "RemainingOpenQuantity": Column("OpenQty", number),
     "MeasureUnit": Column("unitMsr"),
+    "UnitsOfMeasurment": Column("NumPerMsr", number),
+    "UseBaseUnits": Column("UseBaseUn", flag),
+    "InventoryQuantity": Column("InvQty", number),
+    "RemainingOpenInventoryQuantity": Column("OpenInvQty", number),
     "UnitPrice": Column("PriceBefDi", number),
     "DiscountPercent": Column("DiscPrcnt", number),
     "Price": Column("Price", number),
@@ -75,7 +79,9 @@ _ADDRESSES = {f"{side}{name}": Column(f"{name}{side[0]}") for side in ("BillTo",
 
 def _document(entity_set: str, stem: str) -> Resource:
     parts = {
-        LINES: Part(f"{stem}1", _LINE, order=("VisOrder", "LineNum"), is_needed=True, added=("DiscountAmount",)),
+        LINES: Part(
+            f"{stem}1", _LINE, order=("VisOrder", "LineNum"), is_needed=True, added=("DiscountAmount", "InventoryUOM")
+        ),
         EXPENSES: Part(f"{stem}3", _EXPENSE, order=("LineNum",)),
         "AddressExtension": Part(f"{stem}12", _ADDRESSES, is_list=False),
     }

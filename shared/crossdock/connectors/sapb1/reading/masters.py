@@ -23,7 +23,9 @@ _MASTER = {
     **{f"Properties{n}": Column(f"QryGroup{n}", flag) for n in range(1, 65)},
 }
 
-HOLDINGS = "ItemWarehouseInfoCollection"
+HOLDINGS, PRICES, UNIT_PRICES = "ItemWarehouseInfoCollection", "ItemPrices", "UoMPrices"
+PERIOD = ("ValidFrom", "ValidTo", "FrozenFrom", "FrozenTo")
+_ADDED = {STAMP: tuple(STAMPS), "ActiveToday": ("Valid", "Frozen", *PERIOD)}
 
 ITEMS = Resource(
     "Items",
@@ -42,6 +44,8 @@ ITEMS = Resource(
         "SalesUnitWeight": Column("SWeight1", number),
         "InventoryUOM": Column("InvntryUom"),
         "UoMGroupEntry": Column("UgpEntry", number),
+        "InventoryUoMEntry": Column("IUoMEntry", number),
+        "PricingUnit": Column("PriceUnit", number),
         "SalesVATGroup": Column("VatGourpSa"),
         "ArTaxCode": Column("TaxCodeAR"),
         "DefaultWarehouse": Column("DfltWH"),
@@ -52,7 +56,7 @@ ITEMS = Resource(
         **_MASTER,
     },
     parts={
-        "ItemPrices": Part(
+        PRICES: Part(
             "ITM1",
             {
                 "PriceList": needed("PriceList", number),
@@ -61,6 +65,16 @@ ITEMS = Resource(
             },
             order=("PriceList",),
             is_needed=True,
+        ),
+        UNIT_PRICES: Part(
+            "ITM9",
+            {
+                "PriceList": needed("PriceList", number),
+                "UoMEntry": needed("UomEntry", number),
+                "Price": needed("Price", number),
+                "Currency": Column("Currency"),
+            },
+            order=("PriceList", "UomEntry"),
         ),
         HOLDINGS: Part(
             "OITW",
@@ -74,18 +88,21 @@ ITEMS = Resource(
             is_needed=True,
         ),
     },
-    added={STAMP: tuple(STAMPS), "PriceListNum": (), "UoMGroupCode": ("UoMGroupEntry",)},
+    added={**_ADDED, "PriceListNum": (), "IsGrossPrice": (), "UoMGroupCode": ("UoMGroupEntry",), UNIT_PRICES: ()},
+    companions={PRICES: ("UoMGroupEntry", "InventoryUoMEntry", "PricingUnit", UNIT_PRICES)},
+    timed=PERIOD,
     created="CreateDate",
     unstamped=(
-        *("ItemPrices", HOLDINGS, "QuantityOnStock", "QuantityOrderedByCustomers", "QuantityOrderedFromVendors"),
+        *(PRICES, HOLDINGS, "QuantityOnStock", "QuantityOrderedByCustomers", "QuantityOrderedFromVendors"),
         *("AvgStdPrice", "MovingAveragePrice", "OnHand", "IsCommited", "OnOrder", "AvgPrice", "LastPurPrc"),
     ),
 )
 
 STOCK = replace(
     ITEMS,
-    added=dict.fromkeys(ITEMS.parts[HOLDINGS].columns, ()),
+    added=dict.fromkeys((*ITEMS.parts[HOLDINGS].columns, UNIT_PRICES), ()),
     always=("InventoryItem", HOLDINGS),
+    companions={},
     created=None,
 )
 
@@ -124,7 +141,8 @@ PARTNERS = Resource(
             order=("LineNum", "AdresType", "Address"),
         )
     },
-    added={STAMP: tuple(STAMPS)},
+    added=_ADDED,
+    timed=PERIOD,
     always=("CardType",),
     created="CreateDate",
     unstamped=(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 from crossdock.connectors.sapb1 import odata
@@ -56,7 +56,10 @@ class Query:
         late = "" if "UpdateTime" in self.lacking else f" and {self._from('UpdateTime', time)}"
         new = "" if created in self.lacking else f" and {self._from(created, day)}"
         updated = f"UpdateDate gt {day} or (UpdateDate eq {day}{late})"
-        return f"{updated} or (UpdateDate eq null{new})" if self.compares_null else updated
+        unstamped = [f"(UpdateDate eq null{new})"] if self.compares_null else []
+        eve = odata.literal((self.since.date() - timedelta(days=1)).isoformat())
+        timed = (f"{name} ge {eve}" for name in self.selection.timed if name not in self.lacking)
+        return " or ".join((updated, *unstamped, *timed))
 
     def _from(self, name: str | None, value: str) -> str:
         return f"({name} ge {value} or {name} eq null)" if self.compares_null else f"{name} ge {value}"

@@ -75,6 +75,6 @@ class SapReader:
     ) -> AsyncGenerator[Chunk]:
         async with aclosing(pages):
             async for page in pages:
-                records = [record for row in page.rows for record in self._shaper.records(row) if is_wanted(record)]
+                records = list(filter(is_wanted, await self._shaper.records(page.rows)))
                 for chunk in in_chunks(Chunk(records, page.position), size):
                     yield chunk

@@ -6,8 +6,9 @@ from crossdock.connectors.sapb1.reading.documents import ORDERS, QUOTATIONS
 from crossdock.connectors.sapb1.reading.masters import ITEMS, PARTNERS, PLACE, STOCK
 from crossdock.connectors.sapb1.reading.schema import Column, Part, Resource, needed
 from crossdock.connectors.sapb1.reading.spelling import day, flag, letters, number
+from crossdock.connectors.sapb1.units import UNITS_IN_GROUP
 
-RATES, UNITS_IN_GROUP = "VatGroups_Lines", "UoMGroupDefinitionCollection"
+RATES = "VatGroups_Lines"
 
 ITEM_GROUPS = Resource(
     "ItemGroups", "OITB", {"Number": needed("ItmsGrpCod", number), "GroupName": needed("ItmsGrpNam")}

@@ -48,12 +48,16 @@ class Resource:
     parts: Mapping[str, Part] = field(default_factory=dict)
     added: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Fields that the Service Layer lacks, each with those from which it is worked out."""
+    companions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Fields, each with those that are needed to make sense of it."""
     always: tuple[str, ...] = ()
     """What is read whatever the mapping says."""
     created: str | None = None
     """The field with the day of creation, where records have a time of change."""
     unstamped: tuple[str, ...] = ()
     """Fields that change while the record's time of change stays."""
+    timed: tuple[str, ...] = ()
+    """Fields with a day on which the record changes by itself."""
 
     @property
     def key(self) -> str:

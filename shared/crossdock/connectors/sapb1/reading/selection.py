@@ -26,7 +26,12 @@ class Selection:
         resource = self.resource
         sources = (source for name in self.kept for source in resource.added.get(name, ()))
         own = (name for name in self.kept if name in resource.columns or name not in (STAMP, *resource.added))
-        return sorted({*own, *sources, *resource.always})
+        companions = (each for name in self.kept for each in resource.companions.get(name, ()))
+        return sorted({*own, *sources, *companions, *resource.always})
+
+    @property
+    def timed(self) -> list[str]:
+        return [name for name in self.resource.timed if name in self.asked]
 
     @property
     def is_stamped(self) -> bool:

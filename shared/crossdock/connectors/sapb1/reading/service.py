@@ -11,6 +11,7 @@ from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.records import source_record
 from crossdock.connectors.reading import SourceRecord
+from crossdock.connectors.sapb1.odata import KEYS_PER_FILTER
 from crossdock.connectors.sapb1.reading.queries import Key, Query
 from crossdock.connectors.sapb1.reading.resources import PERIODS
 from crossdock.connectors.sapb1.reading.route import Rows
@@ -20,8 +21,6 @@ from crossdock.connectors.sapb1.reading.settings import SapExtraction
 from crossdock.connectors.sapb1.refusals import SapError
 from crossdock.connectors.sapb1.session import Page, ServiceLayer
 from crossdock.errors import PermanentError
-
-KEYS_PER_REQUEST = 15
 
 
 class ServiceRoute:
@@ -42,7 +41,7 @@ class ServiceRoute:
 
     async def fetch(self, selection: Selection, keys: Sequence[str], size: int) -> AsyncGenerator[Rows]:
         """By a filter, since a web server may answer 404 for a slash in a path, even an encoded one."""
-        stretches = (keys[at : at + KEYS_PER_REQUEST] for at in range(0, len(keys), KEYS_PER_REQUEST))
+        stretches = (keys[at : at + KEYS_PER_FILTER] for at in range(0, len(keys), KEYS_PER_FILTER))
         walks = (self._picked(Query(selection, keys=some)) for some in stretches)
         for walk in [self._periods()] if selection.resource is PERIODS else walks:
             async with aclosing(walk):

@@ -1,8 +1,8 @@
 """Turns SAP's rows into a mapping's records, with the fields that Crossdock adds to them."""
 
-from collections.abc import Mapping
-from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
@@ -10,56 +10,84 @@ from msgspec.structs import replace
 
 from crossdock.connectors.reading import SourceRecord
 from crossdock.connectors.records import source_record
-from crossdock.connectors.sapb1.reading import amounts, stock
+from crossdock.connectors.sapb1.reading import amounts, conversions, lookups, stock
 from crossdock.connectors.sapb1.reading.documents import LINES
-from crossdock.connectors.sapb1.reading.masters import STOCK
-from crossdock.connectors.sapb1.reading.resources import RATES, UNIT_GROUPS, UNITS, UNITS_IN_GROUP, WAREHOUSES
+from crossdock.connectors.sapb1.reading.lookups import Lookup
+from crossdock.connectors.sapb1.reading.masters import ITEMS, PERIOD, PRICES, STOCK
+from crossdock.connectors.sapb1.reading.resources import RATES, UNIT_GROUPS, UNITS
 from crossdock.connectors.sapb1.reading.route import Route
-from crossdock.connectors.sapb1.reading.schema import STAMP, Record, Resource
+from crossdock.connectors.sapb1.reading.schema import STAMP, Record
 from crossdock.connectors.sapb1.reading.selection import Selection, rows_in
 from crossdock.connectors.sapb1.reading.settings import SapExtraction
-
-Lookup = Mapping[Any, Record]
+from crossdock.connectors.sapb1.units import UNITS_IN_GROUP
+from crossdock.errors import PermanentError
 
 
 @dataclass(frozen=True)
 class Shaper:
+    route: Route
     extraction: SapExtraction
     selection: Selection
     units: Lookup
     unit_groups: Lookup
+    gross_flag: Any
+    unit_names: dict[Any, str | None] = field(default_factory=dict)
+    """The inventory unit of each item that a line has needed it for."""
 
     @classmethod
     async def prepared(cls, route: Route, extraction: SapExtraction, selection: Selection) -> Self:
-        if extraction.warehouses:
-            stock.check_warehouses(extraction.warehouses, await _lookup(route, WAREHOUSES))
-        units = await _lookup(route, UNITS, "Code", "Name") if selection.resource is UNIT_GROUPS else {}
-        groups = await _lookup(route, UNIT_GROUPS, "Code") if "UoMGroupCode" in selection.kept else {}
-        return cls(extraction, selection, units, groups)
+        if picked := extraction.warehouses:
+            stock.check_warehouses(picked, await lookups.warehouse_codes(route, picked))
+        kept = selection.kept.keys() if selection.resource is ITEMS else set()
+        units = await lookups.table(route, UNITS, "Code", "Name") if selection.resource is UNIT_GROUPS else {}
+        groups = await lookups.unit_groups(route) if {"UoMGroupCode", PRICES} & kept else {}
+        asks_gross = {"IsGrossPrice", PRICES} <= kept
+        gross = await lookups.gross_flag(route, extraction.price_list or 1) if asks_gross else None
+        return cls(route, extraction, selection, units, groups, gross)
 
-    def records(self, row: Record | SourceRecord) -> list[SourceRecord]:
+    async def records(self, rows: Sequence[Record | SourceRecord]) -> list[SourceRecord]:
+        if "InventoryUOM" in self.selection.kept.get(LINES, ()):
+            lines = (line for row in rows if isinstance(row, dict) for line in conversions.packed_lines(row))
+            if codes := {line["ItemCode"] for line in lines} - self.unit_names.keys():
+                self.unit_names.update(await lookups.unit_names(self.route, codes))
+        return [record for row in rows for record in self._records(row)]
+
+    def _records(self, row: Record | SourceRecord) -> list[SourceRecord]:
         if isinstance(row, SourceRecord):
             return [row]
         if self.extraction.card_types and row.get("CardType") not in self.extraction.card_types:
             return []
-        rows = stock.stock_of(row, self.extraction) if self.selection.resource is STOCK else [self._completed(row)]
-        return list(map(self._record, rows))
+        if self.selection.resource is STOCK:
+            return list(map(self._record, stock.stock_of(row, self.extraction)))
+        try:
+            return [self._record(self._completed(row))]
+        except PermanentError as error:
+            return [replace(self._record(row | {PRICES: []}), error=str(error))]
 
     def _record(self, row: Record) -> SourceRecord:
         """Without a cursor, a record is compared with what the last run read."""
         record = source_record(self.selection.trimmed(row), self.extraction)
-        return record if self.selection.is_stamped else replace(record, cursor=None)
+        return record if self.selection.is_stamped and not row.get("ActiveToday") else replace(record, cursor=None)
 
     def _completed(self, row: Record) -> Record:
+        """Raises for an item whose prices cannot be given in its inventory unit."""
         added = self.selection.resource.added.keys() & self.selection.kept
         if STAMP in added:
             row[STAMP] = _stamp(row)
         if "PriceListNum" in added:
             row["PriceListNum"] = self.extraction.price_list
+        if "IsGrossPrice" in added:
+            row["IsGrossPrice"] = self.gross_flag
+        if "ActiveToday" in added:
+            row["ActiveToday"] = _active_on(self.extraction.server_time(), row)
+        group = self.unit_groups.get(row.get("UoMGroupEntry"), {})
         if "UoMGroupCode" in added:
-            row["UoMGroupCode"] = self.unit_groups.get(row.get("UoMGroupEntry"), {}).get("Code")
+            row["UoMGroupCode"] = group.get("Code")
+        if PRICES in self.selection.kept:
+            conversions.convert_prices(row, group)
         if "OtherCharges" in added or LINES in self.selection.kept:
             amounts.settle(row)
+            conversions.convert_lines(row, self.unit_names)
         if "Rate" in added:
             row["Rate"] = _rate_on(self.extraction.server_time(), row)
         if self.units:
@@ -76,6 +104,16 @@ def _stamp(row: Record) -> str | None:
     return None
 
 
+def _active_on(now: datetime, row: Record) -> str | None:
+    """Returns whether a record that is valid or frozen only between dates is active, or None for any other."""
+    today, days = now.date().isoformat(), {name: str(row.get(name) or "")[:10] for name in PERIOD}
+    flags = [flag for flag in ("Valid", "Frozen") if row.get(flag) == "tYES"]
+    if not any(days[f"{flag}From"] or days[f"{flag}To"] for flag in flags):
+        return None
+    holds = {flag: days[f"{flag}From"] <= today <= (days[f"{flag}To"] or today) for flag in flags}
+    return "tYES" if holds.get("Valid", True) and not holds.get("Frozen") else "tNO"
+
+
 def _rate_on(now: datetime, group: Record) -> Any:
     rates = {str(each.get("Effectivefrom") or "")[:10]: each.get("Rate") for each in rows_in(group, RATES)}
     begun = [day for day in rates if day <= now.date().isoformat()]
@@ -87,11 +125,3 @@ def _name_units(group: Record, units: Lookup) -> None:
     for row in rows_in(group, UNITS_IN_GROUP):
         unit = units.get(row.get("AlternateUoM"), {})
         row |= {"UoMCode": unit.get("Code"), "UoMName": unit.get("Name")}
-
-
-async def _lookup(route: Route, resource: Resource, *fields: str) -> Lookup:
-    """A small table by its key. It is empty where the company or the user lacks it."""
-    with suppress(route.absence):
-        async with aclosing(route.scan(Selection.of(resource, frozenset(), fields), None, None, 500)) as pages:
-            return {row.get(resource.key): row async for page in pages for row in page.rows if isinstance(row, dict)}
-    return {}

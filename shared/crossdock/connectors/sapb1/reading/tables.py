@@ -52,7 +52,7 @@ class Table:
         names = ", ".join(map(self._quoted, dict.fromkeys(columns)))
         return f"select {names} from {self._quoted(self.name)}{f' where {where}' if where else ''}"
 
-    def changed(self, since: datetime) -> str:
+    def changed(self, since: datetime, timed: Iterable[str]) -> str:
         """Days are compared as spans, since SQLite may hold one as text with a time after it."""
         updated, time, created = (self._quoted_if_there(each) for each in ("UpdateDate", "UpdateTS", "CreateDate"))
         if not updated:
@@ -60,7 +60,9 @@ class Table:
         first, second = self._day(since.date()), self._day(since.date() + timedelta(days=1))
         late = f" and ({time} >= {int(f'{since:%H%M%S}')} or {time} is null)" if time else ""
         new = f" and ({created} >= {first} or {created} is null)" if created else ""
-        return f"{updated} >= {second} or ({updated} >= {first}{late}) or ({updated} is null{new})"
+        eve = self._day(since.date() - timedelta(days=1))
+        due = "".join(f" or {column} >= {eve}" for column in map(self._quoted_if_there, timed) if column)
+        return f"{updated} >= {second} or ({updated} >= {first}{late}) or ({updated} is null{new}){due}"
 
     def _day(self, value: date) -> str:
         """With dashes, SQL Server takes the month for the day in most languages."""

@@ -1,18 +1,25 @@
 """Addresses, which a payload gives as rows of BPAddresses, on a partner and on a document."""
 
+from crossdock.connectors.comparisons import changes
 from crossdock.connectors.sapb1.session import Record
-from crossdock.connectors.sapb1.writing.values import given, is_same
+from crossdock.connectors.sapb1.writing.values import given, is_same, without
 
 EXTENSION = "AddressExtension"
 SIDES = {"bo_BillTo": "BillTo", "bo_ShipTo": "ShipTo"}
 RENAMED = {"AddressName2": "Address2", "AddressName3": "Address3", "BuildingFloorRoom": "Building"}
+DETAILS = ("StreetNo", "BuildingFloorRoom")
 NAME, PLACE = ("AddressType", "AddressName"), ("AddressType", "Street", "ZipCode", "City", "Country")
 
 
 def extension(addresses: list[Record]) -> Record:
-    """As a document's AddressExtension. Its nulls keep parts of the partner's own address from showing through."""
-    sided = ((SIDES[kind], each) for each in addresses if (kind := each.get("AddressType")) in SIDES)
-    return {side + RENAMED.get(name, name): it for side, row in sided for name, it in row.items() if name not in NAME}
+    """Returns a document's AddressExtension. Its blanks keep the partner's own address from showing through."""
+    sided = ((SIDES[kind], dict.fromkeys(DETAILS) | it) for it in addresses if (kind := it.get("AddressType")) in SIDES)
+    return {
+        side + RENAMED.get(name, name): "" if value is None else value
+        for side, row in sided
+        for name, value in row.items()
+        if name not in NAME
+    }
 
 
 def patch(held: list[Record], wanted: list[Record]) -> list[Record]:
@@ -20,29 +27,38 @@ def patch(held: list[Record], wanted: list[Record]) -> list[Record]:
 
     Those that stay are named too, so that no row of the list can be taken for another by its position.
     """
-    changes: dict[int, Record] = {}
+    edits: dict[int, Record] = {}
     new = []
     for address in wanted:
         named = next((at for at, row in enumerate(held) if _agree(row, address, NAME)), None)
         if named is not None:
-            changes[named] = _changes(held[named], address)
+            edits[named] = _changes(held[named], address)
         elif not any(_agree(row, address, PLACE) for row in held):
             new.append(given(address))
-    if not new and not any(changes.values()):
+    if not new and not any(edits.values()):
         return []
-    rows = ((row, changes.get(at, {})) for at, row in enumerate(held))
+    rows = ((row, edits.get(at, {})) for at, row in enumerate(held))
     return [*(_identity(row) | change for row, change in rows if change or "RowNum" in row), *new]
 
 
 def _agree(row: Record, address: Record, names: tuple[str, ...]) -> bool:
-    return all(is_same(address.get(name), row.get(name)) for name in names)
+    return all(is_same(address.get(name), row.get(name)) or _is_split(name, row, address) for name in names)
+
+
+def _is_split(name: str, row: Record, address: Record) -> bool:
+    """Whether the row has this street, with the house number in a field of its own."""
+    street, number = row.get("Street") or "", row.get("StreetNo") or ""
+    return name == "Street" and any(
+        is_same(address.get(name), it) for it in (f"{street} {number}", f"{number} {street}")
+    )
 
 
 def _changes(row: Record, address: Record) -> Record:
     """A null wipes only what was part of another street's address."""
-    has_moved = address.get("Street") and not _agree(row, address, ("Street",))
-    fields = address if has_moved else given(address)
-    return {name: value for name, value in fields.items() if name not in NAME and value != row.get(name)}
+    if address.get("Street") and not _agree(row, address, ("Street",)):
+        return changes({name: None for name in DETAILS if row.get(name)} | without(address, *NAME), row)
+    is_split = row.get("StreetNo") and _is_split("Street", row, address)
+    return changes(without(given(address), *NAME, *(["Street"] if is_split else [])), row)
 
 
 def _identity(row: Record) -> Record:

@@ -6,11 +6,15 @@ from decimal import Decimal
 from typing import Any
 
 from crossdock.connectors.sapb1.session import Record
+from crossdock.connectors.sapb1.units import inventory_quantity
 from crossdock.connectors.sapb1.writing.addresses import EXTENSION
-from crossdock.connectors.sapb1.writing.sale import EXPENSES, LINES, Sale
-from crossdock.connectors.sapb1.writing.values import folded, is_same, number, spelled, without
+from crossdock.connectors.sapb1.writing.currencies import worth_of
+from crossdock.connectors.sapb1.writing.sale import EXPENSES, LINES, Sale, chooses_unit
+from crossdock.connectors.sapb1.writing.values import folded, is_same, number, spelled, summed, without
+from crossdock.mapping.transformers.netting import fine
 
 CENT = Decimal("0.01")
+MOST_TOLD = 8
 AMOUNTS = ("ItemCode", "Quantity", "UnitPrice", "DiscountPercent", "LineTotal")
 
 
@@ -50,31 +54,59 @@ def in_all(sale: Sale, document: Record, tolerance: Decimal) -> list[str]:
     return [each for each in found if each]
 
 
+def told(found: list[str]) -> str:
+    more = f"; and {len(found) - MOST_TOLD} more" if len(found) > MOST_TOLD else ""
+    return "; ".join(found[:MOST_TOLD]) + more
+
+
+def in_quantities(sale: Sale, document: Record) -> Iterator[str]:
+    return filter(None, (_in_quantity(sale, *each) for each in _paired(sale, document)))
+
+
 def in_lines(sale: Sale, document: Record, tolerance: Decimal) -> Iterator[str]:
-    """Item by item, so that a person may split a line. SAP adds the lines of a kit's parts itself."""
-    if LINES not in document:
-        return
-    ours, theirs = _by_item(sale.lines), _by_item([it for it in document[LINES] if it.get("TreeType") != "iIngredient"])
-    for item in ours | theirs:
-        own, held = ours.get(item, []), theirs.get(item, [])
-        code, wanted, booked = (own or held)[0].get("ItemCode"), _sum(own, "Quantity"), _sum(held, "Quantity")
-        if wanted != booked:
-            yield f"the quantity of {code} is {booked.normalize():f} in SAP and {wanted.normalize():f} at the source"
+    for code, own, held in _paired(sale, document):
+        if difference := _in_quantity(sale, code, own, held):
+            yield difference
             continue
         field = "RowTotalFC" if is_foreign(document) else "LineTotal"
         if all("LineTotal" in it for it in own) and all(field in it for it in held):
             leeway = max(tolerance, sale.coin * len(own))  # Each line may have been evened.
-            yield from _in_amount(f"the amount of {code}", _sum(own, "LineTotal"), _sum(held, field), leeway)
+            yield from _in_amount(f"the amount of {code}", summed(own, "LineTotal"), summed(held, field), leeway)
         for line in own:
             against_each = [list(_in_fields(without(line, *AMOUNTS), it, f" of {code}")) for it in held]
             yield from min(against_each, key=len, default=[])
 
 
+def _paired(sale: Sale, document: Record) -> Iterator[tuple[Any, list[Record], list[Record]]]:
+    """Yields each item with its lines on both sides, so that a person may split one. SAP adds a kit's parts itself."""
+    if LINES not in document:
+        return
+    ours, theirs = _by_item(sale.lines), _by_item([it for it in document[LINES] if it.get("TreeType") != "iIngredient"])
+    for item in ours | theirs:
+        own, held = ours.get(item, []), theirs.get(item, [])
+        yield (own or held)[0].get("ItemCode"), own, held
+
+
+def _in_quantity(sale: Sale, code: Any, own: list[Record], held: list[Record]) -> str | None:
+    """Compares in the inventory unit, unless the mapping has chosen a unit whose size is not known."""
+    wanted, booked, leeway = summed(own, "Quantity"), summed(held, "Quantity"), Decimal(0)
+    if not any(map(chooses_unit, own)):
+        wanted = sum((summed([it], "Quantity") * sale.unit_of(it).size for it in own), Decimal(0))
+        booked = sum(map(inventory_quantity, held), Decimal(0))
+        leeway = sum((CENT / 2 for it in own if sale.unit_of(it).size != 1), leeway)  # SAP rounds what it converts.
+    if abs(wanted - booked) <= leeway:
+        return None
+    return f"the quantity of {code} is {fine(booked):f} in SAP and {fine(wanted):f} at the source"
+
+
 def _in_expenses(sale: Sale, document: Record, tolerance: Decimal) -> str | None:
     if EXPENSES not in document:
         return None
-    theirs = _sum(document[EXPENSES] or [], "LineTotalFC" if is_foreign(document) else "LineTotal")
-    return next(_in_amount("the sum of shipping and fees", _sum(sale.expenses, "LineTotal"), theirs, tolerance), None)
+    rows = document[EXPENSES] or []
+    if is_foreign(document):  # Each has been rounded in the company's own currency on its way.
+        tolerance = max(tolerance, CENT * len(rows) / worth_of(document))
+    theirs = summed(rows, "LineTotalFC" if is_foreign(document) else "LineTotal")
+    return next(_in_amount("the sum of shipping and fees", summed(sale.expenses, "LineTotal"), theirs, tolerance), None)
 
 
 def _in_amount(name: str, ours: Decimal, theirs: Decimal, tolerance: Decimal) -> Iterator[str]:
@@ -104,7 +136,3 @@ def _by_item(lines: list[Record]) -> dict[str, list[Record]]:
     for line in lines:
         items[folded(line.get("ItemCode"))].append(line)
     return items
-
-
-def _sum(rows: list[Record], field: str) -> Decimal:
-    return sum((number(each.get(field)) or Decimal(0) for each in rows), Decimal(0))

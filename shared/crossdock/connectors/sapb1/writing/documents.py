@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 from crossdock.connectors.sapb1.session import Record, ServiceLayer
-from crossdock.connectors.sapb1.writing import differences
-from crossdock.connectors.sapb1.writing.booking import Booking, awaiting_approval
+from crossdock.connectors.sapb1.writing import differences, drafts
+from crossdock.connectors.sapb1.writing.booking import Booking
+from crossdock.connectors.sapb1.writing.items import Items
 from crossdock.connectors.sapb1.writing.partners import Partners
 from crossdock.connectors.sapb1.writing.sale import Sale
 from crossdock.connectors.sapb1.writing.search import Search
 from crossdock.connectors.sapb1.writing.settings import SapExecution
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import DeclinedError, GoneError, PermanentError
-
-MOST_DIFFERENCES = 8
+from crossdock.errors import DeclinedError, PermanentError
 
 
 class DocumentSink:
@@ -25,12 +24,19 @@ class DocumentSink:
         self.timeout = sap.timeout
 
     async def find(self, records: Sequence[Outgoing]) -> list[list[Held]]:
-        [sale] = (Sale(each.payload) for each in records)
+        [record] = records
+        return [list(map(_held, await self._found(await self._sale(record))))]
+
+    async def _sale(self, record: Outgoing) -> Sale:
+        sale = Sale(record.payload)
+        return sale if sale.is_cancelled else await Items(self._sap).comparable(sale)
+
+    async def _found(self, sale: Sale) -> list[Record]:
         # In this order, a draft that is approved meanwhile is seen by one of the two.
         draft, documents = await self._search.draft(sale), await self._search.documents(sale)
-        if draft and not documents:
-            raise awaiting_approval(draft)
-        return [list(map(_held, documents))]
+        if draft and all(map(differences.is_cancelled, documents)):
+            raise drafts.awaiting_approval(draft)
+        return documents
 
     async def create(self, records: Sequence[Outgoing]) -> list[Held]:
         [sale] = (Sale(each.payload) for each in records)
@@ -40,19 +46,25 @@ class DocumentSink:
 
     async def update(self, records: Sequence[Outgoing]) -> list[Held]:
         [record] = records
-        document = await self._current(sale := Sale(record.payload), record.target_id or "")
+        document = await self._current(sale := await self._sale(record), record.target_id or "")
         if flaw := self._flaw(sale, document):
             raise PermanentError(f"SAP's {self._search.title(document)} {flaw}")
         return [_held(document)]
 
     async def _current(self, sale: Sale, entry: str) -> Record:
-        """A person may have cancelled it and entered it again."""
+        """Returns the document, or the one that a person has entered in its place. None is gone: SAP deletes none."""
         document = await self._sap.one(self._execution.resource, "DocEntry", int(entry)) if entry.isdecimal() else None
-        if not document:
-            raise GoneError(f"SAP has no document with the DocEntry {entry}.")
-        if differences.is_cancelled(document):
-            return next(iter(await self._search.documents(sale)), document)
-        return document
+        if document and not differences.is_cancelled(document):
+            return document
+        if current := next(iter(await self._found(sale)), document):
+            return current
+        if entry.startswith(drafts.UNSEEN):
+            raise drafts.unseen_draft(sale.reference)
+        raise PermanentError(
+            f"SAP does not show the document with the DocEntry {entry}, so it is not booked again. Check the user's "
+            "data ownership and branches. If the company was restored without it, run `crossdock ledger forget` for "
+            "this key. Then replay."
+        )
 
     def _flaw(self, sale: Sale, document: Record) -> str | None:
         if sale.is_cancelled and not differences.is_cancelled(document):
@@ -60,14 +72,13 @@ class DocumentSink:
         if differences.is_cancelled(document) and not sale.is_cancelled:
             return (
                 "was cancelled there and not at the source, and is not booked again. Discard this dead letter, or "
-                "run `crossdock ledger forget` for this key and replay to book it anew."
+                "enter it again in SAP with the same NumAtCard and replay."
             )
         if sale.is_cancelled or not (found := differences.in_all(sale, document, self._execution.tolerance)):
             return None
-        more = f"; and {len(found) - MOST_DIFFERENCES} more" if len(found) > MOST_DIFFERENCES else ""
         return (
-            f"has this NumAtCard and differs: {'; '.join(found[:MOST_DIFFERENCES])}{more}. A booked document is never "
-            "changed. Make the change in SAP and replay, or discard this dead letter."
+            f"has this NumAtCard and differs: {differences.told(found)}. A booked document is never changed. Make the "
+            "change in SAP and replay, or discard this dead letter."
         )
 
 

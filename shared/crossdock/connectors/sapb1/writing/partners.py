@@ -1,8 +1,11 @@
 """Finds, creates and updates business partners, for their own mappings and for documents."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from crossdock.connectors.comparisons import alteration, changes
 from crossdock.connectors.sapb1 import odata
 from crossdock.connectors.sapb1.refusals import SapError
 from crossdock.connectors.sapb1.session import Record, ServiceLayer
@@ -11,12 +14,16 @@ from crossdock.connectors.sapb1.writing.settings import SapExecution
 from crossdock.connectors.sapb1.writing.spare import sparing
 from crossdock.connectors.sapb1.writing.values import given, is_same, without
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import GoneError, PermanentError
+from crossdock.errors import CrossdockError, GoneError, InDoubtError, PermanentError
 
 RESOURCE = "BusinessPartners"
 BY_EMAIL = "byEmail"
 LASTING = ("CardCode", "CardType", "Series")
 CUSTOMER, SUPPLIER = "cCustomer", "cSupplier"
+TYPED = ("CardName", "Phone1", "FederalTaxID")
+"""What a shop's customer only fills in on a partner that was made by hand, and never replaces."""
+DERIVED_CODE = re.compile(r"W[0-9A-F]{14}")
+FIX = "Correct the value or its rule, or let SAP's user change that field, and replay."
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Partners:
         if self.series and _email(payload):
             body = without(body, "CardCode") | {"Series": self.series}
         try:
-            return await sparing(lambda it: self.sap.post(RESOURCE, it, "CardCode"), body) or body
+            return await sparing(self._post, body)
         except SapError:
             # SAP has several codes for a duplicate key.
             if "CardCode" in body and await self.by_code(body["CardCode"]):
@@ -69,13 +76,41 @@ class Partners:
         if not (held := await self.sap.one(RESOURCE, "CardCode", code)):
             raise GoneError(f"SAP no longer has the business partner {code}.")
         _check_side(held, payload)
-        fields = without(payload, BY_EMAIL, *LASTING, *create_only)
+        typed = (name for name in TYPED if held.get(name) and self._is_made_by_hand(held, payload))
+        fields = without(payload, BY_EMAIL, *LASTING, *create_only, *typed)
         rows = addresses.patch(held.get("BPAddresses") or [], fields.pop("BPAddresses", None) or [])
-        changes = {name: value for name, value in fields.items() if name not in held or value != held[name]}
-        if changes or rows:
-            body = changes | ({"BPAddresses": rows} if rows else {})
-            await sparing(lambda it: self.sap.patch(RESOURCE, code, it), body)
-        return held | changes
+        body = changes(fields, held) | ({"BPAddresses": rows} if rows else {})
+        return await sparing(partial(self._patch, code), body) if body else held
+
+    def _is_made_by_hand(self, held: Record, payload: Record) -> bool:
+        """Whether a shop's customer was only matched with this partner by its email."""
+        is_ours = is_same(payload.get("CardCode"), held["CardCode"]) or DERIVED_CODE.fullmatch(str(held["CardCode"]))
+        return bool(payload.get(BY_EMAIL)) and not is_ours and not (self.series and held.get("Series") == self.series)
+
+    async def _post(self, body: Record) -> Record:
+        if not (made := await self.sap.post(RESOURCE, body, "CardCode")):
+            raise InDoubtError("SAP has answered 204, and shown no partner.")
+        return _checked(body, made)
+
+    async def _patch(self, code: str, body: Record) -> Record:
+        """SAP answers a PATCH with nothing, and passes over a field that cannot be written without saying so."""
+        await self.sap.patch(RESOURCE, code, body)
+        try:
+            stored = await self.sap.one(RESOURCE, "CardCode", code)
+        except CrossdockError as error:
+            raise InDoubtError(f"The partner {code} was changed, but could not be read back. {error}") from None
+        if not stored:
+            raise InDoubtError(f"The partner {code} was changed, and SAP no longer shows it.")
+        return _checked(body, stored)
+
+
+def _checked(sent: Record, stored: Record) -> Record:
+    """SAP may number the rows of addresses anew."""
+    rows = [without(each, "RowNum") for each in sent.get("BPAddresses") or []]
+    if error := alteration(sent | {"BPAddresses": rows}, stored, str(stored["CardCode"]), FIX):
+        error.record = stored
+        raise error
+    return stored
 
 
 def code_in(payload: Record) -> str:

@@ -3,9 +3,11 @@
 Its fields that start with a small letter are instructions, and are not sent as they are.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
+from typing import Self
 
 from crossdock.connectors.sapb1.session import Record
 from crossdock.connectors.sapb1.writing import addresses
@@ -13,7 +15,7 @@ from crossdock.connectors.sapb1.writing.addresses import EXTENSION
 from crossdock.connectors.sapb1.writing.partners import BY_EMAIL
 from crossdock.connectors.sapb1.writing.settings import SapExecution
 from crossdock.connectors.sapb1.writing.taxes import taxed
-from crossdock.connectors.sapb1.writing.values import given, number, without
+from crossdock.connectors.sapb1.writing.values import folded, given, number, without
 from crossdock.errors import PermanentError
 from crossdock.mapping.transformers.netting import coin_of
 
@@ -23,8 +25,20 @@ INSTRUCTIONS = ("total", "cancelled", "partner", "addresses", *CHARGES)
 
 
 @dataclass(frozen=True)
+class Unit:
+    """The unit of a line."""
+
+    size: Decimal = Decimal(1)
+    """How many of the item's inventory units it holds."""
+    fields: Record = field(default_factory=dict)
+    """What tells SAP to take it."""
+
+
+@dataclass(frozen=True)
 class Sale:
     payload: Record
+    units: Mapping[tuple[str, str], Unit] = field(default_factory=dict)
+    """By `unit_key`, once they have been looked up."""
 
     @property
     def reference(self) -> str:
@@ -77,26 +91,40 @@ class Sale:
     def _charges(self) -> list[Record]:
         return [given(charge) for name in CHARGES if (charge := self.payload.get(name))]
 
+    def unit_of(self, line: Record) -> Unit:
+        return Unit() if chooses_unit(line) else self.units.get(unit_key(line), Unit())
+
+    def with_addresses_of(self, body: Record) -> Self:
+        """Returns the sale without those details of its addresses that the body has done without."""
+        return replace(self, payload=self.payload | {"addresses": None, EXTENSION: body.get(EXTENSION)})
+
+    @property
+    def _discount(self) -> Record:
+        """SAP would take the partner's standing discount off prices that are final."""
+        is_priced = any({"UnitPrice", "LineTotal"} & given(it).keys() for it in self.payload.get(LINES) or [])
+        return {"DiscountPercent": 0} if is_priced and "TotalDiscount" not in self.header else {}
+
     def body(self, execution: SapExecution) -> Record:
         """All but its CardCode."""
         if not self.lines:
             raise PermanentError("The document has no lines, and SAP books none without. Check the normalization.")
         parts = {
-            LINES: [taxed(each, execution) for each in self.lines],
+            LINES: [without(taxed(it, execution), "unit") | self.unit_of(it).fields for it in self.lines],
             EXPENSES: _joined([taxed(each, execution) for each in self.expenses]),
             EXTENSION: self.extension,
         }
         due = {"DocDueDate": self.header.get("DocDate") or date.today().isoformat()}
-        return {"NumAtCard": self.reference, **due, **self.header, **{name: it for name, it in parts.items() if it}}
+        header = due | self._discount | self.header
+        return {"NumAtCard": self.reference, **header, **{name: it for name, it in parts.items() if it}}
 
 
-def in_foreign_currency(body: Record) -> Record:
-    """A line's LineTotal is always in the company's own currency."""
-    currency = body.get("DocCurrency")
-    lines = (
-        {"Currency": currency, "RowTotalFC": it.get("LineTotal"), **without(it, "LineTotal")} for it in body[LINES]
-    )
-    return body | {LINES: list(map(given, lines))}
+def chooses_unit(line: Record) -> bool:
+    """Whether the mapping tells SAP the line's unit in SAP's own fields."""
+    return "UoMEntry" in line or "UnitsOfMeasurment" in line or line.get("UseBaseUnits") == "tNO"
+
+
+def unit_key(line: Record) -> tuple[str, str]:
+    return str(line.get("ItemCode")), folded(line.get("unit"))
 
 
 def _joined(expenses: list[Record]) -> list[Record]:

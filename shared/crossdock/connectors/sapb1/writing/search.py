@@ -27,10 +27,14 @@ class Search:
         return f"{NOUNS[self.execution.resource]} {document.get('DocNum') or document.get('DocEntry')}"
 
     async def documents(self, sale: Sale) -> list[Record]:
-        """Those that are not cancelled. Other customers may use the same number."""
+        """Returns those that are not cancelled, or else the last that is, which keeps it from being booked again."""
         where = f" and {odata.equals('CardCode', sale.card_code)}" if sale.card_code else ""
-        resource = self.execution.resource
-        documents = await self._whole(resource, await self._hits(resource, sale, f"{where} and Cancelled eq 'tNO'"))
+        documents = await self._whole(self.execution.resource, await self._hits(self.execution.resource, sale, where))
+        standing = await self._own(sale, [each for each in documents if not differences.is_cancelled(each)])
+        return standing or (await self._own(sale, list(filter(differences.is_cancelled, documents))))[-1:]
+
+    async def _own(self, sale: Sale, documents: list[Record]) -> list[Record]:
+        """Other customers may use the same number."""
         codes = await self._codes(sale) if documents else set()
         own = [each for each in documents if folded(each.get("CardCode")) in codes]
         alike = [] if own else [each for each in documents if self._is_alike(sale, each)]
@@ -43,14 +47,10 @@ class Search:
         try:
             hits = await self._hits("Drafts", sale)
         except SapError as error:
-            if error.is_forbidden:
-                raise PermanentError(f"{error} Let SAP's user see drafts, lest one be submitted twice.") from None
-            if error.status in (400, 404, 501):
-                return None
-            raise
+            raise PermanentError(f"{error} Let SAP's user see drafts, lest one be submitted twice.") from None
         kinds = (*OBJECT_CODES[self.execution.resource], "")
         drafts = [it for it in await self._whole("Drafts", hits) if str(it.get("DocObjectCode") or "") in kinds]
-        drafts = [it for it in drafts if it.get("DocumentStatus") != "bost_Close"]
+        drafts = [it for it in drafts if it.get("DocumentStatus") != "bost_Close" and not differences.is_cancelled(it)]
         codes = await self._codes(sale) if drafts else set()
         return next((it for it in drafts if folded(it.get("CardCode")) in codes or self._is_alike(sale, it)), None)
 
@@ -59,9 +59,8 @@ class Search:
         return await self.sap.search(resource, where, fields, lambda it: is_same(sale.reference, it.get("NumAtCard")))
 
     async def _whole(self, resource: str, hits: list[Record]) -> list[Record]:
-        """Those that are not cancelled. One that cannot be read still counts, lest it be booked again."""
-        documents = [await self.sap.one(resource, "DocEntry", each["DocEntry"]) or each for each in hits]
-        return [each for each in documents if not differences.is_cancelled(each)]
+        """One that cannot be read still counts, lest it be booked again."""
+        return [await self.sap.one(resource, "DocEntry", each["DocEntry"]) or each for each in hits]
 
     async def _codes(self, sale: Sale) -> set[str]:
         """Of every partner to whom an earlier attempt may have booked it."""

@@ -11,7 +11,7 @@ from crossdock.connectors.sapb1.writing.values import without
 
 T = TypeVar("T")
 
-SPARE = re.compile(r"AddressName[23]|Block|County|(Bill|Ship)To(Address[23]|County)")
+SPARE = re.compile(r"AddressName[23]|Block|County|(Bill|Ship)To(Address[23]|County|StreetNo|Building)")
 LONGEST_REMARKS = 254
 
 
@@ -24,6 +24,11 @@ async def sparing(send: Callable[[Record], Awaitable[T]], body: Record) -> T:
             if (plainer := _plainer(body, error)) == body:
                 raise
             body = plainer
+
+
+def is_sparable(body: Record, error: Exception) -> bool:
+    """Whether SAP has refused only a detail that the body can do without."""
+    return isinstance(error, SapError) and _plainer(body, error) != body
 
 
 def _plainer(body: Record, error: SapError) -> Record:

@@ -32,6 +32,10 @@ def number(value: Any) -> Decimal | None:
         return None
 
 
+def summed(rows: list[Record], field: str) -> Decimal:
+    return sum((number(each.get(field)) or Decimal(0) for each in rows), Decimal(0))
+
+
 def spelled(amount: Decimal) -> str:
     """SAP gives 12.5 and 12.500000 alike."""
     whole, _, fraction = format(amount, "f").partition(".")
