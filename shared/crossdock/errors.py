@@ -64,6 +64,8 @@ class AlteredError(PermanentError):
     def __init__(self, reason: str, target_id: str | None = None) -> None:
         super().__init__(reason)
         self.target_id = target_id
+        self.record: object = None
+        """The target's answer, which a writeback reads as `response` once the record is accepted as it is."""
 
 
 class DeclinedError(CrossdockError):

@@ -76,6 +76,7 @@ class Api(suite.System):
     def __init__(self, server, closed_port):
         self.things, self._ids, self._attempts = {}, itertools.count(1), {}
         self._server, server.script = server, lambda call, _: self._answer(call)
+        self._alter = str
         self.profile = server.profile(auth={"type": "bearer", "token": PASSWORD}, testRequest="GET /things")
         self.unreachable = self.profile | {"baseUrl": f"http://127.0.0.1:{closed_port}"}
         self.denied = self.profile | {"auth": {"type": "bearer", "token": "a-wrong-token"}}
@@ -101,6 +102,9 @@ class Api(suite.System):
     def spoil(self, payload):
         return payload | {"amount": "much"}
 
+    def alter_names(self, alter):
+        self._alter = alter
+
     def lose_answer(self):
         def lose(call, _):
             self._server.script = lambda call, _: self._answer(call)
@@ -118,7 +122,7 @@ class Api(suite.System):
             id = self._attempts.setdefault(call.headers["Idempotency-Key"], str(next(self._ids)))
             self.things.setdefault(id, {"id": int(id)})
         if id in self.things:
-            self.things[id] |= given
+            self.things[id] |= given | ({"title": self._alter(given["title"])} if given.get("title") else {})
             return Answer(200, exactjson.spell(self.things[id]))
         return Answer(404) if id else Answer(200, exactjson.spell(self._page(**call.query)))
 

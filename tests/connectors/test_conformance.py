@@ -52,6 +52,7 @@ class TestRest(
     suite.UpdateScenarios,
     suite.FindScenarios,
     suite.IdempotencyScenarios,
+    suite.AlterationScenarios,
     suite.RefusalScenarios,
     suite.DoubtScenarios,
     suite.LoginScenarios,

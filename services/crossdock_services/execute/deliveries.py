@@ -8,7 +8,6 @@ from functools import partial
 
 from msgspec import Raw
 
-from crossdock import limits
 from crossdock.broker.messages import Batch, Failure
 from crossdock.connectors.consignments import Columnar
 from crossdock.connectors.payloads import Payloads
@@ -32,11 +31,11 @@ from crossdock.runs.search_proof import SearchProof
 from crossdock.runs.site import Site
 from crossdock.runs.step import USUAL_BATCH, Step
 from crossdock.runs.systems import SinkWriting
-from crossdock.runs.upserts import Upsert, Upserter, one_per_search
-from crossdock.store import amendments, locks, owners, pages
+from crossdock.runs.upserts import WAS_ALTERED, StillAlteredError, Upsert, Upserter, one_per_search
+from crossdock.store import amendments, letters, locks, owners, pages
 from crossdock.store.amendments import Interim
 from crossdock.store.database import Db
-from crossdock.store.ledger import Outcome, Result
+from crossdock.store.ledger import ANY_PAYLOAD, Outcome, Result
 from crossdock.store.pages import Page
 from crossdock_services.execute import triage
 from crossdock_services.execute.calls import UNTRIED, Caller
@@ -182,14 +181,18 @@ class Deliveries:
                 log.info("the search could not be tried out", error=str(error))
 
     async def conclude(self, db: Db, page: Page, upserts: Sequence[Upsert]) -> list[int]:
-        step, created = self.step, [each for each in upserts if each.result and not each.exists]
-        shared = await self._owners.check_created(db, created, isinstance(self.sink, Transactional))
+        step, altered = self.step, [each for each in upserts if isinstance(each.error, AlteredError)]
+        created = [each for each in (*(it for it in upserts if it.result), *altered) if not each.exists]
+        failed = await self._owners.check_created(db, created, isinstance(self.sink, Transactional))
+        shared = [each for each in failed if isinstance(each.error, TakenError)]
         for each in shared:
             each.result = None
         unfinished = [each for each in upserts if not each.result]
         results = [each.result for each in upserts if each.result]
         self.done += len(results)
-        await self._cleared.delivered(db, page, results)
+        written = [Result(each.position, Outcome.FAILED, each.payload_hash) for each in altered]
+        await self._cleared.delivered(db, page, results + written)
+        await self._recall_alterations(db, [it for it in unfinished if isinstance(it.error, StillAlteredError)])
         await amendments.end_wait(db, step.lane_id, [it.due.key for it in upserts if it.may_land and it.was_found])
         self.rest.owed += await triage.record(db, step, page, results, {it.position: it.response for it in upserts})
         gone = [each.due.key for each in unfinished if each.is_gone]
@@ -200,6 +203,13 @@ class Deliveries:
         notes += (Interim(each.due.key, target_id=each.target_id, identity=each.identity) for each in shared)
         await amendments.note(db, step.lane_id, step.run_id, page.id, notes)
         return sorted(each.position for each in unfinished if self._goes_again(each))
+
+    async def _recall_alterations(self, db: Db, upserts: Sequence[Upsert]) -> None:
+        """Keeps the values that each one's letter tells of, since its new error takes that letter's place."""
+        told = await letters.open_errors(db, self.step.lane_id, [each.due.key for each in upserts])
+        for each in upserts:
+            earlier = told.get(each.due.key, WAS_ALTERED).removesuffix(f" {each.error}")
+            each.error = StillAlteredError(f"{earlier} {each.error}")
 
     def _goes_again(self, upsert: Upsert) -> bool:
         """Returns whether an unfinished record is tried again at once. If not, it is put off or fails."""
@@ -219,9 +229,12 @@ class Deliveries:
             self.behind.add(upsert.position)
             owed = debt(self.step, page, Outcome.CREATED, upsert.response) if self.policy.writes_back else None
             return Interim(key, upsert.doubt, target_id=target_id, owed=owed)
-        if isinstance(upsert.error, AlteredError):  # The values that it is searched by may be among those altered.
-            stored_id = limits.trim_reason(upsert.error.target_id) if upsert.error.target_id else target_id
-            return Interim(key, None, upsert.payload_hash, target_id=stored_id, identity="", is_altered=True)
+        if isinstance(upsert.error, AlteredError):
+            outcome = Outcome.UPDATED if upsert.exists else Outcome.CREATED
+            is_owed = self.policy.writes_back and not page.is_departed
+            owed = debt(self.step, page, outcome, upsert.response) if is_owed else None
+            # It has no identity, since the values that it is searched by may be among those altered.
+            return Interim(key, ANY_PAYLOAD, target_id=target_id, owed=owed, identity="", is_altered=True)
         if not isinstance(upsert.error, InDoubtError):
             return None
         seconds = upsert.error.seconds
@@ -234,7 +247,7 @@ class Deliveries:
 
     def _failure(self, upsert: Upsert) -> Failure:
         assert upsert.error
-        if isinstance(upsert.error, AlteredError):  # To discard its letter accepts what was stored.
+        if isinstance(upsert.error, AlteredError | StillAlteredError):  # To discard its letter accepts what was stored.
             return Failure("permanent", Failure.of(upsert.error).error, upsert.position, doubt=upsert.payload_hash)
         if isinstance(upsert.error, InDoubtError) and upsert.exists:
             return Failure.of(TransientError(str(upsert.error)), upsert.position)

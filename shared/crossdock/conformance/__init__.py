@@ -14,7 +14,7 @@ else:  # So that a failed scenario shows the values that it compared.
 from crossdock.conformance.basics import LoginScenarios
 from crossdock.conformance.cursors import CursorScenarios, OrderScenarios
 from crossdock.conformance.lists import ListScenarios
-from crossdock.conformance.mishaps import DoubtScenarios, RefusalScenarios, WriteReplyScenarios
+from crossdock.conformance.mishaps import AlterationScenarios, DoubtScenarios, RefusalScenarios, WriteReplyScenarios
 from crossdock.conformance.sources import FetchScenarios, ResumeScenarios, SourceScenarios
 from crossdock.conformance.system import System
 from crossdock.conformance.targets import (
@@ -27,6 +27,7 @@ from crossdock.conformance.targets import (
 from crossdock.conformance.writebacks import WritebackScenarios
 
 __all__ = [
+    "AlterationScenarios",
     "CursorScenarios",
     "DoubtScenarios",
     "FetchScenarios",

@@ -13,7 +13,9 @@ from crossdock.conformance.samples import ordinary, stored
 from crossdock.conformance.system import System
 from crossdock.conformance.targets import UpdateScenarios, changes
 from crossdock.connectors.writing import Held, Outgoing
-from crossdock.errors import CrossdockError, GoneError, InDoubtError, LoginError, PermanentError
+from crossdock.errors import AlteredError, CrossdockError, GoneError, InDoubtError, LoginError, PermanentError
+
+FRAGILE, MANGLED = "Scale under 5 kg", "Scale 5"
 
 
 class DoubtScenarios:
@@ -84,6 +86,49 @@ class RefusalScenarios:
             _check_refused_alone(answers)
             samples[::2] = changed[::2]
         assert stored(system) == samples
+
+
+class AlterationScenarios:
+    """For a target that may store something else than it is sent, and shows that. It needs `System.alter_names`."""
+
+    def test_an_altered_create_fails_alone_with_both_values_and_its_id(self, system: System) -> None:
+        kept, sent = ordinary(2)
+        sent = replace(sent, name=FRAGILE)
+        system.alter_names(_mangled)
+        before, answer = Driver(system).send("create", [outgoing(system, each) for each in (kept, sent)])
+        succeeded([before])
+        _check_altered(answer)
+        assert stored(system) == [kept, replace(sent, name=MANGLED)]
+        assert answer.target_id or not before.target_id, "Without its id, the record may be created again."
+        if isinstance(self, UpdateScenarios):
+            mended = replace(sent, name="Mended")
+            update = replace(outgoing(system, mended, Held(answer.target_id)), is_altered=True)
+            succeeded(Driver(system).send("update", [update]))
+            assert stored(system) == [kept, mended]
+
+    def test_an_altered_update_fails_each_time_that_it_is_sent(self, system: System) -> None:
+        [held] = Driver(system).create(samples := ordinary(1))
+        system.alter_names(_mangled)
+        for _ in range(2):
+            [answer] = Driver(system).send("update", [outgoing(system, replace(samples[0], name=FRAGILE), held)])
+            assert not isinstance(answer, Held)
+            if isinstance(self, UpdateScenarios):
+                _check_altered(answer)
+                assert stored(system) == [replace(samples[0], name=MANGLED)]
+
+    def test_a_change_of_format_is_no_alteration(self, system: System) -> None:
+        system.alter_names(str.upper)
+        Driver(system).create(ordinary(1))
+        assert [each.name for each in stored(system)] == ["ITEM 0"]
+
+
+def _mangled(name: str) -> str:
+    return name.replace(FRAGILE, MANGLED)
+
+
+def _check_altered(answer: object) -> None:
+    assert isinstance(answer, AlteredError), "Compare what was sent with the record in the answer."
+    assert [name for name in (FRAGILE, MANGLED) if name not in str(answer)] == [], "The error must give both values."
 
 
 def _spoiled(system: System, records: list[Outgoing]) -> list[Outgoing]:

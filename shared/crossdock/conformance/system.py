@@ -1,6 +1,6 @@
 """What an author tells the suite about the system under test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -74,6 +74,10 @@ class System:
     def spoil(self, payload: dict[str, Any]) -> dict[str, Any]:
         """The payload with a fault for which it is refused, in a create and in an update."""
         raise self._lacks("spoil")
+
+    def alter_names(self, alter: Callable[[str], str]) -> None:
+        """From now on, has the system store what `alter` makes of each name that it is sent, and report success."""
+        raise self._lacks("alter_names")
 
     def lose_answer(self) -> None:
         """Has the system carry out the next create, and then drop the connection without answering."""

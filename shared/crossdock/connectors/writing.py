@@ -39,6 +39,8 @@ class Outgoing:
 
     A record under `target_id` that has neither these nor the payload's is another one. None where they are not known.
     """
+    is_altered: bool
+    """The record's last write was stored otherwise than it was sent, perhaps in a field that an update leaves out."""
 
     def __init__(
         self,
@@ -47,10 +49,11 @@ class Outgoing:
         target_id: str | None,
         idempotency_key: str,
         known_as: dict[str, Any] | None = None,
+        is_altered: bool = False,
     ) -> None:
         own = self.__dict__  # The __init__ that a frozen dataclass is given takes twice as long.
         own["key"], own["payload"], own["known_as"] = key, payload, known_as
-        own["target_id"], own["idempotency_key"] = target_id, idempotency_key
+        own["target_id"], own["idempotency_key"], own["is_altered"] = target_id, idempotency_key, is_altered
 
 
 @dataclass(frozen=True, init=False)
@@ -64,6 +67,13 @@ class Held:
     def __init__(self, target_id: str | None, record: Any = None) -> None:
         own = self.__dict__
         own["target_id"], own["record"] = target_id, record
+
+
+class Renamed(Held):
+    """An answer to a write, for a record that shows other values than the payload in the fields it is searched by.
+
+    Its later updates come without `known_as`, by which it would be taken for another record.
+    """
 
 
 class Sink(Protocol):

@@ -91,7 +91,8 @@ class Policy:
     def decide(self, entry: asyncpg.Record | None, version: float, payload_hash: int) -> Need:
         if entry is None:
             return Need.CREATE
-        doubt, is_owed = entry["doubt_hash"], entry["is_owed"] and self.writes_back
+        # The writeback of an altered record waits, since it may take the record out of the source's query.
+        doubt, is_owed = entry["doubt_hash"], entry["is_owed"] and self.writes_back and not entry["is_altered"]
         if entry["payload_hash"] == payload_hash and doubt is None:
             if is_owed and (not self.is_full or entry["version"] >= version or self.execution.only == "create"):
                 return Need.WRITEBACK

@@ -14,7 +14,7 @@ from crossdock.config.models import Document
 from crossdock.config.variables import Placeholder
 from crossdock.connectors.reading import Chunk, SourceRecord
 from crossdock.connectors.writing import Held
-from crossdock.errors import CrossdockError, PermanentError
+from crossdock.errors import AlteredError, CrossdockError, PermanentError
 from crossdock.mapping.plan import Plan
 from crossdock.redaction import REMOVED, Redactor
 
@@ -121,6 +121,8 @@ def of_answers(redactor: Redactor, answers: list[A]) -> list[A]:
             shown += (each.record for each in answer if isinstance(each, Held))
         elif isinstance(answer, BaseException):
             redactor.from_error(answer)
+            if isinstance(answer, AlteredError) and answer.record is not None:
+                answer.record = redactor.from_value(answer.record)
     if not shown or not _may_hold_credential(redactor, shown):
         return answers
     return [_of_answer(redactor, each) for each in answers]

@@ -13,7 +13,7 @@ import msgspec
 from crossdock import exactjson, limits
 from crossdock.connectors.consignments import Columnar, Consignment
 from crossdock.connectors.payloads import Payloads
-from crossdock.connectors.writing import Calling, Held, Outgoing, Sink, UnsureMiss
+from crossdock.connectors.writing import Calling, Held, Outgoing, Renamed, Sink, UnsureMiss
 from crossdock.errors import (
     AlteredError,
     AwayError,
@@ -28,12 +28,9 @@ from crossdock.keys import uuid5
 from crossdock.runs import identities
 from crossdock.runs.deciding import OUTRUN, Due, Policy, is_outrun, only_hit
 from crossdock.runs.search_proof import SearchProof
-from crossdock.store.ledger import Outcome, Result
+from crossdock.store.ledger import ANY_PAYLOAD, Outcome, Result
 
 T = TypeVar("T")
-
-ANY_PAYLOAD = 0
-"""In place of a hash, where the target may hold any of several payloads."""
 
 BLIND_SEARCH = (
     "The search does not find this record, but it finds none of those that have been delivered either, so the "
@@ -43,10 +40,19 @@ NO_SEARCH = (
     "That does not show that the record is gone, since a wrong request is answered alike. Check execution.update. "
     "Add execution.find to have the record looked for, or set execution.recreate to take it for gone."
 )
-STILL_ALTERED = (
-    'The target did not store this record as it was sent, and execution.only is "create", so no update can mend it. '
-    "Correct it at the target, and discard this dead letter."
+WAS_ALTERED = "The target has stored something else than was sent."
+NOT_UPDATED = (
+    'No update can mend this record, since execution.only is "create". Correct it at the target, and discard this '
+    "dead letter."
 )
+NOT_FOUND_AGAIN = (
+    "No update can mend this record, since the target did not tell its id and the search does not find it. Correct "
+    "it at the target, and replay."
+)
+
+
+class StillAlteredError(PermanentError):
+    """Nothing was sent for a record that the target stored otherwise earlier. It says why that cannot be mended."""
 
 
 class Upsert(msgspec.Struct):
@@ -101,12 +107,14 @@ class Upsert(msgspec.Struct):
     @property
     def is_altered(self) -> bool:
         """Whether its last write is known to have been stored with other values than were sent."""
-        return self.doubt is not None and self.due.entry is not None and bool(self.due.entry["is_altered"])
+        return self.due.entry is not None and bool(self.due.entry["is_altered"])
 
     def learn(self, held: Held) -> None:
         if held.target_id is not None and held.target_id != self.target_id:
             self.target_id = limits.trim_reason(str(held.target_id))
         self.response = self.response if held.record is None else held.record
+        if isinstance(held, Renamed):
+            self.identity = ""
 
     def adopt(self) -> None:
         """The target holds what the create in doubt made."""
@@ -197,6 +205,8 @@ class Upserter:
 
     async def _weigh_miss(self, upsert: Upsert) -> None:
         """For a miss that would double the record if it were wrong. It raises where the miss does not count."""
+        if upsert.is_altered:
+            raise StillAlteredError(NOT_FOUND_AGAIN)
         if upsert.may_land:
             upsert.must_wait = True
         elif (works := await self.proof.works(self.call)) is False and not self.sink.is_idempotent:
@@ -214,7 +224,7 @@ class Upserter:
         elif upsert.exists and upsert.is_ours and self.policy.execution.only == "create":
             upsert.adopt()
         elif upsert.is_altered and self.policy.execution.only == "create":
-            upsert.error = AlteredError(STILL_ALTERED)
+            upsert.error = StillAlteredError(NOT_UPDATED)
         else:
             try:
                 if self.policy.rules_out(upsert.exists):
@@ -234,6 +244,12 @@ class Upserter:
             if isinstance(upsert.error, DeclinedError):
                 upsert.error = None
                 upsert.end(Outcome.FILTERED, None)
+            elif isinstance(upsert.error, AlteredError) and self._is_answered_for_another(upsert):
+                upsert.error, upsert.is_behind = None, True
+
+    def _is_answered_for_another(self, upsert: Upsert) -> bool:
+        """Whether the answer to a repeated create may show an earlier payload, which is then no alteration."""
+        return upsert.is_ours and self.sink.is_idempotent and upsert.doubt != upsert.payload_hash
 
     async def _update(self, upserts: Sequence[Upsert]) -> None:
         usual = Outcome.REMOVED if self.is_departed else Outcome.UPDATED
@@ -275,6 +291,8 @@ class Upserter:
         for upsert, answer in zip(upserts, answers, strict=True):
             if isinstance(answer, CrossdockError):
                 upsert.error = answer
+                if isinstance(answer, AlteredError):
+                    upsert.learn(Held(answer.target_id, answer.record))
             else:
                 answered.append((upsert, answer))
         return answered
@@ -295,7 +313,7 @@ def _outgoing(salt: bytes, paths: Sequence[str], due: Due, payload: dict[str, An
     # A create in doubt keeps its key whatever the payload becomes, so that the target can know it again.
     attempt = f"{entry.get('generation') or 0} {due.payload_hash if doubt is None else doubt} {due.key}"
     known_as = _known_as(due.entry, paths, due.payload_hash) if due.entry and target_id is not None else None
-    return Outgoing(due.key, payload, target_id, uuid5(salt, attempt), known_as)
+    return Outgoing(due.key, payload, target_id, uuid5(salt, attempt), known_as, bool(entry.get("is_altered")))
 
 
 def _known_as(entry: asyncpg.Record, paths: Sequence[str], payload_hash: int) -> dict[str, Any] | None:

@@ -46,11 +46,16 @@ COUNTED = (*SUCCESSES, Outcome.FILTERED, Outcome.FAILED)
 
 # In place of a source hash, where no source record has been dealt with to its end.
 NO_SOURCE = 0
+# In place of a payload's hash, where the target has the record but is not known to hold any one payload.
+ANY_PAYLOAD = 0
+# Any later delivery ends this, since it records its own hash.
+IS_ALTERED = f"(is_altered and payload_hash = {ANY_PAYLOAD})"
 
 # APIs commonly promise to keep an idempotency key for a day, so a doubt counts as recent for a little less.
-ENTRY = """
+ENTRY = f"""
     select key, version, source_hash, payload_hash, doubt_hash, outcome, target_id, generation, echo,
-           identity, is_ceded, is_altered, doubt_since > now() - interval '23 hours' as is_recent_doubt,
+           identity, is_ceded, {IS_ALTERED} as is_altered,
+           doubt_since > now() - interval '23 hours' as is_recent_doubt,
            owed is not null as is_owed, doubt_until > now() as is_unsettled, doubts_differ,
            case when doubt_hash is not null then coalesce(doubt_version, 0) else 0 end as doubt_version"""
 LOOK_UP = f"{ENTRY} from ledger where lane_id = $1 and key = any($2::text::text[])"

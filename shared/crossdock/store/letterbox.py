@@ -6,6 +6,7 @@ from dataclasses import astuple, dataclass, replace
 import asyncpg
 
 from crossdock.store.database import Db, conditions
+from crossdock.store.ledger import IS_ALTERED
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ async def whole(db: Db, id: int) -> asyncpg.Record | None:
 
 
 async def discard(db: Db, search: Search) -> int:
-    """Giving up a delivery that is in doubt is the user's word that it arrived."""
+    """Giving up a delivery that is in doubt is the user's word that it arrived. An altered one is accepted."""
     where, values = search.where()
     sql = f"""
         with gone as (
@@ -104,7 +105,7 @@ async def discard(db: Db, search: Search) -> int:
         ), arrived as (
             update ledger set payload_hash = doubt_hash, doubt_hash = null from gone
             where ledger.lane_id = gone.lane_id and ledger.key = gone.key and doubt_hash is not null
-              and (is_doubt or is_altered))
+              and (is_doubt or {IS_ALTERED}))
         select count(*) from gone"""
     return int(await db.fetchval(sql, *values))
 

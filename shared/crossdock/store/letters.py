@@ -89,6 +89,12 @@ async def any_open(db: Db, lane: int) -> bool:
     return bool(await db.fetchval(sql, lane))
 
 
+async def open_errors(db: Db, lane: int, keys: Sequence[str]) -> dict[str, str]:
+    """Returns the error of each key that has an open letter."""
+    sql = "select key, error from dead_letters where lane_id = $1 and key = any($2) and closed_at is null"
+    return {row[0]: row[1] for row in await db.fetch(sql, lane, keys)} if keys else {}
+
+
 async def resolve_records(db: Db, lane: int, keys: Sequence[str], version: int, run: str) -> None:
     await db.execute(
         """update dead_letters set status = 'resolved', closed_at = now()

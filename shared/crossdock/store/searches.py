@@ -15,6 +15,6 @@ async def save_proof(db: Db, lane: int, search: int) -> None:
 async def last_delivered(db: Db, lane: int, count: int) -> list[tuple[str, str]]:
     """The key and the identity of the records that were delivered last, and have not been removed."""
     sql = f"""
-        select key, identity from ledger where lane_id = $1 and identity is not null and outcome <> {Outcome.REMOVED}
+        select key, identity from ledger where lane_id = $1 and identity <> '' and outcome <> {Outcome.REMOVED}
         order by at desc limit $2"""
     return [(row[0], row[1]) for row in await db.fetch(sql, lane, count)]

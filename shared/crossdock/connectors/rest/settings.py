@@ -116,6 +116,8 @@ class RestExecution(MatchingExecution):
     """The request that changes only the fields that it is given, for `missing`. If not set, `update`, unless a PUT."""
     create_only: Names | None = None
     """Payload paths that an update leaves out, such as a code that the API does not let change."""
+    unchecked: Names | None = None
+    """Payload paths that the API may store otherwise than they are sent. Any other such change fails the record."""
     created_id: Text = "id"
     """The path to the new record's id in the reply to `create`."""
     find: Reading | None = None
@@ -158,8 +160,9 @@ class RestExecution(MatchingExecution):
         return TARGET_ID in (*names(self.update), *names(self.patch)) or "created_id" in self.model_fields_set
 
     def problems(self, shape: dict[str, Shape]) -> list[Problem]:
-        flaws = (not_in_payload(path, shape) for path in self.create_only or ())
-        unknown = [Problem(("createOnly",), flaw) for flaw in flaws if flaw]
+        named = {"createOnly": self.create_only or (), "unchecked": self.unchecked or ()}
+        flaws = ((setting, not_in_payload(path, shape)) for setting, paths in named.items() for path in paths)
+        unknown = [Problem((setting,), flaw) for setting, flaw in flaws if flaw]
         return [*super().problems(shape), *self._gaps(), *self._brace_problems(shape), *unknown]
 
     def _gaps(self) -> Iterator[Problem]:

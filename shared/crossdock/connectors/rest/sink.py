@@ -1,10 +1,11 @@
 """Finds, creates and updates records through an API, with one request for each."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from crossdock.connectors.comparisons import Difference, altered
 from crossdock.connectors.context import Context
 from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.client import Client
@@ -13,14 +14,17 @@ from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError
 from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.rest import hits
+from crossdock.connectors.rest.alterations import alterations, record_in
 from crossdock.connectors.rest.filling import carrying, filled, without
 from crossdock.connectors.rest.search import Search
 from crossdock.connectors.rest.session import RestProfile, connect
 from crossdock.connectors.rest.settings import KEY, TARGET_ID, RestExecution, collection_path, names
-from crossdock.connectors.writing import Delivery, Held, Outgoing
-from crossdock.errors import CrossdockError, InDoubtError, PermanentError, PresumedGoneError
+from crossdock.connectors.writing import Delivery, Held, Outgoing, Renamed
+from crossdock.errors import AwayError, CrossdockError, InDoubtError, PermanentError, PresumedGoneError, ThrottledError
 from crossdock.mapping import paths
 from crossdock.mapping.admission import key_part
+
+Payload = dict[str, Any]
 
 NO_CREATE = 'The record is new, and the mapping cannot create one. Add "create" to its execution.'
 NO_UPDATE = (
@@ -31,6 +35,11 @@ NO_ID = (
     'The record\'s id at the target is not known, and "update" needs it. Add "find" to the execution, then '
     "run `crossdock ledger forget` for this key, so that the record is looked up."
 )
+MEND_OR_ACCEPT = (
+    "Correct the value, or discard this dead letter to accept what is stored. If the API may always change such a "
+    "field, name it in execution.unchecked."
+)
+ACCEPTED = 202
 
 
 @asynccontextmanager
@@ -74,7 +83,7 @@ class RestSink:
             raise InDoubtError(
                 f"The record may have been created, but its id is not known. {self._why_no_id(request, reply)}"
             )
-        return [Held(target_id, rawjson.value_at(text))]
+        return [self._checked(record.payload, record.payload, target_id, reply, self._shown(record.payload, reply))]
 
     def _create_request(self, record: Outgoing) -> Request:
         if not self._execution.create:
@@ -93,12 +102,54 @@ class RestSink:
         request = self._update_request(record)
         is_there = await self._is_at_its_id(record, request)
         try:
-            text = json_in(await send_write(self._client, request, self._execution.success, self._id_path))
+            reply = await send_write(self._client, request, self._execution.success, self._id_path)
         except (RejectedError, WebPageError) as error:
             if error.status not in NOT_FOUND:
                 raise
             raise await self._not_found(record, error, is_there) from None
-        return [Held(record.target_id or hits.id_at(text, self._id_path), rawjson.value_at(text))]
+        sent = without(record.payload, self._execution.create_only or ())
+        # An update that leaves a field out has not mended it.
+        expected = record.payload if record.is_altered else sent
+        if self._alterations(expected, shown := self._shown(sent, reply)):
+            shown = await self._confirmed(sent, request)
+        target_id = record.target_id or hits.id_at(json_in(reply), self._id_path)
+        return [self._checked(record.payload, expected, target_id, reply, shown)]
+
+    def _shown(self, sent: Payload, reply: Reply) -> Payload | None:
+        """The record as a reply shows it. One that has only been accepted is not stored yet."""
+        return None if reply.status == ACCEPTED else record_in(rawjson.value_at(json_in(reply)), sent, self._id_path)
+
+    def _alterations(self, expected: Payload, shown: Payload | None) -> list[Difference]:
+        return alterations(without(expected, self._execution.unchecked or ()), shown, self._id_path) if shown else []
+
+    def _checked(
+        self, payload: Payload, expected: Payload, target_id: str | None, reply: Reply, shown: Payload | None
+    ) -> Held:
+        """The answer to a write. It raises where the record shows something else than is expected."""
+        response = rawjson.value_at(json_in(reply))
+        if error := altered(self._alterations(expected, shown), target_id, MEND_OR_ACCEPT):
+            error.record = response
+            raise error
+        differing = {each.path for each in alterations(payload, shown, self._id_path)} if shown else set()
+        is_renamed = not differing.isdisjoint((*self._execution.sought, *(self._execution.match or ())))
+        return (Renamed if is_renamed else Held)(target_id, response)
+
+    async def _confirmed(self, sent: Payload, update: Request) -> Payload | None:
+        """Looks at the record once more, since some APIs answer an update with the record as it was before.
+
+        Where it cannot be read at the update's address, the answer to a second, equal update shows it.
+        """
+        try:
+            if names(self._execution.update):
+                with suppress(PermanentError, WebPageError):
+                    reply = await self._client.send(replace(update, method="GET", body=None, writes=False))
+                    if shown := self._shown(sent, reply):
+                        return shown
+            return self._shown(sent, await send_write(self._client, update, self._execution.success, self._id_path))
+        except (AwayError, InDoubtError, ThrottledError):
+            raise
+        except CrossdockError as error:  # Any other error would say that the update has had no effect.
+            raise InDoubtError(f"The record was updated, but what is stored could not be confirmed. {error}") from error
 
     def _update_request(self, record: Outgoing) -> Request:
         if not self._execution.update:

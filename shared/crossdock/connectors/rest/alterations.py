@@ -1,0 +1,151 @@
+"""Finds what an API has stored otherwise than it was sent, where its reply evidently shows the record.
+
+Nothing is known of the API, and a false alarm would stop a job that works. What cannot be told is no difference.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+from crossdock.connectors.comparisons import Difference, differences, is_kept
+from crossdock.connectors.rest.hits import FIELD_HOLDERS, RECORD_HOLDERS
+
+Record = dict[str, Any]
+
+LEAST_DECIMALS = 2
+FLOAT_PRECISION = Decimal("1e-15")
+WESTMOST, EASTMOST, ZONE_STEP = timedelta(hours=-12), timedelta(hours=14), timedelta(minutes=15)
+
+# An API hashes or hides these, and a dead letter must not repeat them.
+_SECRET = re.compile(r"(password|passphrase|passwd|secret|token|api_?key)(_?confirm(ation)?)?$", re.IGNORECASE)
+# An API keeps these itself, whatever it is sent.
+_STAMP = re.compile(
+    r"_?((date_?|last_?)?(created|updated|modified|changed)(_?(at|on|date|time))?|version|revision|etag)", re.IGNORECASE
+)
+_MASK = re.compile(r"[*•●]{3}|^x{4,}|^\W?(filtered|redacted|hidden|masked)\W$", re.IGNORECASE)
+_RECEIPT_FIELDS = ("status", "result", "message", "code", "success")
+_RECEIPT = re.compile(r"ok|true|0|20[01]|accepted|queued|.*\b(success\w*|created|updated|saved)\b.*", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,49})(\.\d{1,50})?", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
+
+
+def record_in(reply: Any, payload: Record, id_path: Sequence[str]) -> Record | None:
+    """Returns the part of a reply that has most of the payload's fields and agrees in some, or None if none does."""
+    sent = {path: value for path, value in _leaves(payload) if value not in (None, "") and path != tuple(id_path)}
+    best, most = None, 0
+    for record in _candidates(reply, payload, id_path):
+        shown = {path: it for path in sent if (it := _at(record, path, absent=...)) is not ...}
+        agreeing = sum(not any(differences(sent[path], value)) for path, value in shown.items())
+        if 2 * len(shown) > len(sent) and agreeing > most:
+            best, most = record, agreeing
+    return best
+
+
+def alterations(sent: Record, record: Record, id_path: Sequence[str]) -> list[Difference]:
+    """Returns the fields that the record shows with other values, apart from those that are the API's own."""
+    own_ids = {".".join(id_path), id_path[-1]}
+    found = (each for each in differences(_checkable(sent), record, _is_alike) if each.path not in own_ids)
+    return sorted(found, key=lambda each: each.path)
+
+
+def _candidates(reply: Any, payload: Record, id_path: Sequence[str]) -> Iterator[Record]:
+    wrapper = next(iter(payload)) if len(payload) == 1 else None
+    for steps in (id_path[:-1], [], *([name] for name in RECORD_HOLDERS)):
+        if not isinstance(record := _at(reply, steps), dict):
+            continue
+        yield {name: it for name, it in record.items() if not _is_receipt(name, it, payload.get(name))}
+        yield from (record[name] for name in FIELD_HOLDERS if isinstance(record.get(name), dict))
+        if wrapper and wrapper not in record and isinstance(payload[wrapper], dict):
+            yield {wrapper: record}
+
+
+def _is_receipt(name: str, shown: Any, sent: Any) -> bool:
+    """Whether a field tells how the request went, as `"status": "created"` does."""
+    return name in _RECEIPT_FIELDS and shown != sent and bool(_RECEIPT.fullmatch(str(shown)[:200]))
+
+
+def _leaves(record: Record, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for name, value in record.items():
+        yield from _leaves(value, (*path, name)) if isinstance(value, dict) else [((*path, name), value)]
+
+
+def _at(value: Any, steps: Sequence[str], absent: Any = None) -> Any:
+    for step in steps:
+        if isinstance(value, list):
+            value = {str(at): each for at, each in enumerate(value)}
+        if not isinstance(value, dict) or step not in value:
+            return absent
+        value = value[step]
+    return value
+
+
+def _checkable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: _checkable(it) for name, it in value.items() if not (_SECRET.search(name) or _STAMP.fullmatch(name))
+        }
+    return list(map(_checkable, value)) if isinstance(value, list) else value
+
+
+def _is_alike(sent: Any, stored: Any) -> bool:
+    if _is_empty(sent) or is_kept(sent, stored):  # An API may fill an empty field with its default.
+        return True
+    if stored in (None, "", [], {}):
+        return not sent
+    if isinstance(sent, dict | list) or isinstance(stored, dict | list):
+        return _may_be_one_reference(sent, stored)
+    if isinstance(stored, str) and _MASK.search(stored) and not _MASK.search(str(sent)):
+        return True
+    if (time := _time(sent)) is not None:
+        return _shows_time(time, len(sent) == len("yyyy-mm-dd"), stored)
+    ours, theirs = _number(sent), _number(stored)
+    return ours is not None and theirs is not None and _is_rounded(ours, theirs)
+
+
+def _is_empty(value: Any) -> bool:
+    return all(map(_is_empty, value.values())) if isinstance(value, dict) else value in (None, "", [])
+
+
+def _may_be_one_reference(sent: Any, stored: Any) -> bool:
+    """Of values in two shapes, such as 7 and {"id": 7}, only ids that are both numbers can be told apart."""
+    whole, short = (sent, stored) if isinstance(sent, dict) else (stored, sent)
+    if not isinstance(whole, dict) or type(short) is not int or type(whole.get("id")) is not int:
+        return True
+    return any(is_kept(short, each) for each in whole.values())
+
+
+def _time(value: Any) -> datetime | None:
+    try:
+        return datetime.fromisoformat(value) if isinstance(value, str) and _TIME.fullmatch(value) else None
+    except ValueError:
+        return None
+
+
+def _shows_time(sent: datetime, is_date: bool, stored: Any) -> bool:
+    """A time may come back as its date, to the second, in the API's own zone, or in a spelling that is not known."""
+    if (shown := _time(stored)) is None:
+        return True
+    gap = shown.replace(tzinfo=shown.tzinfo or UTC) - sent.replace(tzinfo=sent.tzinfo or UTC)
+    if len(stored) == len("yyyy-mm-dd") or (not is_date and shown.time() == datetime.min.time()):
+        is_near = bool(sent.tzinfo) and WESTMOST - timedelta(days=1) < gap <= EASTMOST
+        if is_near or shown.date() == sent.date():
+            return True
+    if is_date and shown.date() == sent.date():
+        return True
+    if not (sent.tzinfo and shown.tzinfo) and abs(gap) <= EASTMOST:
+        gap -= round(gap / ZONE_STEP) * ZONE_STEP
+    return abs(gap) < timedelta(seconds=1)
+
+
+def _number(value: Any) -> Decimal | None:
+    is_number = type(value) in (int, Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value))
+    return Decimal(value) if is_number and abs(Decimal(value).adjusted()) < 100 else None
+
+
+def _is_rounded(sent: Decimal, stored: Decimal) -> bool:
+    """Whether they agree to the decimals that both have, which count as two at least, or as far as a float goes."""
+    ours, theirs = (-int(each.as_tuple().exponent) for each in (sent, stored))
+    gap, half = abs(sent - stored), Decimal(5).scaleb(-1 - max(LEAST_DECIMALS, min(ours, theirs)))
+    return gap <= half or (ours > 0 and gap <= abs(sent) * FLOAT_PRECISION)
