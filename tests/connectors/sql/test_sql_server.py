@@ -15,6 +15,7 @@ from crossdock.connectors.database.alchemy.link import Link
 from crossdock.connectors.database.failures import RefusalError
 from crossdock.connectors.reading import Floor
 from crossdock.connectors.writing import Held
+from live import tables as live
 from support.databases import ask, records, scan, sink
 from support.tsql import faults
 
@@ -193,3 +194,32 @@ def test_a_character_that_a_varchar_would_lose_is_refused():
         answers = goods.create({"id": 1, "name": "Łódź", "stamp": "ó"}, {"id": 2, "name": "", "stamp": "Łódź"})
         answers += goods.update(("1", {"stamp": "Łódź"}))
     assert ['cannot hold the character "Ł"' in str(each) for each in answers] == [False, True, True]
+
+
+def test_seconds_that_a_smalldatetime_would_round_are_refused(monkeypatch):
+    described = [(*it[:5], "smalldatetime", *it[6:]) if it[2] == "changed" else it for it in ANSWERS["sp_describe"]]
+    monkeypatch.setitem(ANSWERS, "sp_describe", described)
+    with sink(URL, ["id", "changed"]) as goods:
+        kept, refused = goods.create(*({"id": 1, "changed": f"2026-03-15T23:59:{it}"} for it in ("00", "45")))
+    assert (isinstance(kept, Held), "would round 2026-03-15T23:59:45 to a minute" in str(refused)) == (True, True)
+
+
+def test_a_session_does_not_rely_on_the_driver_to_have_long_text_refused(statements):
+    with sink(URL, ["id"]):
+        assert any("set ansi_warnings on" in sql for sql in statements)
+
+
+def test_a_generated_key_is_told_in_its_columns_own_collation(statements, monkeypatch):
+    monkeypatch.setattr(INSPECTOR, "get_pk_constraint", lambda *_: {"constrained_columns": ["stamp"]})
+    with sink(URL, ["name"]) as goods:
+        goods.create({"name": "a"})
+    assert any("k0 varchar(30) collate Latin1_General_CI_AS" in sql for sql in statements)
+
+
+def test_the_statements_of_the_live_suite_are_t_sql(statements):
+    database = live.Database(URL)
+    table = live.Table(database, closed_port=1)
+    table.put([{"code": "O'Neil", "name": None, "price": Decimal("0.10"), "changed": datetime.now(UTC)}])
+    database.trigger(table.name)
+    database.drop_tables()
+    assert [sql.split()[0] for sql in statements[-5:]] == ["create", "delete", "insert", "create", "drop"]

@@ -187,3 +187,21 @@ def test_a_sqlite_file_can_be_written_while_it_is_being_read(sqlite, journal):
 def test_text_with_nul_arrives_in_a_sqlite_file_of_utf_16(sqlite):
     sqlite.execute("pragma encoding = 'UTF-16'; create table first (id int)")
     assert written(sqlite, "text", "a\0bc") == ["a\0bc"]
+
+
+def test_what_postgresqls_rarer_types_would_round_or_cut_is_refused(postgresql):
+    cents, mills = Decimal("2.67"), Decimal("2.675")
+    assert written(postgresql, "money", cents, "2.67", mills) == ["$2.67", "$2.67", REFUSED]
+    assert written(postgresql, "numeric(4, 2)[]", [cents, None], [[cents], [mills]]) == [[cents, None], REFUSED]
+    assert written(postgresql, "numeric(4, -2)", 1200, 1250) == [1200, REFUSED]
+    assert written(postgresql, '"char"', "a", "ab") == ["a", REFUSED]
+    assert written(postgresql, "name", "a" * 63, "a" * 64) == ["a" * 63, REFUSED]
+
+
+def test_what_mysql_would_take_for_another_value_is_refused(mysql):
+    assert written(mysql, "enum('S', '42')", "S", "42", "1", "XL") == ["S", "42", REFUSED, REFUSED]
+    assert written(mysql, "set('a', 'b')", "a,b", "3") == ["a,b", REFUSED]
+    assert written(mysql, "year", 2026, 26) == [2026, REFUSED]
+    assert written(mysql, "varchar(9) charset latin1", "Käse", "Łódź") == ["Käse", REFUSED]
+    assert written(mysql, "varchar(9) charset utf8mb3", "Łódź", "🙂") == ["Łódź", REFUSED]
+    assert written(mysql, "tinytext", "a" * 255, "a" * 256) == ["a" * 255, REFUSED]

@@ -22,6 +22,8 @@ NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?\s
 HEX = re.compile(r"\\x(?:[0-9a-fA-F]{2})*")
 TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 AS_IT_IS: dict[Kind, type] = {"text": str, "integer": int, "boolean": bool}
+# The most bytes that each keeps.
+CUT_TYPES = {'"char"': 1, "name": 63}
 ROUND = "Round it with formatDecimal, or change the column's type."
 
 
@@ -92,9 +94,23 @@ def _integer(value: Any, _: Column) -> int:
 
 def _decimal(value: Any, column: Column) -> Decimal:
     number = _number(value)
-    if column.decimals is not None and pow(10, max(column.decimals, 0)) % number.as_integer_ratio()[1]:
-        raise Misfit(f"has more than the {column.decimals} decimals that the column keeps. {ROUND}")
+    if column.decimals is None:
+        return number
+    if pow(10, max(column.decimals, 0)) % number.as_integer_ratio()[1]:
+        raise Misfit(f"has more than the {max(column.decimals, 0)} decimals that the column keeps. {ROUND}")
+    if column.decimals < 0 and int(number) % (step := pow(10, -column.decimals)):
+        raise Misfit(f"would be rounded to a multiple of {step}. Change the column's type.")
     return number
+
+
+def _other(value: Any, column: Column) -> Any:
+    """PostgreSQL rounds the numbers in an array, and cuts text for two of its own types."""
+    if isinstance(value, list) and column.decimals is not None and column.type.endswith("[]"):
+        for each in filter(None, value):
+            (_other if isinstance(each, list) else _decimal)(each, column)
+    if (most := CUT_TYPES.get(column.type)) and len(_text(value, column).encode()) > most:
+        raise Misfit("is longer than the column keeps. Shorten it with maxLength and truncate.")
+    return value
 
 
 def _are_kept(numbers: list[Decimal], column: Column) -> bool:
@@ -104,7 +120,9 @@ def _are_kept(numbers: list[Decimal], column: Column) -> bool:
     if column.decimals is None:
         return True
     unit = pow(10, max(column.decimals, 0))
-    return not any(unit % denominator for _, denominator in map(Decimal.as_integer_ratio, numbers))
+    return column.decimals >= 0 and not any(
+        unit % denominator for _, denominator in map(Decimal.as_integer_ratio, numbers)
+    )
 
 
 def _float(value: Any, column: Column) -> Decimal:
@@ -174,4 +192,5 @@ FITTERS: dict[Kind, Callable[[Any, Column], Any]] = {
     "instant": _time,
     "uuid": _uuid,
     "bytes": _bytes,
+    "other": _other,
 }

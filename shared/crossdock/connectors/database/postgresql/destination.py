@@ -10,7 +10,7 @@ import msgspec
 from crossdock import exactjson
 from crossdock.connectors.database import failures
 from crossdock.connectors.database.postgresql import spares
-from crossdock.connectors.database.postgresql.catalog import Connection, find_table, quote
+from crossdock.connectors.database.postgresql.catalog import MONEY, Connection, find_table, quote
 from crossdock.connectors.database.postgresql.session import connect, translated
 from crossdock.connectors.database.postgresql.tables import declared_columns, primary_key
 from crossdock.connectors.database.settings import SqlProfile
@@ -147,13 +147,18 @@ def _numbered(width: int) -> type[msgspec.Struct]:
 
 
 def _given(row: Row) -> str:
-    """Values are parsed as input, not cast: a cast to varchar(n) would cut long text without a word."""
-    types = ", ".join(f"c{at} {each.type}" for at, each in enumerate(row.by + row.columns))
+    """Values are parsed as input, not cast: a cast to varchar(n) would cut long text without a word.
+
+    Money is parsed as a number, since its own input takes the point for a thousands separator in many locales.
+    """
+    types = ", ".join(f"c{at} {MONEY.get(it.type, it.type)}" for at, it in enumerate(row.by + row.columns))
     return f"json_to_recordset($1::json) as p(n integer, {types})"
 
 
 def _picks(row: Row) -> str:
-    return " and ".join(f"t.{quote(each.name)} = p.c{at}" for at, each in enumerate(row.by))
+    casts = (f"::{each.type}" if each.type in MONEY else "" for each in row.by)
+    pairs = enumerate(zip(row.by, casts, strict=True))
+    return " and ".join(f"t.{quote(each.name)} = p.c{at}{cast}" for at, (each, cast) in pairs)
 
 
 def _held(id: Some, body: str) -> str:

@@ -17,9 +17,10 @@ KEY_COLUMNS = """
     group by indexrelid, indisprimary having bool_and(attnotnull)
     order by indisprimary desc, count(*), indexrelid limit 1"""
 
-# Each column's type, and the type behind it where that is a domain.
+# Each column's type, and the type behind it where that is a domain, and the decimals that `money` has in this locale.
 COLUMNS = """
-    select attname::text, format_type(atttypid, atttypmod), format_type(nullif(typbasetype, 0), typtypmod)
+    select attname::text, format_type(atttypid, atttypmod), format_type(nullif(typbasetype, 0), typtypmod),
+           scale(0::money::numeric)
     from pg_attribute join pg_type t on t.oid = atttypid
     where attrelid = to_regclass($1) and attnum > 0 and not attisdropped order by attnum"""
 
@@ -41,5 +42,7 @@ async def declared_columns(connection: Connection, name: str, table: str) -> Col
     return Columns(f'The table "{name}"', [_declared(*row) for row in await connection.fetch(COLUMNS, table)])
 
 
-def _declared(name: str, type: str, base: str | None) -> Column:
+def _declared(name: str, type: str, base: str | None, money_decimals: int) -> Column:
+    if type == "money":
+        return Column(name, type, "decimal", money_decimals)
     return replace(typed(name, base or type, KINDS), type=type)

@@ -57,7 +57,9 @@ class SqlServer(Dialect):
 
     def set_up(self, connection: Any, ask: Ask, is_writing: bool) -> None:
         seconds = failures.LOCK_SECONDS if is_writing else failures.WRITE_SECONDS
-        ask(f"set nocount on; set xact_abort off; set lock_timeout {seconds * 1000}")
+        # Without ANSI_WARNINGS, text that is too long is cut. The driver's own settings give way to those in a URL.
+        ask("set nocount on; set xact_abort off; set ansi_warnings on; set arithabort on; set textsize 2147483647")
+        ask(f"set lock_timeout {seconds * 1000}")
         if not is_writing:  # There is no read-only transaction, but this one is never committed.
             ask("begin transaction")
 
@@ -91,6 +93,11 @@ class SqlServer(Dialect):
 
     def loss(self, ask: Ask, column: Column, values: Iterable[Any]) -> str | None:
         """The server stores "?", or a similar letter, for a character that the column's code page lacks."""
+        if column.type == "smalldatetime":
+            exact = (it for it in values if it and datetime.fromisoformat(it).second)
+            return next(
+                (f'would round {it} to a minute. Use dateFormat with "yyyy-MM-dd HH:mm".' for it in exact), None
+            )
         if column.type.partition("(")[0] not in NOT_UNICODE or not column.collation:
             return None
         if not (rare := "".join(sorted({it for text in values if text and not text.isascii() for it in text}))):
@@ -184,12 +191,17 @@ class SqlServer(Dialect):
         names = [f"c{at}" for at in range(len(columns))]
         given = self.given([f"{n}, {row}" for n, row in enumerate(rows)], ["n", *names])
         return ask(f"""
-            declare @made table (n int, {", ".join(f"k{at} {each.type}" for at, each in enumerate(told))});
+            declare @made table (n int, {", ".join(f"k{at} {_declared(each)}" for at, each in enumerate(told))});
             merge into {table} as t using {given} on 1 = 0
             when not matched then insert ({", ".join(self.quote(each.name) for each in columns)})
                 values ({", ".join(f"p.{name}" for name in names)})
             output p.n, {", ".join(f"inserted.{self.quote(each.name)}" for each in told)} into @made;
             select {", ".join(f"k{at}" for at in range(len(told)))} from @made order by n""")
+
+
+def _declared(column: Column) -> str:
+    """A table variable would take the database's collation, whose code page may lack the column's characters."""
+    return f"{column.type} collate {column.collation}" if column.collation else column.type
 
 
 def _quoted(text: str) -> str:

@@ -143,6 +143,15 @@ class MySql(Dialect):
 
     def loss(self, ask: Ask, column: Column, values: Iterable[Any]) -> str | None:
         """MySQL keeps the numbers in JSON as 64-bit integers or binary floats. MariaDB's JSON is a text column."""
+        if column.type.startswith(("enum(", "set(")):
+            numbers = (it for it in values if it and it.isdigit() and f"'{it}'" not in column.type)
+            return next(
+                (f'would take "{it}" for the number of a choice. Send the choice itself.' for it in numbers), None
+            )
+        if column.type.startswith("year"):
+            return next(
+                (f"would add a century to {it}. Send all four digits." for it in values if it and it < 100), None
+            )
         if column.kind != "json" or all(map(_keeps_digits, values)):
             return None
         return "would round a number in its JSON. Round it with formatDecimal, or send it as text."
