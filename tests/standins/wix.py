@@ -21,6 +21,8 @@ API_KEY, SITE, INSTANCE = "IST.key-of-the-account", made.guid("site"), made.guid
 APP = {"client_id": made.guid("app"), "client_secret": "s3cret-of-the-app", "instance_id": INSTANCE}
 CATALOGS = {"productsV1": "V1_CATALOG", "productsV3": "V3_CATALOG", "variants": "V3_CATALOG", "inventory": "V3_CATALOG"}
 ASKED_FOR = {"currency": "CURRENCY", "plainDescription": "PLAIN_DESCRIPTION"}
+ASKED_FOR["physicalProperties"] = "WEIGHT_MEASUREMENT_UNIT_INFO"
+CONTACTS = "/contacts/v4/contacts"
 NOTHING = (None, "", [], {})
 
 
@@ -47,6 +49,9 @@ class Wix(Scripted):
         self.records = defaultdict(dict)
         """By the names in LISTS, and then by id."""
         self.forbidden, self.largest_page = set(), None
+        """`forbidden` has names of lists, or "hidden" for the right to read what visitors cannot see."""
+        self.deepest, self._searched = 10_000, None
+        """How far an offset reaches in the old catalog."""
         self._serials, self._count = {}, itertools.count(10001)
         self._tokens, self._turn = set(), threading.RLock()
         self._mishaps, self._rationed = [], None
@@ -85,11 +90,16 @@ class Wix(Scripted):
                 for place in made.inventory_v3(id, each):
                     self._put("inventory", (id, each["id"], place["locationId"]), place)
             product = {"name": name, "plainDescription": "<p>Good</p>", "currency": "USD", "productType": "PHYSICAL"}
+            product["physicalProperties"] = {"weightMeasurementUnitInfo": {"weightMeasurementUnit": "LB"}}
             return self.add("productsV3", product, at, id=id, visible=visible)
 
     def _put(self, name, key, record):
         self._serials.setdefault((name, key), next(self._count))
         self.records[name][key] = record
+
+    def lag(self, is_lagging=True):
+        """Has the search for orders go on showing them as they are now."""
+        self._searched = dict(self.records["orders"]) if is_lagging else None
 
     def expire_login(self):
         self._tokens.clear()
@@ -135,6 +145,12 @@ class Wix(Scripted):
         folder, _, id = call.path.rpartition("/")
         if folder == "/pricing-plans/v2/orders" and id in self.records["subscriptions"]:
             return {"order": self.records["subscriptions"][id]}
+        if (call.method, folder) == ("GET", "/ecom/v1/orders") and id in self.records["orders"]:
+            if "orders" in self.forbidden:
+                raise Refusal(403, "Permission denied")
+            return {"order": self.records["orders"][id]}
+        if CONTACTS in (call.path, folder) and id != "query":
+            return self._write_contact(call, id)
         rules = LISTS.get(call.path)
         if not rules or call.method != ("GET" if rules.name == "subscriptions" else "POST"):
             raise Refusal(404, "Not found")
@@ -143,6 +159,18 @@ class Wix(Scripted):
         if CATALOGS.get(rules.name, self.catalog) != self.catalog:
             raise Refusal(428, "The site has another catalog version")
         return self._listed(rules, call.json if call.content else {"query": {"paging": _numbers(call.query)}})
+
+    def _write_contact(self, call, id):
+        if call.method == "POST":
+            return {"contact": self.records["contacts"][self.add("contacts", {"info": call.json["info"]})]}
+        if id not in self.records["contacts"]:
+            raise Refusal(404, "Not found")
+        if call.method == "DELETE":
+            del self.records["contacts"][id]
+            return {}
+        if call.method == "PATCH":
+            self.change("contacts", id, info=call.json["info"])
+        return {"contact": self.records["contacts"][id] | {"revision": 1}}
 
     def _token(self, form):
         if form != {"grant_type": "client_credentials", **APP}:
@@ -159,9 +187,12 @@ class Wix(Scripted):
 
     def _listed(self, rules, body):
         query = body.get("search" if rules.name == "orders" else "query", {})
-        rows = [
-            (self._serials[rules.name, id], _shown(rules.name, it, body)) for id, it in self.records[rules.name].items()
-        ]
+        records = self._searched if rules.name == "orders" and self._searched is not None else self.records[rules.name]
+        rows = [(self._serials[rules.name, id], _shown(rules.name, it, body)) for id, it in records.items()]
+        if rules.name == "productsV3" and "hidden" in self.forbidden:
+            if "MERCHANT_DATA" in body.get("fields", ()):
+                raise Refusal(403, "Permission denied")
+            rows = [row for row in rows if row[1]["visible"]]
         if rules.name == "productsV1":
             query, rows = (
                 _decoded(query),
@@ -169,7 +200,8 @@ class Wix(Scripted):
             )
         page, metadata = page_of(rules, rows, query, self.largest_page)
         if rules.name == "productsV1":
-            return {"products": page, "metadata": {"items": len(page)}, "totalResults": metadata["total"]}
+            page, total = page[: max(0, self.deepest - metadata["offset"])], min(metadata["total"], self.deepest)
+            return {"products": page, "metadata": {"items": len(page)}, "totalResults": total}
         return {rules.list_key: page, "metadata" if rules.name == "orders" else "pagingMetadata": metadata}
 
 
@@ -184,7 +216,7 @@ def _numbers(parameters):
 def _shown(name, record, body):
     if name == "bookings":
         return {"booking": record | {"order": None}, "order": record["order"] if body.get("withEcomOrder") else None}
-    if name == "productsV3":
+    if name in ("productsV3", "variants"):
         return record | {field: None for field, word in ASKED_FOR.items() if word not in body.get("fields", ())}
     return record if body.get("includeVariants") else record | {"variants": None}
 

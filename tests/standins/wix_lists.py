@@ -34,7 +34,7 @@ LISTS = {
     "/pricing-plans/v3/plans/query": Rules("plans", "plans", "cursorPaging", 100),
     "/restaurants/menus/v1/items/query": Rules("menuItems", "items", "cursorPaging", 500),
     "/stores-reader/v1/products/query": Rules(
-        "productsV1", "products", "paging", 100, ("id", "lastUpdated"), ("numericId", "lastUpdated")
+        "productsV1", "products", "paging", 100, ("id", "numericId", "lastUpdated"), ("numericId", "lastUpdated")
     ),
     "/stores/v3/products/query": Rules("productsV3", "products", "cursorPaging", 100),
     "/stores/v3/products/query-variants": Rules(
@@ -73,7 +73,9 @@ def _ranked(rules, rows, query):
     terms, names = query.get("filter", {}), [each["fieldName"] for each in query.get("sort", [])]
     if unknown := (terms.keys() - set(rules.filters)) | (set(names) - set(rules.sorts)):
         raise Refusal(400, "cannot be filtered or sorted by", unknown.pop())
-    if any(len(id) != 36 for id in terms.get("id", {}).get("$in", ())):
+    if rules.name == "productsV1" and "$in" in terms.get("id", {}):
+        raise Refusal(400, "is not a supported comparison", "id")
+    if any(len(id) != 36 for ids in terms.get("id", {}).values() for id in ids):
         raise Refusal(400, "is not a valid GUID", "id")
     if rules.name == "orders":
         shown = {*terms.get("status", {}).get("$in", ("APPROVED", "CANCELED"))} - {"INITIALIZED"}
@@ -93,8 +95,10 @@ def _value(record, path):
 
 def _holds(value, term):
     [(operator, operand)] = term.items()
-    if operator == "$in":
+    if operator in ("$in", "$hasSome"):
         return value in operand
+    if operator == "$gt" and isinstance(operand, int):
+        return int(value) > operand
     if operator != "$gte" or len(operand) != len("2026-01-31T10:00:00.000Z"):
         raise Refusal(400, "is not a supported comparison", "filter")
     return datetime.fromisoformat(value) >= datetime.fromisoformat(operand)

@@ -84,6 +84,12 @@ def order(*lines, contact_id=None, rate="0", included=False, shipping="0", shipp
     }
 
 
+def refunded(order, amount, paid=None):
+    """The order's own amounts stay as they were sold."""
+    balance = {"paid": money(paid) if paid else order["priceSummary"]["total"], "refunded": money(amount)}
+    return order | {"paymentStatus": "PARTIALLY_REFUNDED", "balanceSummary": balance}
+
+
 def _sum(prices):
     return sum(Decimal(each["amount"]) for each in prices)
 
@@ -181,6 +187,7 @@ def variant_v3(product_id, it):
         if it["size"]
         else [],
         "price": {"actualPrice": {"amount": actual}, "compareAtPrice": {"amount": regular}},
+        "physicalProperties": {"weight": 2},
         "productData": {"productId": product_id},
     }
 

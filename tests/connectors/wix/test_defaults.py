@@ -5,6 +5,7 @@ import pytest
 
 from connectors.wix.sites import entities, plan
 from crossdock import exactjson
+from crossdock.errors import PermanentError
 from standins import wix_records as made
 from standins.wix import pruned
 from standins.wix_records import line, money, order
@@ -60,14 +61,58 @@ def test_an_order_with_only_its_summary_and_its_lines_totals_adds_up(lines):
     assert (added_up(entity), entity["shipping"]) == (entity["total"], Decimal("4.90"))
 
 
-def test_a_refund_leaves_the_amounts_as_they_were_sold():
-    raw = order(line(quantity=2, refundQuantity=1), rate="0.1") | {"paymentStatus": "PARTIALLY_REFUNDED"}
-    entity = canonical("order", raw)
-    assert (added_up(entity), entity["total"], entity["lines"][0]["quantity"]) == (22, 22, 2)
+@pytest.mark.parametrize(
+    ("units", "more", "refund", "amounts"),
+    [
+        (1, {}, "9.90", "2 2.00 5 0 2.30 25.30"),
+        (1, {"included": True}, "9.00", "2 2.00 5 0 2.08 23.00"),
+        (1, {}, "15.40", "2 2.00 0 0 1.80 19.80"),
+        (1, {}, "9.89", "2 1.99 5 0 2.30 25.31"),
+        (1, {}, "7.90", "2 2.00 5 2 2.30 27.30"),
+        (1, {"off": "3"}, "8.90", "2 4.00 5 0 2.30 23.30"),
+        (0, {}, "4.00", "3 7.00 5 0 3.20 31.20"),
+    ],
+    ids=["a unit", "gross prices", "and shipping", "rounded", "a fee is kept", "a discounted order", "goodwill"],
+)
+def test_a_partial_refund_comes_off_the_order(units, more, refund, amounts):
+    sold = order(line(quantity=3, off="3", refundQuantity=units), rate="0.1", shipping="5", **more)
+    entity = canonical("order", made.refunded(sold, refund))
+    found = [entity["lines"][0]["quantity"], *(entity[it] for it in ("discount", "shipping", "fees", "tax", "total"))]
+    assert (found, added_up(entity)) == (list(map(Decimal, amounts.split())), entity["total"])
+
+
+def test_a_line_that_is_wholly_refunded_leaves_and_the_others_keep_their_numbers():
+    entity = canonical("order", made.refunded(order(line("MUG", refundQuantity=1), line("TEE")), "10"))
+    assert [(each["lineNumber"], each["itemCode"]) for each in entity["lines"]] == [("2", "TEE")]
+
+
+def test_what_was_paid_too_much_and_given_back_comes_off_nothing():
+    assert canonical("order", made.refunded(order(line()), "5", paid="15"))["total"] == 10
+
+
+def test_a_partial_refund_of_which_nothing_is_known_fails_the_order():
+    with pytest.raises(PermanentError, match="does not say by how much"):
+        canonical("order", order() | {"paymentStatus": "PARTIALLY_REFUNDED"})
+
+
+@pytest.mark.parametrize(
+    ("measure", "expected"),
+    [
+        ({"value": "2.75", "measurementUnit": "SQM"}, (Decimal("2.75"), "sqm", 4)),
+        ({"value": "1.5", "otherUnit": "hour"}, (Decimal("1.5"), "hour", Decimal("7.333333"))),
+        (None, (1, None, 11)),
+    ],
+)
+def test_a_line_that_is_sold_by_measure_has_that_quantity_its_unit_and_the_price_of_one(measure, expected):
+    [sold] = canonical("order", order(line(price="11", decimalQuantity=measure)))["lines"]
+    assert (sold["quantity"], sold["unit"], sold["unitPrice"], sold["total"]) == (*expected, 11)
 
 
 def test_an_order_that_was_wholly_refunded_counts_as_cancelled():
-    assert canonical("order", order(line()) | {"paymentStatus": "FULLY_REFUNDED"})["cancelled"]
+    entity = canonical(
+        "order", made.refunded(order(line(refundQuantity=1)), "10") | {"paymentStatus": "FULLY_REFUNDED"}
+    )
+    assert (entity["cancelled"], entity["total"], len(entity["lines"])) == (True, 10, 1)
 
 
 def test_a_total_that_nothing_explains_is_not_made_to_fit():

@@ -125,11 +125,53 @@ def test_a_passing_404_does_not_take_the_stock_away(wix):
     assert (items(wix, "stock"), faults) == ({"MUG": (2,)}, [])
 
 
-def test_the_old_catalog_is_read_unsorted_where_its_order_is_refused(wix):
-    wix.catalog = "V1_CATALOG"
-    products = add(wix, "item", 2)
-    wix.script = lambda call, usual: Answer(400, {}) if b"numericId" in call.content else usual(call)
+def test_the_old_catalog_is_read_further_than_an_offset_reaches(wix):
+    wix.catalog, wix.largest_page, wix.deepest = "V1_CATALOG", 2, 4
+    products = add(wix, "item", 9)
     assert keys(driver(wix, "item").read()) == sorted(products)
+
+
+@pytest.mark.parametrize(
+    ("page", "told"),
+    [
+        ({"products": [{"id": "a", "numericId": "2"}, {"id": "b", "numericId": "1"}]}, "not in the order"),
+        ({"products": [{"id": "a", "numericId": "1"}]}, "not in the order"),
+        ({"totalResults": 3}, "3 are left"),
+    ],
+)
+def test_a_page_of_the_old_catalog_that_could_hide_products_is_an_error(wix, page, told):
+    wix.catalog = "V1_CATALOG"
+    wix.script = lambda call, usual: Answer(200, page) if call.method == "POST" else usual(call)
+    with pytest.raises(PermanentError, match=told):
+        driver(wix, "item").read()
+
+
+def test_products_of_the_old_catalog_are_asked_for_by_their_ids(wix):
+    wix.catalog, wix.largest_page = "V1_CATALOG", 2
+    *_, last = add(wix, "item", 7)
+    assert (keys(driver(wix, "item").fetch([last])), len(wix.called("POST"))) == ([last], 1)
+
+
+def test_a_weight_comes_with_its_unit(wix):
+    wix.add_product("Mug", variant("MUG"))
+    assert items(wix, "weight", "weightUnit") == {"MUG": (2, "lb")}
+
+
+def test_a_product_that_the_profile_may_not_see_is_not_taken_for_gone(wix):
+    hidden, reader = add(wix, "item", visible=False), driver(wix, "item")
+    wix.forbidden.add("hidden")
+    for read in (reader.read, lambda: reader.fetch(hidden)):
+        with pytest.raises(PermanentError, match="Product v3 read admin"):
+            read()
+
+
+@pytest.mark.parametrize(
+    ("lacking", "told"), [("hidden", "read admin"), ("variants", "query-variants"), ("inventory", '"stock": false')]
+)
+def test_a_probe_tries_all_that_a_read_of_products_needs(wix, lacking, told):
+    wix.forbidden.add(lacking)
+    _, products = driver(wix, "item").probe().splitlines()
+    assert (products.startswith("It cannot read products"), told in products) == (True, True)
 
 
 def test_a_product_pasted_from_the_old_catalog_is_a_sample():

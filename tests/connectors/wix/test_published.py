@@ -92,6 +92,7 @@ def test_each_path_is_one_of_wixs_public_ones():
     assert [name for name, path in PATHS.items() if not is_served(name, path)] == ["v1"]
     assert inner_paths("v1", PATHS["v1"]) == {"/v1/products/query"}
     assert is_served("subscription", PATHS["subscription"] + "/{id}")
+    assert is_served("order", PATHS["order"].removesuffix("search") + "{id}")
 
 
 @pytest.mark.parametrize("entity_type", KINDS)
@@ -120,9 +121,10 @@ def test_requests_and_the_stand_ins_replies_hold_only_published_fields(wix):
         exchanged.append((call, answer := usual(call)))
         return answer
 
-    wix.script = note
+    wix.script, measure = note, {"value": "1.5", "measurementUnit": "KG", "otherUnit": "hour"}
+    sold = made.order(made.line(refundQuantity=1, decimalQuantity=measure), fee="1", contact_id="c")
     for entity_type, (name, make) in KINDS.items():
-        fuller = {"order": made.order(fee="1", contact_id="c"), "booking": made.booking(order_number="1", course=True)}
+        fuller = {"order": made.refunded(sold, "1"), "booking": made.booking(order_number="1", course=True)}
         wix.add(name, make())
         wix.add(name, (fuller | {"menuitem": made.menu_item(portions=["1"])}).get(entity_type) or make())
         driver(wix, entity_type).read()

@@ -104,6 +104,21 @@ def test_an_order_is_also_found_by_its_number(wix):
     assert keys(driver(wix, "order").fetch(["7001", "#7002", ids[0], "7004"])) == sorted(ids[:2])
 
 
+def test_an_order_is_fetched_as_it_is_while_the_search_lags(wix):
+    [changed] = add(wix, "order", number="7001")
+    wix.lag()
+    wix.change("orders", changed, status="CANCELED", number="7001")
+    [new], [unfinished] = add(wix, "order"), add(wix, "order", status="INITIALIZED")
+    assert keys(driver(wix, "order").fetch([new, unfinished])) == [new]
+    for key in (changed, "7001"):
+        assert [json.loads(each.body)["status"] for each in driver(wix, "order").fetch([key])] == ["CANCELED"]
+
+
+def test_a_404_for_an_order_that_the_search_has_does_not_make_it_gone(wix):
+    wix.script = lambda call, usual: Answer(404, {}) if call.method == "GET" else usual(call)
+    assert keys(driver(wix, "order").fetch(orders := add(wix, "order"))) == orders
+
+
 def test_a_filter_that_is_ignored_brings_no_other_record(wix):
     wix.script = answering({"plans": [{"id": "1"}, {"id": "2"}]})
     assert keys(driver(wix, "plan").fetch(["2", "3"])) == ["2"]

@@ -1,7 +1,7 @@
 """Through the real workers."""
 
 import csv
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from connectors.wix.sites import KINDS, add
 from standins.wix_records import variant
@@ -35,3 +35,15 @@ def test_long_reads_under_throttling_end_with_each_record_once_and_spend_no_retr
     wix.ration(2)
     assert cd.run(job)["counts"]["read"] == len(rows(tmp_path)) == len({it["code"] for it in rows(tmp_path)}) == 14
     assert cd.run(job, "--mapping", f"{job}-1", "--key", tee)["counts"]["read"] == 7
+
+
+def test_an_order_that_the_search_shows_ten_minutes_late_is_not_passed_over(cd, wix, drop):
+    add(wix, "order")
+    job = cd.job(wix.profile(), drop | {"format": "csv"}, {"entityType": "order"})
+    cd.run(job)
+    add(wix, "order", at=datetime.now(UTC) - timedelta(minutes=10))
+    let_the_lookback_pass = """
+        update crossdock.cursors set state = jsonb_set(state::jsonb, '{noted,1}', '"2024-01-01T00:00:00Z"')
+        where job_id = (select id from crossdock.jobs where name = $1)"""
+    cd.store.execute(let_the_lookback_pass, job)
+    assert cd.run(job)["counts"]["created"] == 1

@@ -16,6 +16,7 @@ from crossdock.connectors.reading import Chunk, Floor, SourceRecord
 from crossdock.connectors.records import source_record
 from crossdock.connectors.settings import Extraction
 from crossdock.connectors.wix.lists import WixList
+from crossdock.connectors.wix.paging import Query
 from crossdock.connectors.wix.resources import CATALOG_VERSION, INVENTORY, PRODUCTS_V1, PRODUCTS_V3, VARIANTS
 from crossdock.connectors.wix.settings import WixExtraction
 from crossdock.errors import PermanentError
@@ -26,6 +27,10 @@ PRODUCTS = {"V1_CATALOG": PRODUCTS_V1, "V3_CATALOG": PRODUCTS_V3}
 NO_VARIANT = "00000000-0000-0000-0000-000000000000"
 """The variant of every product that has none of its own."""
 SEPARATOR = ":"
+NEEDS_ADMIN = (
+    'It needs "Product v3 read admin" (SCOPE.STORES.PRODUCT_READ_ADMIN). Without that, a product that is hidden '
+    "would look as if it were deleted."
+)
 
 
 async def catalog_version(client: Client) -> str:
@@ -41,6 +46,18 @@ async def catalog_version(client: Client) -> str:
     return str(version)
 
 
+async def check_sees_hidden(client: Client, version: str) -> None:
+    """Without this right, V3 silently leaves hidden products out, and they would seem gone. Costs need the same."""
+    if PRODUCTS[version] is not PRODUCTS_V3:
+        return
+    try:
+        await client.send(Query(replace(PRODUCTS_V3, size=1, beside={"fields": ["MERCHANT_DATA"]})).request())
+    except RejectedError as error:
+        if error.status != 403:
+            raise
+        raise RejectedError(f"{error} {NEEDS_ADMIN}", 403) from None
+
+
 @dataclass(frozen=True)
 class Catalog:
     version: str
@@ -50,6 +67,7 @@ class Catalog:
     @classmethod
     async def of(cls, client: Client, extraction: WixExtraction) -> Self:
         version = await catalog_version(client)
+        await check_sees_hidden(client, version)
         # Without a cursor, the ledger's hash tells which records have changed.
         extraction = extraction.model_copy(update={"cursor": None}) if extraction.stock else extraction
         return cls(version, WixList(client, PRODUCTS[version], extraction), extraction)

@@ -33,7 +33,8 @@ class WixList:
     """Holds in every read."""
 
     def where(self, name: str, values: Collection[str]) -> "WixList":
-        return replace(self, filter={**self.filter, name: {"$in": sorted(values)}})
+        operator = "$hasSome" if self.listing.dialect == "text" else "$in"
+        return replace(self, filter={**self.filter, name: {operator: sorted(values)}})
 
     async def pages(self, floor: Floor | None = None, position: Any = None) -> AsyncGenerator[Chunk]:
         listing, terms, sort = self.listing, self.filter, self.listing.sort
@@ -41,19 +42,25 @@ class WixList:
             terms = {**terms, listing.changed: {"$gte": _in_milliseconds(floor.value)}}
         if self.extraction.cursor and listing.changed and not sort:
             sort = ascending(listing.changed)
-        has_begun = False
-        try:
-            async with aclosing(self._walk(Query(listing, terms, sort), position)) as pages:
-                async for page in pages:
-                    has_begun = True
-                    yield page
-        except RejectedError as error:
-            if error.status != 400 or has_begun or listing.dialect != "text":
-                raise
-            # That dialect's order is only a precaution, and has a spelling of its own.
-            async with aclosing(self._walk(Query(listing, terms), position)) as pages:
-                async for page in pages:
-                    yield page
+        walk = self._by_number if listing.paging == "numericId" else self._walk
+        async with aclosing(walk(Query(listing, terms, sort), position)) as pages:
+            async for page in pages:
+                yield page
+
+    async def _by_number(self, query: Query, position: Any) -> AsyncGenerator[Chunk]:
+        """Asks for what follows the last `numericId`, until nothing does. An offset reaches only 10,000 products."""
+        after = position.get("after") if position else None
+        while True:
+            page = await Document.get(self.client, query.request(after))
+            elements, left = query.elements(page), rawjson.value_at(page.text, ["totalResults"])
+            if not elements:
+                if left:
+                    raise page.error(f"has no products, but says that {left} are left. {CHECK_ADDRESS}")
+                return
+            after = _last_number(page, elements, after)
+            yield Chunk([source_record(each, self.extraction) for each in elements], {"after": after})
+            if left == len(elements) < query.listing.size:
+                return
 
     def _walk(self, query: Query, position: Any) -> AsyncGenerator[Chunk]:
         def records_in(page: Document) -> list[SourceRecord]:
@@ -69,9 +76,17 @@ class WixList:
         Where Wix will not be asked so, as for a value that has not the form of an id, the whole list is searched.
         """
         wanted = set(values)
+        if not self.listing.has_get:
+            return await self._search(wanted, name)
+        # A search lags behind changes, so it only names the records. It also confirms a 404, which may be a gateway's.
+        if name != "id":
+            return [await self._get(str(each.key)) or each for each in await self._search(wanted, name)]
+        found = [record for id in sorted(wanted) if (record := await self._get(id))]
+        return found + await self._search(wanted - {str(each.key) for each in found}, name)
+
+    async def _search(self, wanted: set[str], name: str) -> list[SourceRecord]:
         if self.listing.dialect == "get":
-            found = [record for id in sorted(wanted) if (record := await self._get(id))]
-            return found + await self._picked(wanted - {str(each.key) for each in found}, name)
+            return await self._picked(wanted, name)
         try:
             return await self.where(name, wanted)._picked(wanted, name)
         except RejectedError as error:
@@ -91,7 +106,8 @@ class WixList:
         if not id.strip("."):
             return None
         try:
-            answer = await Document.get(self.client, Request("GET", f"{self.listing.path}/{quote(id, safe='')}"))
+            path = f"{self.listing.path.removesuffix('/search')}/{quote(id, safe='')}"
+            answer = await Document.get(self.client, Request("GET", path))
         except RejectedError as error:
             if error.status in (400, 404, 405):
                 return None
@@ -102,6 +118,14 @@ class WixList:
 
 def value_in(record: SourceRecord, path: str) -> Any:
     return rawjson.value_at(record.body, paths.split(path))
+
+
+def _last_number(page: Document, elements: list[bytes], after: int | None) -> int:
+    texts = [str(rawjson.value_at(each, ["numericId"])) for each in elements]
+    numbers = [*([] if after is None else [after]), *(int(each) for each in texts if each.isdecimal())]
+    if not all(map(str.isdecimal, texts)) or numbers != sorted(set(numbers)):
+        raise page.error(f"is not in the order of numericId, so products could be passed over. {CHECK_ADDRESS}")
+    return numbers[-1]
 
 
 def _in_milliseconds(time: str) -> str:

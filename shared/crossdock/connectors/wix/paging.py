@@ -1,7 +1,7 @@
 """One question to one of Wix's lists: how each of its pages is asked for, and what a page holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crossdock import exactjson
@@ -31,6 +31,9 @@ class Query:
         listing, size = self.listing, self.listing.size
         if listing.dialect == "get":
             return Request("GET", f"{listing.path}?limit={size}&offset={spot or 0}")
+        if listing.paging == "numericId":
+            after = {} if spot is None else {"numericId": {"$gt": spot}}
+            return self._post({**replace(self, filter={**self.filter, **after})._terms(), "paging": {"limit": size}})
         if listing.paging == "offset":
             return self._post({**self._terms(), "paging": {"limit": size, "offset": spot or 0}})
         if spot is None:

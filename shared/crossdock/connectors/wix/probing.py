@@ -5,9 +5,10 @@ from dataclasses import replace
 from crossdock.connectors.context import Context
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
-from crossdock.connectors.wix.catalogs import PRODUCTS, catalog_version
+from crossdock.connectors.http.refusals import RejectedError
+from crossdock.connectors.wix.catalogs import PRODUCTS, catalog_version, check_sees_hidden
 from crossdock.connectors.wix.paging import Query
-from crossdock.connectors.wix.resources import RESOURCES, Resource
+from crossdock.connectors.wix.resources import INVENTORY, PRODUCTS_V3, RESOURCES, VARIANTS, Listing, Resource
 from crossdock.connectors.wix.session import WixClient
 from crossdock.connectors.wix.settings import WixProfile
 from crossdock.errors import LoginError, PermanentError
@@ -31,6 +32,20 @@ async def probe(profile: WixProfile, context: Context) -> str:
 
 async def _tried(client: Client, resource: Resource) -> str:
     version = await catalog_version(client) if resource == "products" else None
-    query = Query(replace(PRODUCTS[version] if version else RESOURCES[resource], size=1))
+    await _read_one(client, PRODUCTS[version] if version else RESOURCES[resource])
+    if not version:
+        return resource
+    await check_sees_hidden(client, version)
+    if PRODUCTS[version] is PRODUCTS_V3:
+        await _read_one(client, VARIANTS)
+        try:
+            await _read_one(client, INVENTORY)
+        except RejectedError as error:
+            if not error.is_not_found:
+                raise PermanentError(f'{error} To do without quantities, set "stock": false.') from None
+    return f"{resource} ({version})"
+
+
+async def _read_one(client: Client, listing: Listing) -> None:
+    query = Query(replace(listing, size=1))
     query.elements(await Document.get(client, query.request()))
-    return f"{resource} ({version})" if version else resource

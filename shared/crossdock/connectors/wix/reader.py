@@ -7,15 +7,16 @@ from datetime import UTC, datetime
 from typing import Any
 
 from crossdock.connectors.context import Context
-from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.records import in_chunks
-from crossdock.connectors.reading import Chunk, Floor, SourcePaths
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.scale import Scale
 from crossdock.connectors.wix.catalogs import Catalog
 from crossdock.connectors.wix.lists import MOST_IDS, WixList, value_in
 from crossdock.connectors.wix.resources import RESOURCES
 from crossdock.connectors.wix.session import WixClient
 from crossdock.connectors.wix.settings import WixExtraction, WixProfile
+
+USUAL_STATUSES = ("APPROVED", "CANCELED")
 
 _GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ORDER_NUMBER = re.compile(r"#?([0-9]+)")
@@ -33,7 +34,7 @@ class WixReader:
     is_ordered = keys_are_unique = False
     keeps_records = True
 
-    def __init__(self, client: Client, extraction: WixExtraction, site: str | None) -> None:
+    def __init__(self, client: WixClient, extraction: WixExtraction, site: str | None) -> None:
         self._client, self._extraction = client, extraction
         self.scale = Scale("instant", datetime.now(UTC).isoformat(), site) if extraction.cursor else None
         whole = WixList(client, RESOURCES[extraction.resource], extraction)
@@ -52,6 +53,7 @@ class WixReader:
                     yield chunk
 
     async def fetch(self, keys: Sequence[str], size: int) -> AsyncGenerator[Chunk]:
+        self._client.is_patient = True
         ids = list(dict.fromkeys(filter(None, map(_respelled, keys))))
         for start in range(0, len(ids), MOST_IDS):
             async with aclosing(self._found(set(ids[start : start + MOST_IDS]))) as pages:
@@ -65,13 +67,16 @@ class WixReader:
                 async for page in pages:
                     yield page
             return
-        if self._extraction.resource == "orders":
-            numbers = {key: typed[1] for key in keys if (typed := _ORDER_NUMBER.fullmatch(key))}
-            orders = await self._list.find(numbers.values(), "number")
-            yield Chunk(orders)
-            found = {str(value_in(each, "number")) for each in orders}
-            keys = {key for key in keys if numbers.get(key) not in found} - {each.key for each in orders}
-        yield Chunk(await self._list.find(keys))
+        yield Chunk(await (self._orders if self._extraction.resource == "orders" else self._list.find)(keys))
+
+    async def _orders(self, keys: set[str]) -> list[SourceRecord]:
+        """By number or by id. Wix gives an order by its id whatever its status, even an unfinished checkout."""
+        numbers = {key: typed[1] for key in keys if (typed := _ORDER_NUMBER.fullmatch(key))}
+        orders = await self._list.find(numbers.values(), "number")
+        found = {str(value_in(each, "number")) for each in orders}
+        ids = {key for key in keys if numbers.get(key) not in found} - {each.key for each in orders}
+        statuses = self._extraction.statuses or USUAL_STATUSES
+        return [it for it in orders + await self._list.find(ids) if it.error or value_in(it, "status") in statuses]
 
 
 def _respelled(key: str) -> str:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 CATALOG_VERSION = "/stores/v3/provision/version"
+WEIGHTS = "WEIGHT_MEASUREMENT_UNIT_INFO"
+"""Without this among its fields, a reply has neither weights nor their unit."""
 
 
 @dataclass(frozen=True)
 class Listing:
     path: str
     list_key: str
-    paging: Literal["cursor", "offset"]
+    paging: Literal["cursor", "offset", "numericId"]
     size: int
     changed: str | None = None
     """The field by which it can be filtered for changes."""
@@ -21,6 +23,8 @@ class Listing:
     """The first two name the body's key. `text` takes filter and sort as JSON in a string, and `get` takes neither."""
     beside: Mapping[str, Any] = field(default_factory=dict)
     """What the body holds besides the query."""
+    has_get: bool = False
+    """Whether one record can be asked for under the list's path, less any `/search`."""
     within: str = ""
     """What goes before a field's name in a record, though not in a filter."""
 
@@ -40,7 +44,7 @@ def ascending(name: str) -> list[dict[str, str]]:
 PRODUCTS_V1 = Listing(
     "/stores-reader/v1/products/query",
     "products",
-    "offset",
+    "numericId",
     100,
     changed="lastUpdated",
     sort=[{"numericId": "asc"}],
@@ -53,9 +57,9 @@ PRODUCTS_V3 = Listing(
     "cursor",
     100,
     changed="updatedDate",
-    beside={"fields": ["CURRENCY", "PLAIN_DESCRIPTION"]},
+    beside={"fields": ["CURRENCY", "PLAIN_DESCRIPTION", WEIGHTS]},
 )
-VARIANTS = Listing("/stores/v3/products/query-variants", "variants", "cursor", 100)
+VARIANTS = Listing("/stores/v3/products/query-variants", "variants", "cursor", 100, beside={"fields": [WEIGHTS]})
 INVENTORY = Listing("/stores/v3/inventory-items/query", "inventoryItems", "cursor", 1000)
 
 Resource = Literal["products", "contacts", "orders", "bookings", "subscriptions", "services", "plans", "menuItems"]
@@ -65,7 +69,7 @@ RESOURCES: Mapping[Resource, Listing] = {
     "contacts": Listing(
         "/contacts/v4/contacts/query", "contacts", "offset", 1000, "updatedDate", sort=ascending("createdDate")
     ),
-    "orders": Listing("/ecom/v1/orders/search", "orders", "cursor", 100, "updatedDate", dialect="search"),
+    "orders": Listing("/ecom/v1/orders/search", "orders", "cursor", 100, "updatedDate", dialect="search", has_get=True),
     "bookings": Listing(
         "/bookings/bookings-reader/v2/extended-bookings/query",
         "extendedBookings",
@@ -75,7 +79,7 @@ RESOURCES: Mapping[Resource, Listing] = {
         beside={"withEcomOrder": True},
         within="booking.",
     ),
-    "subscriptions": Listing("/pricing-plans/v2/orders", "orders", "offset", 50, dialect="get"),
+    "subscriptions": Listing("/pricing-plans/v2/orders", "orders", "offset", 50, dialect="get", has_get=True),
     "services": Listing("/bookings/v2/services/query", "services", "offset", 100),
     "plans": Listing("/pricing-plans/v3/plans/query", "plans", "cursor", 50, "updatedDate"),
     "menuItems": Listing("/restaurants/menus/v1/items/query", "items", "cursor", 500, "updatedDate"),

@@ -33,7 +33,7 @@ class WixClient(Client):
 
     def __init__(self, profile: WixProfile, context: Context, *, is_patient: bool = False) -> None:
         super().__init__(profile, context)
-        self._profile, self._is_patient, self._was_answered = profile, is_patient, False
+        self._profile, self.is_patient, self._was_answered = profile, is_patient, False
         if profile.api_key:
             self.mask.add(key := profile.api_key.get_secret_value())
             self.identity = Fixed(Proof({"authorization": key, "wix-site-id": str(profile.site_id)}))
@@ -51,7 +51,7 @@ class WixClient(Client):
         try:
             reply = await super().send(request)
         except TooManyRequests as asked:
-            if not (self._is_patient and self._was_answered) or asked.seconds > PAUSE_SECONDS:
+            if not (self.is_patient and self._was_answered) or asked.seconds > PAUSE_SECONDS:
                 raise
             await asyncio.sleep(asked.seconds)
             reply = await super().send(request)
