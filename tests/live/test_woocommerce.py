@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 
-from connectors.woocommerce.calls import RESOURCES, STOCK, body, payload, reading, send
+from connectors.woocommerce.calls import RESOURCES, STOCK, Settings, body, payload, reading, send
 from crossdock import conformance as suite
 from crossdock import exactjson
 from crossdock.conformance.driving import Driver
@@ -69,10 +69,10 @@ class Products(Collection):
         return payload | {"status": "sold"}
 
 
-class WithMeta(Products):
+class Orders(Products):
     """A row is held in one meta value, since the shop would rewrite the awkward texts in any other field."""
 
-    names = suite.System.names
+    names, writeback, noted_field = suite.System.names, {}, "erp_doc"
 
     def entry(self, row):
         held = json.dumps([row["sku"], row["name"], text(row["regular_price"])]).encode().hex()
@@ -83,27 +83,8 @@ class WithMeta(Products):
         row = zip(("sku", "name", "regular_price"), json.loads(bytes.fromhex(meta["crossdock_test"])), strict=True)
         return record | meta | dict(row)
 
-
-class Orders(WithMeta):
-    writeback, noted_field = {}, "erp_doc"
-
     def origin(self, row):
         return {"billing": {"company": self.shop.prefix}}
-
-
-class Customers(WithMeta):
-    """The API shows a customer's meta only to an administrator, so the row is held in the address."""
-
-    def entry(self, row):
-        return {"billing": {"company": super().entry(row)["meta_data"][0]["value"]}}
-
-    def origin(self, row):
-        name = self.shop.prefix + row["sku"].encode().hex()
-        return {"email": f"{name}@example.invalid", "username": name}
-
-    def row_in(self, record):
-        meta = [{"key": "crossdock_test", "value": record["billing"]["company"]}]
-        return super().row_in(record | {"meta_data": meta})
 
 
 def text(price):
@@ -132,14 +113,6 @@ class TestOrders(Reading, suite.WritebackScenarios):
     @pytest.fixture
     def system(self, shop, closed_port):
         return Orders(shop, closed_port, "orders")
-
-
-class TestCustomers(suite.FetchScenarios):
-    """WordPress takes long to make a user, so customers get only the scenarios that need few."""
-
-    @pytest.fixture
-    def system(self, shop, closed_port):
-        return Customers(shop, closed_port, "customers")
 
 
 class TestTarget(
@@ -297,9 +270,13 @@ def test_a_variation_takes_stock_a_text_and_a_price_and_is_disabled_and_enabled(
     assert stored(shop, id)["description"] == "R&amp;D in C:\\dir"
 
 
-def test_a_customers_name_is_text(shop):
-    customer = shop.add("/customers", email=f"{shop.prefix}@example.invalid", first_name="Tom & Jo", last_name="Lee")
-    assert entity(shop, "customer", customer["id"])["name"] == "Tom & Jo Lee"
+def test_the_shops_users_are_read_as_they_are_fetched(shop):
+    """It makes none, since a shop manager's key could not delete one."""
+    listed = shop.call("GET", "/customers", role="all", orderby="id", order="asc", per_page=3, _fields="id")
+    customers = Driver(Settings(shop.profile(), "customers", pageSize=100))
+    scanned = customers.read()[:3]
+    assert [int(each.key) for each in scanned] == [each["id"] for each in listed] != []
+    assert customers.fetch(each.key for each in scanned) == scanned
 
 
 def test_an_order_has_the_chosen_size_and_bears_a_negative_fee_at_each_lines_rate(shop):

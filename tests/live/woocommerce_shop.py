@@ -70,7 +70,7 @@ class Shop:
     def clear(self):
         """A product takes its variations with it."""
         self._made["/products"] = {each["id"] for each in self.own("/products") if not each["parent_id"]}
-        for path in ("/orders", "/customers", "/products", "/taxes"):
+        for path in ("/orders", "/products", "/taxes"):
             self.delete(path, self._made.get(path, ()))
         for slug in self._made.get("/taxes/classes", ()):
             self.call("DELETE", f"/taxes/classes/{slug}", force="true")
@@ -98,7 +98,7 @@ class OwnReader:
 
 
 class Collection(Settings):
-    """The products, customers or orders that one test has made."""
+    """The products or orders that one test has made."""
 
     def __init__(self, shop, resource, **execution):
         super().__init__(shop.profile(), resource, execution)

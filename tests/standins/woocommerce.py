@@ -13,7 +13,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from standins.woocommerce_lists import page_of
-from standins.woocommerce_store import Refusal, Store
+from standins.woocommerce_store import STATUSES, Refusal, Store
 from support.certificates import self_signed
 from support.scripted import Answer, Scripted
 
@@ -139,7 +139,9 @@ class WooCommerce(Scripted):
         } or []
 
     def _entry(self, parent, entry):
+        """WordPress does not check an entry against the schema, and a status that it does not know makes a draft."""
         id, store = entry.pop("id", 0), self.store
+        entry |= {} if entry.get("status", "draft") in STATUSES else {"status": "draft"}
         try:
             return store.shown(store.update("products", parent, id, entry) if id else store.create(entry))
         except Refusal as refusal:

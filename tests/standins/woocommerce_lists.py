@@ -42,7 +42,7 @@ def _fits(product, parent, query):
         return collated(product["sku"]) in (text, *text.split(","))
     if "search_sku" in query:
         return query["search_sku"].lower() in product["sku"].lower()
-    return product["parent_id"] == parent and query.get("type", product["type"]) == product["type"]
+    return product["parent_id"] == parent and product["type"] not in query.get("exclude_types", "").split(",")
 
 
 def _is_in_time(store, record, query):

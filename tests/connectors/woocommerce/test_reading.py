@@ -100,6 +100,12 @@ def test_a_variation_is_read_though_its_products_date_has_not_moved(woo, store):
     assert (record.key, record.cursor, body(record)["product"]["name"]) == (str(variation["id"]), None, "Shirt")
 
 
+def test_the_variations_of_an_extensions_product_type_are_read(woo, store):
+    monthly = store.add_variation(box := store.add_product("BOX"), "BOX-MONTHLY")
+    box["type"] = "variable-subscription"
+    assert ids_of(driver(woo).read()) == [monthly["id"]]
+
+
 def test_a_read_that_gets_one_request_at_a_time_comes_to_its_end(woo, store):
     for n in range(7):
         product = store.add_product(f"P{n}", at=at(0))

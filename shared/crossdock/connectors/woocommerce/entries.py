@@ -28,6 +28,8 @@ OF_THE_POST = (
 # Meta is compared by its keys.
 UNCHECKED = ("image", "images", "downloads", "slug", "stock_status", "inventory_delta", meta.META)
 
+USUAL = {"status": ("publish", *visibility.HIDDEN), "type": ("simple", "variable", "grouped", "external")}
+
 NO_STOCK = (
     'WooCommerce would ignore the stock. Turn on "Enable stock management" in WooCommerce > Settings > Products > '
     "Inventory, and replay."
@@ -55,14 +57,23 @@ class Entry:
         doubled = {name: it.replace("\\", "\\\\") for name in HTML if isinstance(it := self.fields.get(name), str)}
         return self.fields | doubled | ({"id": self.ware.id} if self.ware else {})
 
+    @property
+    def goes_alone(self) -> bool:
+        """The shop checks no entry of a batch against its schema. There, an unknown status makes a draft."""
+        is_whole = type(self.fields.get("stock_quantity") or 0) is int
+        return not is_whole or any(self.fields.get(name) not in (None, *values) for name, values in USUAL.items())
+
     def flaw_in(self, stored: Record) -> AlteredError | None:
         """Returns the error for an answer that shows something else than was sent, or than the product had."""
         id, sent = str(stored["id"]), {name: it for name, it in self.fields.items() if name not in self.unchecked}
         found = [it for it in differences(sent, stored) if not _is_format(it)]
         found += meta.differences(self.fields, stored)
         if self.ware and not self.ware.parent and (lost := _lost(self.ware.record, stored, self.fields)):
-            fix = 'Put that markup back in the shop. Set "keyKeepsMarkup" only for the key of an administrator.'
-            return altered([*lost, *found], id, fix)
+            return AlteredError(
+                f"WordPress has stripped markup from the product's {lost[0].path}. Put it back in the shop, and set "
+                f'"keyKeepsMarkup" only for the key of an administrator. The text was: {lost[0].sent}',
+                id,
+            )
         error = altered(sorted(found, key=lambda each: each.path), id, CHECK_VALUE)
         return error or (AlteredError(self.withheld, id) if self.withheld else None)
 

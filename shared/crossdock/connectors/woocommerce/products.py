@@ -15,6 +15,8 @@ from crossdock.connectors.woocommerce.refusals import ShopError
 from crossdock.connectors.woocommerce.session import Shop, query
 from crossdock.connectors.woocommerce.settings import LARGEST_PAGE
 
+# Extensions add types that have variations, so those that have none are named.
+WITHOUT_VARIATIONS = "simple,grouped,external"
 SHARED = ("id", "name", "sku", "status", "description", "short_description", "categories", "tags", "images", "weight")
 
 
@@ -71,7 +73,9 @@ class Products:
 
     async def _all_variations(self, progress: Progress) -> AsyncGenerator[Chunk]:
         known: dict[str, Record] = {}
-        async with by_id(self.shop, query("/products", type="variable"), self.size, progress.parents) as pages:
+        async with by_id(
+            self.shop, query("/products", exclude_types=WITHOUT_VARIATIONS), self.size, progress.parents
+        ) as pages:
             while True:
                 if progress.product:
                     async with aclosing(self._variations(progress.product, progress.variations)) as chunks:
@@ -124,7 +128,7 @@ class Products:
         if variation.get("parent_id"):
             return await self._values(variation["parent_id"])
         async with by_id(
-            self.shop, query("/products", type="variable", _fields="id,variations"), LARGEST_PAGE
+            self.shop, query("/products", exclude_types=WITHOUT_VARIATIONS, _fields="id,variations"), LARGEST_PAGE
         ) as pages:
             async for page in pages:
                 for product in map(values_of, page.records):

@@ -99,17 +99,18 @@ class ShopSink:
 
     async def _written(self, planned: Sequence[Planned], attempts: Attempts) -> list[Held | CrossdockError]:
         """Sends the entries, in one batch for each collection. An update without fields needs no request."""
-        answers, batches = dict[int, Held | CrossdockError](), defaultdict[Batch, dict[int, Entry]](dict)
+        answers = dict[int, Held | CrossdockError]()
+        batches = defaultdict[tuple[Batch, int | None], dict[int, Entry]](dict)
         for at, entry in enumerate(planned):
             if isinstance(entry, CrossdockError):
                 answers[at] = entry
-            elif not entry.ware:
-                batches[Batch(self._shop, attempts, "/products", "create")][at] = entry
-            elif entry.fields:
-                batches[Batch(self._shop, attempts, entry.ware.collection, "update")][at] = entry
-            else:
+            elif entry.ware and not entry.fields:
                 answers[at] = _held(entry, entry.ware.record)
-        for batch, due in batches.items():
+            else:
+                collection = entry.ware.collection if entry.ware else "/products"
+                batch = Batch(self._shop, attempts, collection, "update" if entry.ware else "create")
+                batches[batch, at if entry.goes_alone else None][at] = entry
+        for (batch, _), due in batches.items():
             sent = await batch.send([each.body for each in due.values()])
             answers |= zip(due, map(_held, due.values(), sent), strict=True)
         return [answers[at] for at in range(len(planned))]
