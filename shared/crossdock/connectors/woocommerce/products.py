@@ -2,24 +2,28 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.woocommerce import terms
 from crossdock.connectors.woocommerce.changes import Changes
 from crossdock.connectors.woocommerce.lists import Record, by_id, record_of, values_of
 from crossdock.connectors.woocommerce.refusals import ShopError
 from crossdock.connectors.woocommerce.session import Shop, query
 from crossdock.connectors.woocommerce.settings import LARGEST_PAGE
 
+# Extensions add types that have variations, so those that have none are named.
+WITHOUT_VARIATIONS = "simple,grouped,external"
 SHARED = ("id", "name", "sku", "status", "description", "short_description", "categories", "tags", "images", "weight")
 
 
 class Progress(msgspec.Struct):
     """It holds enough that a read which is resumed gets further with its very first request."""
 
+    settings: Record = {}
     changes: Any = None
     has_read_changes: bool = False
     parents: Any = None
@@ -37,16 +41,28 @@ def is_variable(product: Record) -> bool:
     return str(product.get("type")).startswith("variable")
 
 
-@dataclass(frozen=True)
 class Products:
-    shop: Shop
-    size: int
+    def __init__(self, shop: Shop, size: int) -> None:
+        self.shop, self.size = shop, size
+        self._settings: Record = {}
+
+    def _record(self, text: bytes, **added: object) -> SourceRecord:
+        return record_of(text, lambda product: product | added | {"shop": terms.for_products(self._settings)})
+
+    def _variation(self, text: bytes, product: Record) -> SourceRecord:
+        """Its own date misses changes to its product, so it has no cursor and is compared with what was last read."""
+        return msgspec.structs.replace(self._record(text, product=product), cursor=None)
 
     async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
         """A change to a variation leaves its product's date alone, so all variations are read each time."""
         progress = msgspec.convert(position or {}, Progress)
+        while group := terms.next_group(progress.settings):
+            progress.settings = progress.settings | await terms.read_group(self.shop, group)
+            yield progress.after([])
+        self._settings = progress.settings
         if not progress.has_read_changes:
-            async with aclosing(Changes(self.shop, "/products", self.size).pages(floor, progress.changes)) as pages:
+            changes = Changes(self.shop, query("/products"), self.size, self._record)
+            async with aclosing(changes.pages(floor, progress.changes)) as pages:
                 async for page in pages:
                     progress.changes = page.position
                     yield progress.after([it for it in page.records if not is_variable(values_of(it))])
@@ -57,7 +73,9 @@ class Products:
 
     async def _all_variations(self, progress: Progress) -> AsyncGenerator[Chunk]:
         known: dict[str, Record] = {}
-        async with by_id(self.shop, query("/products", type="variable"), self.size, progress.parents) as pages:
+        async with by_id(
+            self.shop, query("/products", exclude_types=WITHOUT_VARIATIONS), self.size, progress.parents
+        ) as pages:
             while True:
                 if progress.product:
                     async with aclosing(self._variations(progress.product, progress.variations)) as chunks:
@@ -77,9 +95,9 @@ class Products:
                     return
 
     async def _variations(self, product: Record, position: Any = None) -> AsyncGenerator[Chunk]:
-        first = query(f"/products/{product['id']}/variations")
+        first, make = query(f"/products/{product['id']}/variations"), partial(self._variation, product=product)
         try:
-            async with by_id(self.shop, first, self.size, position, lambda text: _variation(text, product)) as pages:
+            async with by_id(self.shop, first, self.size, position, make) as pages:
                 async for page in pages:
                     yield page
         except ShopError as error:
@@ -92,8 +110,9 @@ class Products:
 
     async def fetch(self, id: str) -> AsyncGenerator[Chunk]:
         """A variable product's id gives its variations."""
+        self._settings = self._settings or await terms.read_all(self.shop)
         text = await self.shop.one(f"/products/{id}")
-        record = record_of(text) if text else None
+        record = self._record(text) if text else None
         values = values_of(record) if record else {}
         if record and not is_variable(values) and not is_variation(values):
             yield Chunk([record])
@@ -109,7 +128,7 @@ class Products:
         if variation.get("parent_id"):
             return await self._values(variation["parent_id"])
         async with by_id(
-            self.shop, query("/products", type="variable", _fields="id,variations"), LARGEST_PAGE
+            self.shop, query("/products", exclude_types=WITHOUT_VARIATIONS, _fields="id,variations"), LARGEST_PAGE
         ) as pages:
             async for page in pages:
                 for product in map(values_of, page.records):
@@ -124,8 +143,3 @@ def is_variation(product: Record) -> bool:
 
 def _shared(product: Record) -> Record | None:
     return {name: product[name] for name in SHARED if name in product} or None
-
-
-def _variation(text: bytes, product: Record) -> SourceRecord:
-    """Its own date misses changes to its product, so it has no cursor and is compared with what was last read."""
-    return msgspec.structs.replace(record_of(text, product=product), cursor=None)
