@@ -20,14 +20,14 @@ def python(code):
 
 def test_these_names_are_promised_for_good():
     promised = """
-        Chunk Connector Context Conventions CrossdockError Execution Extraction Fetcher Floor GoneError Held
-        InDoubtError LoginError MatchingExecution Note OutageError Outgoing PermanentError Profile Reader Scale Scribe
-        Sink Source SourceRecord Target ThrottledError Transaction Transformer TransientError Writeback Writer
-        source_record split_key to_json"""
+        AlteredError Chunk Connector Context Conventions CrossdockError Execution Extraction Fetcher Floor GoneError
+        Held InDoubtError LoginError MatchingExecution Note OutageError Outgoing PermanentError Profile Reader Scale
+        Scribe Sink Source SourceRecord Target ThrottledError Transaction Transformer TransientError Writeback
+        Writer source_record split_key to_json"""
     assert [getattr(crossdock, name).__name__ for name in crossdock.__all__] == promised.split()
     abilities = """
-        Cursor Doubt Fetch Find Idempotency Identity List Login Order Refusal Resume Source Target Update Writeback
-        WriteReply"""
+        Alteration Cursor Doubt Fetch Find Idempotency Identity List Login Order Refusal Resume Source Target Update
+        Writeback WriteReply"""
     assert set(conformance.__all__) == {"System", *(f"{each}Scenarios" for each in abilities.split())}
 
 
