@@ -95,6 +95,13 @@ def test_a_late_files_rows_below_the_cursor_arrive_unless_a_later_version_has(cd
     assert folder.prices() == ["1=3", "2=2"]
 
 
+def test_since_holds_for_dates_as_people_write_them(cd, folder):
+    folder.put("a.csv", "1,a,1,31.12.2025", "2,b,1,03/04/2019", "3,c,1,13.01.2026", "4,d,1,soon")
+    cd.run(job := folder.job(cursor="changed", since="2026-01-01"))
+    assert folder.prices() == ["3=1", "4=1"]
+    assert tally(cd.run(job, "--key", "1")) == {"read": 1, "filtered": 1}
+
+
 def test_a_replay_uses_the_stored_record_where_only_an_older_file_is_left(cd, folder):
     folder.put("a.csv", "1,a,1,", hours=2)
     folder.put("b.csv", "1,,2,", hours=1)

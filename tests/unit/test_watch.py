@@ -289,3 +289,25 @@ def test_a_future_time_does_not_move_the_cursor_of_a_source_that_tells_no_clock(
     watch = Watch(EXTRACTION, Outset(Saved(None, None, None), Scale("instant"), NOON), "incremental")
     highest = watch.highest(None, watch.marks([stamp(-HOUR), stamp(DAY)]))
     assert watch.next_cursor(highest, True, NOON).value == stamp(-HOUR)
+
+
+@pytest.mark.parametrize(
+    ("kind", "since", "before", "after"),
+    [
+        ("instant", "2026-01-02", "2026-01-01T22:30:00Z", "2026-01-01T23:30:00Z"),
+        ("unknown", "2026-01-02", "2026-01-01T22:30:00Z", "2026-01-01T23:30:00Z"),
+        ("unknown", "2026-01-02", "2026-01-01T23:30:00", "2026-01-02T00:30:00"),
+        ("local", "2026-01-02T00:00:00+01:00", "2026-01-01T23:30:00", "2026-01-02T00:30:00"),
+    ],
+)
+def test_since_is_read_in_the_mappings_zone(kind, since, before, after):
+    job = Job(kind, before, after, since=since, zone=ZoneInfo("Europe/Berlin"), is_ordered=kind != "unknown")
+    assert job.run(0) == [after]
+    assert job.floor.value <= after
+
+
+def test_a_cursor_that_is_set_with_a_zone_is_compared_with_local_times_in_the_mappings_zone():
+    start = "2026-01-02T05:00:00Z"
+    cursor = Cursor("changed", start, NOON, earlier=start, start=start)
+    job = Job("local", "2026-01-01T23:30:00", "2026-01-02T00:30:00", cursor=cursor, zone=ZoneInfo("America/New_York"))
+    assert job.run(0) == ["2026-01-02T00:30:00"]

@@ -1,6 +1,7 @@
 """Reads the first records of a source, as a first run would."""
 
 from contextlib import aclosing
+from datetime import tzinfo
 from pathlib import Path
 
 from crossdock.authoring.selection import Chosen
@@ -13,6 +14,7 @@ from crossdock.connectors.reading import Floor, Reader, SourceRecord
 from crossdock.connectors.registry import find_connector
 from crossdock.connectors.settings import Profile
 from crossdock.errors import ConfigurationError, Problem, UsageError
+from crossdock.runs.since import on_scale
 
 
 async def read_live(chosen: Chosen, source: Entry, secrets: Path, limit: int) -> list[SourceRecord]:
@@ -37,7 +39,7 @@ async def read_first(
     extraction = parse(connector.source.extraction, chosen.mapping.extraction)
     extraction = extraction.suited_to(chosen.plan.conventions, seeks_missing=False)
     async with connector.source.open(profile, extraction, chosen.plan.source_paths, context) as reader:
-        return await first_records(reader, limit, _floor(reader, extraction.since))
+        return await first_records(reader, limit, _floor(reader, extraction.since, chosen.plan.conventions.timezone))
 
 
 async def first_records(reader: Reader, limit: int, floor: Floor | None = None) -> list[SourceRecord]:
@@ -50,9 +52,9 @@ async def first_records(reader: Reader, limit: int, floor: Floor | None = None) 
     return records[:limit]
 
 
-def _floor(reader: Reader, since: str | None) -> Floor | None:
+def _floor(reader: Reader, since: str | None, zone: tzinfo | None) -> Floor | None:
     if since is None or reader.scale is None:
         return None
-    if (mark := reader.scale.parse(since)) is None:
+    if (mark := reader.scale.parse(on_scale(since, reader.scale.kind, zone))) is None:
         raise UsageError(f'extraction.since is "{since}", which is not a value of the cursor\'s kind. Correct it.')
     return Floor(reader.scale.spell(mark), inclusive=True)

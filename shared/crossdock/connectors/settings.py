@@ -109,7 +109,7 @@ class Extraction(Model):
     lookback: float = Field(default=60, ge=0, le=366 * 86400)
     """Seconds before the saved cursor that a run looks at again, for ties and late commits."""
     since: CursorValue | None = None
-    """The lowest cursor value that is read, in every mode."""
+    """The lowest cursor value that is read, in every mode. Without a zone, it is in `normalization.timezone`."""
     rescan_every: float | None = Field(default=None, ge=0, le=366 * 86400)
     """Seconds between the automatic reads of everything, which find changes that the cursor does not show.
     If not set, a day and at least seven runs. 0 turns off all automatic rescans."""

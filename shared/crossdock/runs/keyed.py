@@ -6,8 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from crossdock.connectors.reading import Chunk, Fetcher, Reader, SourceRecord
-from crossdock.connectors.scale import Scale, kind_of
+from crossdock.connectors.scale import Scale
+from crossdock.mapping.conventions import Conventions
 from crossdock.runs import references
+from crossdock.runs.since import is_before, on_scale
 from crossdock.runs.step import Scope, Step
 
 PASSED_OVER = SourceRecord(key=None, cursor=None, body=b"{}", is_note=True)
@@ -16,7 +18,7 @@ PASSED_OVER = SourceRecord(key=None, cursor=None, body=b"{}", is_note=True)
 def by_scope(step: Step, scope: Scope, reader: Reader, position: Any, size: int) -> AsyncGenerator[Chunk]:
     """Reads the scope's keys, and has the records that lie before `since` count as filtered."""
     chunks, since = by_keys(reader, scope.keys or [], position, size), since_of(step, scope)
-    return _from_since(chunks, since) if since else chunks
+    return _from_since(chunks, since, step.plan.conventions, reader.scale) if since else chunks
 
 
 def since_of(step: Step, scope: Scope) -> str | None:
@@ -26,13 +28,15 @@ def since_of(step: Step, scope: Scope) -> str | None:
     return None if since is None or is_exempt else str(since).strip()
 
 
-async def _from_since(chunks: AsyncGenerator[Chunk], since: str) -> AsyncGenerator[Chunk]:
-    scale = Scale("number" if kind_of(since) == "number" else "instant")
-    lowest = scale.parse(since)
+async def _from_since(
+    chunks: AsyncGenerator[Chunk], since: str, conventions: Conventions, scale: Scale | None
+) -> AsyncGenerator[Chunk]:
+    if scale and scale.kind == "instant":  # On such a scale, a cursor without a zone is UTC.
+        since, conventions = on_scale(since, "instant", conventions.timezone), replace(conventions, timezone=None)
     async with aclosing(chunks):
         async for chunk in chunks:
-            are_early = ((it, (mark := scale.parse(it.cursor)) is not None and mark < lowest) for it in chunk.records)
-            yield replace(chunk, records=[PASSED_OVER if is_early else it for it, is_early in are_early])
+            records = [PASSED_OVER if is_before(it.cursor, since, conventions) else it for it in chunk.records]
+            yield replace(chunk, records=records)
 
 
 def by_keys(reader: Reader, keys: list[str], position: Any, size: int) -> AsyncGenerator[Chunk]:

@@ -18,6 +18,7 @@ from crossdock.runs.documents import Documents
 from crossdock.runs.keyless import is_filtered
 from crossdock.runs.known_files import KnownFiles
 from crossdock.runs.redaction import is_refused
+from crossdock.runs.since import is_before
 from crossdock.runs.step import Progress, Scope, Step
 from crossdock.runs.vanished_fields import FieldCheck
 from crossdock.runs.watch import Watch
@@ -106,6 +107,12 @@ class Sieve:
         marks = watch.marks([each.cursor for each in records]) if watch else [None] * len(records)
         kept = self._all_examined(records)
         wanted = watch.are_wanted(marks) if watch and watch.needs_sifting else None
+        if wanted and (since := self.extraction.since) and None in marks:
+            conventions = self.step.plan.conventions
+            wanted = [
+                is_wanted and not (mark is None and is_before(record.cursor, since, conventions))
+                for is_wanted, mark, record in zip(wanted, marks, records, strict=True)
+            ]
         if wanted and not self._seeks_departures:
             kept = list(compress(kept, wanted))
         if self._dedupe:

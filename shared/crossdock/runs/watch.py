@@ -18,6 +18,7 @@ from crossdock.connectors.scale import Kind, Mark, Transaction, kind_of
 from crossdock.connectors.settings import Extraction
 from crossdock.errors import PermanentError
 from crossdock.runs import clocks, outliers, rescans
+from crossdock.runs.since import on_scale
 from crossdock.runs.step import Highest, Outset, Scope, Step
 from crossdock.store import cursors
 from crossdock.store.cursors import UNREAD, Cursor, Rescans
@@ -76,10 +77,25 @@ class Watch:
         present = clocks.present(self._scale, self._zone, self.outset.at)
         self._earliest: Mark | None = present.earliest if present else None
         self._now: Mark | None = present.latest if present else None
-        self._since = self._given(self._extraction.since, "extraction.since", "Correct it.")
+        self._since = self._since_on_scale()
+        start = self._set_to
+        if start and self._scale.kind != "instant":  # For `cursor set`, a time without a zone is UTC.
+            start = on_scale(start, self._scale.kind, self._zone)
+        self._start = self._scale.parse(start)
         fix = "Correct it with `crossdock cursor set`, or start again with `crossdock cursor reset`."
-        self._value = self._given(self._saved.value if self._saved else None, "The saved cursor", fix)
+        value = self._saved.value if self._saved else None
+        self._value = self._given(start if value == self._set_to else value, "The saved cursor", fix)
         self._overlap = self._lookback + REPEATED_HOUR * (self._lookback < REPEATED_HOUR and self._may_go_back())
+
+    def _since_on_scale(self) -> Mark | None:
+        if (since := self._extraction.since) is None:
+            return None
+        mark = self._given(on_scale(since, self._scale.kind, self._zone), "extraction.since", "Correct it.")
+        is_untold = self._is_guess and not (self._saved and self._saved.value)
+        if is_untold and not self.is_ordered and self._scale.kind in ("local", "date"):
+            # The values may turn out to be in UTC, where that moment has an earlier time. The surplus is sifted out.
+            return min(filter(None, (mark, self._scale.parse(on_scale(since, "instant", self._zone)))))
+        return mark
 
     def _may_go_back(self) -> bool:
         """Returns whether an earlier time may follow the cursor unnoticed, as when summer time ends."""
@@ -158,7 +174,7 @@ class Watch:
         return self._clamped(_lowest_of([usual, *self._owed_floors(), *self._rescan_floors()]))
 
     def _clamped(self, bound: Bound) -> Bound:
-        start = self._scale.parse(self._set_to) if self._incremental else None
+        start = self._start if self._incremental else None
         if start is not None and self._scale.kind in ("instant", "local"):
             start -= self._lookback
         limit = max((mark for mark in (self._since, start) if mark is not None), default=None)

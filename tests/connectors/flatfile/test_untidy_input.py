@@ -183,3 +183,22 @@ def test_a_file_may_lack_a_column_that_is_optional_but_not_its_key(tmp_path):
     assert item == {"code": "1", "name": "Nut", "price": None}
     with pytest.raises(PermanentError, match='has no column "id"'):
         Inbox(tmp_path, optional=["id"]).put("a.csv", "name,price\nNut,2\n").keys()
+
+
+def test_the_rows_of_joined_files_are_read_by_their_own_header(tmp_path):
+    box = Inbox(tmp_path).put("a.csv", "id,name,price,cost\n1,name,10,5\nID,Name,cost,price\n2,id,6,20\n")
+    assert [(it.key, exactjson.decode(it.body)["price"]) for it in box.records()] == [("1", "10"), ("2", "20")]
+    with pytest.raises(PermanentError, match='another header in line 3, which has no column "price"'):
+        box.put("a.csv", f"{HEAD}1,Nut,2\nid,name,weight\n2,Bolt,6\n").records()
+
+
+def test_an_end_of_file_character_is_no_part_of_the_last_cell(tmp_path):
+    [record] = Inbox(tmp_path).put("a.csv", "id,price,name\n1,2,Nut\x1a").records()
+    assert exactjson.decode(record.body)["name"] == "Nut"
+
+
+def test_utf8_is_not_garbled_by_an_encoding_of_one_byte(tmp_path):
+    box = Inbox(tmp_path, profile={"encoding": "cp1252"})
+    with pytest.raises(PermanentError, match="not text in cp1252"):
+        box.put("a.csv", HEAD + "1,Nut,2\n" * 9000 + "2,Käse,3\n").records()
+    assert box.put("a.csv", f"{HEAD}1,Spaß…,2\n".encode("cp1252")).keys() == ["1"]

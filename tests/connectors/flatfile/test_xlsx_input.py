@@ -119,3 +119,13 @@ def test_a_long_number_whose_last_digits_a_spreadsheet_has_zeroed_is_no_key_but_
 def test_an_error_cell_that_null_values_names_is_null(tmp_path):
     box = Inbox(tmp_path, nullValues=["#N/A"]).put("a.xlsx", workbook(Items=[HEADER, [1, "a", "#N/A"]]))
     assert box.entities() == [{"code": "1", "name": "a", "price": None}]
+
+
+def test_a_cell_that_is_merged_over_several_records_holds_for_each(tmp_path):
+    def merge(sheet):
+        for cells in ("C2:C4", "A5:A6", "B5:B6", "C5:C6"):
+            sheet.merge_cells(cells)
+
+    rows = [HEADER, [1, "a", 5], [2, "b"], [3, "c"], [4, "d", 7], [], [5, "e"]]
+    records = Inbox(tmp_path).put("a.xlsx", workbook(merge, Items=rows)).records()
+    assert [json.loads(it.body)["price"] for it in records] == [5, 5, 5, 7, None]

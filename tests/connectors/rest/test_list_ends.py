@@ -42,6 +42,8 @@ def listed(api, paging=None, read=scan, **keys):
         ({"additional_data": {"pagination": {"more_items_in_collection": True}}}, {}),
         ({"isLastBatch": False}, {}),
         ({"done": False}, {}),
+        ({"exceededTransferLimit": True}, {}),
+        ({"cursor": "abc"}, {}),
         ({"total": 12}, {}),
         ({"count": 12}, {}),
         ({"@odata.count": "12"}, {}),
@@ -302,8 +304,26 @@ def test_a_misspelled_get_does_not_say_that_a_record_has_left(api, get, kept):
 def test_a_gateways_404_does_not_say_that_a_record_has_left(api):
     api.things = {id: {"id": id} for id in "17"}
     api.script = lambda call, usual: GATEWAY if call.path == "/things/7" else usual(call)
-    with pytest.raises(CrossdockError, match="web page"):
-        fetch(api.profile(), ["7"], get="GET /things/{key}")
+    assert ids(fetch(api.profile(), ["7"], get="GET /things/{key}")) == [7]
     api.calls.clear()
     api.script = lambda call, usual: Answer(404, {"message": "Not Found"}) if len(api.calls) == 1 else usual(call)
     assert ids(fetch(api.profile(), ["7"], get="GET /things/{key}")) == [7]
+
+
+@pytest.mark.parametrize("paging", [PAGE | {"first": 1}, OFFSET], ids=lambda paging: paging["type"])
+def test_a_record_that_comes_on_two_pages_does_not_stand_in_for_one_that_comes_on_none(api, paging):
+    serve(api, [*ROWS[:4], ROWS[3], *ROWS[5:]], envelope=lambda _: {"total": 12})
+    with pytest.raises(PermanentError, match="counts 12, and only 11 different ones came"):
+        listed(api, paging)
+    assert len(listed(api, paging | {"total": False})) == 12
+
+
+def test_a_record_that_moves_to_the_front_during_the_read_does_not_fail_it(api):
+    rows = list(ROWS)
+
+    def envelope(_):
+        rows.sort(key=lambda row: row["id"] != 9)
+        return {"total": 12}
+
+    serve(api, rows, envelope=envelope)
+    assert set(listed(api, OFFSET)) == set(ALL) - {9}

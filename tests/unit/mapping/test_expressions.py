@@ -81,6 +81,7 @@ def test_arithmetic_is_exact(expression, json):
             ["b", "a"],
         ),
         ("[order.items | reverse | last, quantity is divisibleby 4, unitPrice is integer]", [1, True, False]),
+        ("'' | zfill(3)", ""),
         ("unitPrice | formatDecimal(3) ~ (flag | lookup(map={'Y': '!'}))", "9.800!"),
         ("last | replace('yr', new=first)", "BAdaon"),
     ],

@@ -117,7 +117,7 @@ class Ending:
         if self._keys.more is False or not isinstance(self.pager, Evidence):
             return None
         if not isinstance(self.pager, TokenPaging | NextUrlPaging):
-            return envelope.next
+            return envelope.next or (_bare_cursor(page, self.steps) if count else None)
         if page.at(steps := paths.split(self.pager.next)) is not None:
             return None
         return envelope.next or (_lookalike(page, steps, self.steps) if count else None)
@@ -131,6 +131,14 @@ class Ending:
         return (
             f'Correct {wrong}. If that value means something else, set "paging.{key}" to the right path, or to false.'
         )
+
+
+def _bare_cursor(page: Document, records: Sequence[str]) -> Sign | None:
+    """Finds a token called `cursor` beside a first page's records. On a later page it may echo the request's."""
+    steps = [*records[:-1], "cursor"]
+    value = rawjson.value_at(found) if records and (found := page.at(steps)) else None
+    is_token = isinstance(value, str) and value not in ("", "0", "*")
+    return Sign("cursor", f'"{".".join(steps)}"', value) if is_token else None
 
 
 def _lookalike(page: Document, steps: Sequence[str], records: Sequence[str]) -> Sign | None:

@@ -21,7 +21,7 @@ Setting = str | Literal[False] | None
 # Each pattern is for a name in lower case, without punctuation or a header's prefix.
 _MORE = re.compile(
     r"(has|is)?(more(data|items|pages?|records|results|rows)?(available|incollection|exist)?)"
-    r"|(has|is)next(page)?|nextpageexists|(is)?truncated"
+    r"|(has|is)next(page)?|nextpageexists|(is)?truncated|exceededtransferlimit"
 )
 _LAST = re.compile(r"(is)?last(page|batch)?|done|endoflist|nomore(data|pages|results)?")
 _THINGS = "(count|elements|entries|hits|items|matches|objects|records?|results?|rows|size)"

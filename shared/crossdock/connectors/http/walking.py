@@ -72,6 +72,10 @@ class Trail(msgspec.Struct, omit_defaults=True):
     recounts: bool = False
     """The page at `spot` gave a doubtful end, so the previous one is to be read again first."""
     has_recounted: bool = False
+    repeats: int = 0
+    """How many records were also on the page before theirs, less those that looking back has found."""
+    opening: str | None = None
+    """The digest of the first page's records."""
 
 
 @dataclass
@@ -94,6 +98,7 @@ class Walk:
     _trail: Trail = field(default_factory=Trail)
     _before: set[str] = field(default_factory=set)
     _lately: set[str] = field(default_factory=set)
+    _bodies: set[str] = field(default_factory=set)
 
     async def pages(self, position: Any) -> AsyncGenerator[Chunk]:
         """One request and one chunk at a time, of any size."""
@@ -106,6 +111,7 @@ class Walk:
                 isinstance(it, str) and self.client.mask.finds(it, public) for it in (trail.spot, trail.previous)
             )
             yield Chunk(records, None if is_secret else msgspec.to_builtins(trail))
+        await self._check_repeats()
 
     def _new_trail(self) -> Trail:
         is_unknown = isinstance(self.pager, PagePaging) and "first" not in self.pager.model_fields_set
@@ -163,10 +169,36 @@ class Walk:
         self._guard(page, names, following)
         self._plan_look_back(names)
         if records:
+            self._note_repeats(records)
             trail.latest, trail.longest = len(records), max(trail.longest, len(records))
             trail.previous = trail.spot
         trail.spot, trail.has_ended, trail.tally, trail.has_recounted = following, following is None, tally, False
         return records
+
+    def _note_repeats(self, records: list[SourceRecord]) -> None:
+        if not isinstance(self.pager, Counted) or self.advice:
+            return
+        trail, bodies = self._trail, _bodies(records)
+        if trail.spot is None:
+            trail.opening = _digest(sorted(bodies))
+        trail.repeats, self._bodies = trail.repeats + len(bodies & self._bodies), bodies
+
+    async def _check_repeats(self) -> None:
+        """Raises where records that came twice stood in for others, as when the list's order has ties.
+
+        A record that changes may also move to the front and push the others along. The first page then shows that.
+        """
+        trail, tally = self._trail, self._trail.tally
+        distinct = tally.records - trail.repeats
+        if trail.repeats <= 0 or tally.due is None or tally.counts_pages or distinct >= tally.due:
+            return
+        page, records = await self._read(None)
+        if _digest(sorted(_bodies(records))) == trail.opening:
+            raise page.error(
+                f"starts a list whose pages overlap and leave records out: {tally.place} counts {tally.due:,}, and "
+                f'only {distinct:,} different ones came. In "list", ask for an order without ties, such as by id. '
+                'If the list holds equal records, set "paging.total" to false.'
+            )
 
     def _following(self, page: Document, envelope: Envelope, tally: Tally, count: int) -> Spot:
         spot = self._trail.spot
@@ -275,7 +307,9 @@ class Walk:
         named = [(_name(each), each) for each in records]
         is_known = any(name in self._before for name, _ in named)
         self._trail.back = None if is_known else self._page_before(spot, len(records) or self._trail.latest)
-        return [record for name, record in named if name not in self._before and name not in self._lately]
+        found = [record for name, record in named if name not in self._before and name not in self._lately]
+        self._trail.repeats = max(0, self._trail.repeats - len(found))
+        return found
 
     def _page_before(self, spot: int, count: int) -> int | None:
         assert isinstance(self.pager, Counted)
@@ -284,6 +318,10 @@ class Walk:
 
 def _name(record: SourceRecord) -> str:
     return xxh3_64_hexdigest(record.key.encode() if record.key else record.body)
+
+
+def _bodies(records: list[SourceRecord]) -> set[str]:
+    return {xxh3_64_hexdigest(record.body) for record in records}
 
 
 def _digest(texts: Iterable[str]) -> str:

@@ -24,8 +24,11 @@ def digit_count(value: Any, conventions: Conventions) -> int:
 
 
 def _zfill(conventions: Conventions, value: Any, width: Any) -> Any:
-    """Puts zeros in front of a text until it has this many characters."""
-    return None if value is None else to_text(value).zfill(digit_count(width, conventions))
+    """Puts zeros in front of a text until it has this many characters. Blank text stays as it is."""
+    if value is None:
+        return None
+    text, count = to_text(value), digit_count(width, conventions)
+    return text.zfill(count) if text.strip() else text
 
 
 def _title(conventions: Conventions, value: Any) -> Any:

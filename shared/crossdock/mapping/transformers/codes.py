@@ -35,13 +35,17 @@ class Lookup(Transformer):
     """Replaces a value by its entry in a table."""
 
     map: dict[str, Any]
-    """The table. A number or a boolean is found under its text: `"1"`, `"true"`."""
+    """The table. A number or a boolean is found under its text: `"1"`, `"true"`. Text that has no entry is
+    looked for again without its outer spaces."""
     default: Any = None
     """What a value without an entry becomes, which may be null. If not set, such a value fails its record."""
 
     def apply(self, value: Any, conventions: Conventions) -> Any:
         table, key = self.map, to_text(value)
         if key in table:
+            return table[key]
+        # A column of fixed width pads its codes.
+        if type(value) is str and (key := key.strip()) in table:
             return table[key]
         # A numeric column gives 1 as 1.000000.
         if type(value) is Decimal and "." in key and (key := key.rstrip("0").rstrip(".")) in table:

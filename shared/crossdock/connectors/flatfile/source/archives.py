@@ -16,6 +16,7 @@ FREELY_UNPACKED, MOST_PACKING = 32 * MIB, 100
 MOST_TAGS = 1_000_000
 MOST_WHOLE = 64 * MIB
 DOCTYPE = re.compile(rb"<\0?!\0?D\0?O\0?C\0?T\0?Y\0?P\0?E")
+MERGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
 SAVE_AGAIN = "Copy its table into a new workbook, or save it as CSV."
 
 
@@ -46,6 +47,21 @@ class Archive(zipfile.ZipFile):
                 if (whole := b"".join(_blocks(part))).count(b"<") <= MOST_TAGS:
                     return whole
         raise Unreadable(f"has a part, {name}, past the limit of 64 MiB or {MOST_TAGS:,} tags. {SAVE_AGAIN}")
+
+    def merges(self, name: str) -> set[tuple[int, int, bytes]]:
+        """Returns the first row, the last row and the first column of a sheet's merged cells that span rows.
+
+        A sheet lists them after its rows, so they take a pass of their own.
+        """
+        merges, tail = set[tuple[int, int, bytes]](), b""
+        with self.open(name) as part:
+            for block in _blocks(part):
+                found = MERGE.findall(tail + block)
+                merges.update((int(first), int(last), column) for column, first, last in found if first != last)
+                if len(merges) > MOST_TAGS:
+                    raise Unreadable(f"has more merged cells in {name} than the limit of {MOST_TAGS:,}. {SAVE_AGAIN}")
+                tail = block[-64:]
+        return merges
 
     def elements(self, name: str, holder: str, tag: str) -> Iterator[Element]:
         """The holder's children, each forgotten once it has passed. What follows the holder is not parsed."""

@@ -1,10 +1,13 @@
 """An input file's bytes and text, which can be gone through any number of times. It blocks."""
 
+import codecs
 import io
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cached_property
 from typing import Any
 
 from crossdock.connectors.flatfile.disks import connect
@@ -18,6 +21,9 @@ from crossdock.settings import Settings
 
 BUFFER = 1 << 16
 BOM = "\ufeff"
+# In UTF-8: a Latin letter with an accent, a mark such as a dash, or a word in another script. One other pair of
+# bytes can be chance, as where cp1252 has a sharp s before a quote.
+UTF8_EVIDENCE = re.compile("[\u00a0-\u017f\u2010-\u2122]|[^\0-\x7f]{2}")
 
 # A record of up to this size is still told from the next one, and so costs only itself.
 LONGEST = 16 * MIB
@@ -49,13 +55,28 @@ class Content:
         try:
             with io.TextIOWrapper(self.binary(), self.encoding, newline="") as text:
                 start = text.read(4)
-                if "\0" in start or start.startswith(("ï»¿", "ÿþ", "þÿ")):
+                if "\0" in start or start.startswith(("ï»¿", "ÿþ", "þÿ")) or self._is_utf8_instead:
                     raise self.wrong_encoding()
                 text.seek(0)
                 text.read(int(start.startswith(BOM)))
                 yield text
         except UnicodeError:
             raise self.wrong_encoding() from None
+
+    @cached_property
+    def _is_utf8_instead(self) -> bool:
+        """Whether the file is UTF-8, which an encoding of one byte for each letter would garble without an error."""
+        is_one_byte = len(bytes(range(128, 256)).decode(self.encoding, "replace")) == 128
+        if not is_one_byte or codecs.lookup(self.encoding).name.startswith("utf"):
+            return False
+        decoder, is_evident = codecs.getincrementaldecoder("utf-8")(), False
+        try:
+            for offset in range(0, self.size, BUFFER):
+                text = decoder.decode(self.read(offset, BUFFER), final=offset + BUFFER >= self.size)
+                is_evident = is_evident or (not text.isascii() and bool(UTF8_EVIDENCE.search(text)))
+        except UnicodeError:
+            return False
+        return is_evident
 
     def lines(self) -> Iterator[str]:
         with self.text() as text:

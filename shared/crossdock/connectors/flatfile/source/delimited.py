@@ -87,7 +87,7 @@ class Feed:
         self._size += len(line)
         if self._size > LONGEST:
             raise Unreadable(f"has a row at line {self.number} that {TOO_LONG}. Close its quote.")
-        return "\n" if line == END_OF_FILE else line
+        return line.removesuffix(END_OF_FILE) or "\n"
 
     @property
     def is_repeating(self) -> bool:

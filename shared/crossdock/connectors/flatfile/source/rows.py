@@ -34,6 +34,8 @@ class Row(NamedTuple):
     is_note: bool = False
     is_unended: bool = False
     """It is a text file's last row, and no line break follows it."""
+    merged: "Row | None" = None
+    """The same row with the values of the cells that are merged down into it, if there are any."""
 
 
 def is_blank(cells: Iterable[Any]) -> bool:

@@ -96,10 +96,11 @@ def _has_records(book: "Workbook", sheet: "Sheet", wishes: Wishes) -> bool:
 def _rows(book: "Workbook", sheet: "Sheet") -> Iterator[Row]:
     """A workbook leaves its empty rows out. One stands here for each gap."""
     last = 0
-    for number, cells in book.rows(sheet):
+    for number, cells, merged in book.rows_with_merges(sheet):
         if number > last + 1:
             yield Row(last + 1, ())
-        yield _row(book, last := number, cells)
+        row = _row(book, last := number, cells)
+        yield row._replace(merged=_row(book, number, [*cells, *merged])) if merged and row.cells else row
 
 
 def _row(book: "Workbook", number: int, cells: list["Cell"]) -> Row:

@@ -38,6 +38,49 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
     rows = chain([first], rows)
     header = _header(rows, wishes) if wishes.profile.header else None
     columns = Columns.of(header.cells if header else _unnamed(first, wishes), wishes)
+    while True:
+        section = Section(rows, header, wishes)
+        yield from _table(iter(section), header, columns, wishes, noun, is_ragged=is_ragged)
+        if not (header := section.next_header):
+            return
+        try:
+            columns = Columns.of(header.cells, wishes)
+        except Unreadable as error:
+            raise Unreadable(f"has another header in {noun} {header.number}, which {error}") from None
+
+
+@dataclass
+class Section:
+    """The rows under one header. Files that were joined may each have their columns in another order."""
+
+    rows: Iterator[Row]
+    header: Row | None
+    wishes: Wishes
+    next_header: Row | None = None
+
+    def __iter__(self) -> Iterator[Row]:
+        titles = [cell for cell in self.header.cells if _title(cell)] if self.header else []
+        key, names = loosely(".".join(self.wishes.keys[0])), {loosely(str(title)) for title in titles}
+        # Only a row with one of these is looked at closely, which keeps the others quick.
+        own = [str(title) for title in titles if loosely(str(title)) == key]
+        spellings = {spell(title) for title in own for spell in (str, str.strip, str.lower, str.upper, str.title)}
+        for row in self.rows:
+            if not spellings.isdisjoint(row.cells) and self._is_another_header(row, names):
+                self.next_header = row
+                return
+            yield row
+
+    def _is_another_header(self, row: Row, names: set[str]) -> bool:
+        assert self.header
+        if row.flaw or row.cells == self.header.cells or not holds_key(row.cells, self.wishes):
+            return False
+        own = {loosely(title) for title in map(_title, row.cells) if title}
+        return len(own & names) >= max(2, min(len(own), len(names)) / 2)
+
+
+def _table(
+    rows: Iterator[Row], header: Row | None, columns: "Columns", wishes: Wishes, noun: str, *, is_ragged: bool
+) -> Iterator[Found]:
     ahead = list(islice(rows, ROWS_AHEAD))
     may_end_empty, may_be_short = any(map(columns.ends_empty, ahead)), False
     keys = [index for index, name in columns.read.items() if name in map(".".join, wishes.keys)]
@@ -47,6 +90,8 @@ def records(rows: Iterator[Row], wishes: Wishes, noun: str, *, is_ragged: bool) 
         if row.is_note:
             yield Footnote(columns.fields(row.cells), f"{noun} {row.number}", "it is a note below the table.")
         elif header is None or row.cells != header.cells:  # Files that were joined repeat it.
+            if row.merged and not any(is_blank(row.cells[index : index + 1]) for index in keys):
+                row = row.merged
             fields = columns.fields(row.cells)
             flaw = row.flaw or columns.flaw(row, is_ragged=is_ragged, may_end_empty=may_end_empty)
             if len(row.cells) < columns.width:

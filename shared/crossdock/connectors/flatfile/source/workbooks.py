@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils import column_index_from_string
 from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
@@ -68,6 +69,22 @@ class Workbook:
                 if cell["value"] is None and cell["data_type"] == "n" and written.find(FORMULA) is not None:
                     cell.update(value="a formula that was never calculated", data_type="e")
             yield number, cells
+
+    def rows_with_merges(self, sheet: Sheet) -> Iterator[tuple[int, list[Cell], list[Cell]]]:
+        """Gives each row with the cells that are merged down into it, whose values only their first row holds."""
+        merges = sorted(self._archive.merges(sheet.part), reverse=True)
+        spans: dict[int, tuple[int, Cell]] = {}
+        for number, cells in self.rows(sheet):
+            spans = {column: span for column, span in spans.items() if span[0] >= number}
+            if not spans and not (merges and merges[-1][0] <= number):
+                yield number, cells, []
+                continue
+            own = {cell["column"]: cell for cell in cells if cell["value"] is not None}
+            yield number, cells, [cell for column, (_, cell) in spans.items() if column not in own]
+            while merges and merges[-1][0] <= number:
+                first, last, letters = merges.pop()
+                if first == number and (cell := own.get(column_index_from_string(letters.decode()))):
+                    spans[cell["column"]] = last, cell
 
     def number_format(self, cell: Cell) -> str:
         """Some programs name a style or a format that they do not define."""

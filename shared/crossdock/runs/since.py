@@ -1,0 +1,51 @@
+"""Reads `extraction.since` in the mapping's time zone, and finds the records that lie before it."""
+
+from datetime import datetime, time, tzinfo
+
+from crossdock.connectors.scale import Kind, Scale, kind_of
+from crossdock.mapping.badvalue import BadValue
+from crossdock.mapping.conventions import Conventions, DateOrder
+from crossdock.mapping.datespellings import read_spelling
+
+NUMBERS, INSTANTS = Scale("number"), Scale("instant")
+DATE_ORDERS: tuple[DateOrder, ...] = ("DMY", "MDY")
+
+
+def on_scale(text: str, kind: Kind, zone: tzinfo | None) -> str:
+    """Spells a time with a zone or without one, as the cursor's values are. Those without one are in `zone`."""
+    own = kind_of(text)
+    if zone and kind == "instant" and own in ("local", "date"):
+        return datetime.fromisoformat(text).replace(tzinfo=zone).isoformat()
+    if zone and kind in ("local", "date") and own == "instant":
+        return datetime.fromisoformat(text).astimezone(zone).replace(tzinfo=None).isoformat()
+    return text
+
+
+def is_before(cursor: str | None, since: str, conventions: Conventions) -> bool:
+    """Returns whether a cursor value lies before `since`, also where it is a date in a spelling such as 31.12.2025.
+
+    A date with two meanings does only if both of them do.
+    """
+    if not cursor:
+        return False
+    if (number := NUMBERS.parse(since)) is not None:
+        return (mark := NUMBERS.parse(cursor)) is not None and mark < number
+    lowest, *marks = (
+        INSTANTS.parse(on_scale(text, "instant", conventions.timezone))
+        for text in (since, *_readings(cursor, conventions.date_order))
+    )
+    return bool(marks) and all(mark is not None and mark < lowest for mark in marks)
+
+
+def _readings(cursor: str, order: DateOrder | None) -> list[str]:
+    """Returns the times that a text may mean, in ISO 8601."""
+    if INSTANTS.parse(cursor):
+        return [cursor]
+    readings = []
+    for each in [order] if order else DATE_ORDERS:
+        try:
+            moment = read_spelling(cursor, each)
+        except BadValue:
+            continue
+        readings.append((moment if isinstance(moment, datetime) else datetime.combine(moment, time())).isoformat())
+    return readings
