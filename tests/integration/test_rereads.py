@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.systems import goods, skus, tally
+from support.systems import goods, skus, tally, written
 from support.things import switching_off, wares
 
 DAYS = "timestamptz '2020-01-01Z' + n * interval '1 day'"
@@ -88,3 +88,20 @@ def test_since_holds_for_keys_and_missing_does_not_take_older_records_for_gone(c
     assert tally(cd.run(job, "--key", 1, "--key", 4)) == {"read": 2, "unchanged": 1, "filtered": 1}
     assert tally(cd.run(job, "--mode", "reconcile")) == {"read": 2, "unchanged": 1, "removed": 1}
     assert shop.rows("select sku from wares where not active") == [("5",)]
+
+
+def test_a_misspelt_cursor_does_not_let_records_from_before_since_through(cd, api, drop, tmp_path):
+    api.things["1"] = {"id": 1, "name": "Old", "modified": "2019-01-01T00:00:00Z"}
+    mapping = goods(table=None, list="GET /things", cursor="modifed", since="2026-01-01")
+    run = cd.run(cd.job(api.profile(), drop, mapping, retry={"maxPermanent": 0}), status=1)
+    assert ("extraction.cursor" in run["error"], skus(tmp_path)) == (True, [])
+
+
+def test_a_key_that_comes_as_a_fraction_is_not_delivered_again_without_a_persons_word(cd, api, drop, tmp_path):
+    api.things["1"] = {"id": 2, "name": "Bolt"}
+    mapping = goods(table=None, list="GET /things", cursor=None) | {"execution": {"skipUnchanged": True}}
+    cd.run(job := cd.job(api.profile(), drop, mapping))
+    api.things["1"]["id"] = "2.0"
+    [letter] = cd.run(job, status=1)["failures"]
+    assert ("2 has been delivered" in letter["error"], len(written(tmp_path))) == (True, 1)
+    assert tally(cd.replay(job, "--id", letter["id"])) == {"read": 1, "created": 1}

@@ -15,10 +15,11 @@ from crossdock.mapping.admission import are_flawless, body_flaw, key_flaw
 from crossdock.runs import departures
 from crossdock.runs.dedupe import Dedupe, Sifted
 from crossdock.runs.documents import Documents
+from crossdock.runs.key_spellings import reject_respelled
 from crossdock.runs.keyless import is_filtered
 from crossdock.runs.known_files import KnownFiles
 from crossdock.runs.redaction import is_refused
-from crossdock.runs.since import is_before
+from crossdock.runs.since import check_has_cursor, is_before
 from crossdock.runs.step import Progress, Scope, Step
 from crossdock.runs.vanished_fields import FieldCheck
 from crossdock.runs.watch import Watch
@@ -108,6 +109,8 @@ class Sieve:
         kept = self._all_examined(records)
         wanted = watch.are_wanted(marks) if watch and watch.needs_sifting else None
         if wanted and (since := self.extraction.since) and None in marks:
+            if not progress.counted and progress.highest is None:
+                check_has_cursor(self.extraction, records)
             conventions = self.step.plan.conventions
             wanted = [
                 is_wanted and not (mark is None and is_before(record.cursor, since, conventions))
@@ -126,6 +129,7 @@ class Sieve:
         if watch and any(doubtful := watch.may_be_known(marks, is_limited=room is not None)):
             known = await self._known(db, watch, [each for each in kept if doubtful[each.index]])
             kept = [each for each in kept if each.index not in known]
+        await reject_respelled(db, self.step, self._scope, kept)
         if counted := [each for each in kept if each.outcome]:
             kept = [each for each in kept if not each.outcome]
         if room is not None and len(kept) >= room:

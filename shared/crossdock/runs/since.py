@@ -1,11 +1,17 @@
 """Reads `extraction.since` in the mapping's time zone, and finds the records that lie before it."""
 
+from collections.abc import Sequence
 from datetime import datetime, time, tzinfo
 
+from crossdock.connectors.reading import SourceRecord
 from crossdock.connectors.scale import Kind, Scale, kind_of
+from crossdock.connectors.settings import Extraction
+from crossdock.errors import PermanentError
+from crossdock.mapping import paths
 from crossdock.mapping.badvalue import BadValue
 from crossdock.mapping.conventions import Conventions, DateOrder
 from crossdock.mapping.datespellings import read_spelling
+from crossdock.runs.vanished_fields import Presence, decoded, presence
 
 NUMBERS, INSTANTS = Scale("number"), Scale("instant")
 DATE_ORDERS: tuple[DateOrder, ...] = ("DMY", "MDY")
@@ -49,3 +55,15 @@ def _readings(cursor: str, order: DateOrder | None) -> list[str]:
             continue
         readings.append((moment if isinstance(moment, datetime) else datetime.combine(moment, time())).isoformat())
     return readings
+
+
+def check_has_cursor(extraction: Extraction, records: Sequence[SourceRecord]) -> None:
+    """Raises if none of a read's first records has the cursor's field, since `since` would then keep out nothing."""
+    if not (name := extraction.cursor) or name in (extraction.optional or ()) or any(it.cursor for it in records):
+        return
+    bodies, steps = [it.body for it in records if not it.error and not it.is_note], paths.split(name)
+    if bodies and all(presence(decoded(body), steps) is Presence.ABSENT for body in bodies):
+        raise PermanentError(
+            f'No record has the cursor\'s field "{name}", so "since" cannot keep out the older ones. Correct '
+            "extraction.cursor. If records may be without it, add it to extraction.optional."
+        )

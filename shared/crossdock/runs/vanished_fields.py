@@ -84,7 +84,7 @@ class FieldCheck:
         for body in bodies:
             if not unseen:
                 return
-            record = _decoded(body)
+            record = decoded(body)
             for name in list(unseen):
                 if (found := presence(record, self._mapped[name])) >= Presence.NULL:
                     unseen.remove(name)
@@ -101,12 +101,13 @@ class FieldCheck:
             last = re.escape(path[-1]) if PLAIN_NAME.fullmatch(path[-1]) else ""
             has_value = re.compile(rf'{last}"\s*:\s*+(?!null)'.encode()).search
             likely = islice(filter(has_value, bodies), ENOUGH_RECORDS) if has_value(joined) else ()
-            if any(presence(_decoded(body), path) is Presence.VALUE for body in likely):
+            if any(presence(decoded(body), path) is Presence.VALUE for body in likely):
                 found.add(name)
         return found
 
 
-def _decoded(body: bytes) -> Any:
+def decoded(body: bytes) -> Any:
+    """Returns a record's JSON, or None if it cannot be read."""
     try:
         return exactjson.decode(limits.check_record(body))
     except (*exactjson.UNREADABLE, PermanentError):

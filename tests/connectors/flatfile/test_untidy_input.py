@@ -38,6 +38,7 @@ def zipped(**members):
         (",All prices without tax,\n", "note"),
         ("\n,Net,\n", "note"),
         (",Total,5\n", "note"),
+        ("Total,2 items,3\n", "note"),
         ("Summe:,,5\n\nPrices as of March\n", "note | note"),
         (",,5\n", "note"),
         ("(1 row)\n", "note"),

@@ -175,6 +175,14 @@ def test_an_api_that_counts_from_1_is_not_asked_for_page_0(api):
     assert [call.query.get("page") for call in api.calls] == [None, "1", "2", "3", "4"]
 
 
+def test_an_offset_that_is_taken_for_a_page_is_noticed_where_the_replies_tell_no_total(api):
+    api.script = lambda call, _: Answer(
+        200, {"data": [{"id": n} for n in range(12)][int(call.query["page"]) * 5 :][:5]}
+    )
+    with pytest.raises(PermanentError, match='"page" counts pages'):
+        listed(api, OFFSET | {"param": "page"})
+
+
 def test_an_offset_that_is_taken_for_a_page_is_noticed(api):
     serve(api, [{"id": n} for n in range(28)], first=0, envelope=lambda end: {"has_more": end < 28})
     with pytest.raises(PermanentError, match='"page" counts pages'):

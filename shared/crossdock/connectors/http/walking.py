@@ -22,6 +22,8 @@ from crossdock.connectors.reading import Chunk, SourceRecord
 
 MOST_EMPTY_PAGES = 1000
 STORED_LANDMARKS = 8
+USUAL_SIZE_STEP = 5
+"""An API that chooses the size of its pages takes a multiple of this."""
 PAST_THE_END = (400, 404, 416, 422)
 UNCOUNTED = 10**15
 """What a position without a tally is taken to have read, so that no total exceeds it."""
@@ -264,10 +266,12 @@ class Walk:
         return None
 
     async def _check_offsets(self) -> None:
-        """Where a promised page is empty, makes sure that the offset was not taken for a page's number."""
+        """Where the page after a full one is empty, makes sure that the offset was not taken for a page's number."""
         trail, tally = self._trail, self._trail.tally
-        is_promised = (tally.promised_more or tally.linked_more) and not tally.is_complete
-        if not isinstance(self.pager, OffsetPaging) or not is_promised or trail.latest < 2:
+        if not isinstance(self.pager, OffsetPaging) or tally.is_complete or trail.latest < 2:
+            return
+        seems_full = trail.latest == self.pager.size or trail.latest % USUAL_SIZE_STEP == 0
+        if not (tally.promised_more or tally.linked_more or (seems_full and trail.previous is None)):
             return
         with suppress(RejectedError):
             _, ours = await self._read(trail.previous)

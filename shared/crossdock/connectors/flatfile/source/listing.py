@@ -12,7 +12,7 @@ from crossdock.connectors.flatfile.staging import MANIFEST
 from crossdock.errors import PermanentError
 
 HIDDEN_OR_LOCK = (".", "~$")
-NO_RECORDS = (MANIFEST, ".part", ".filepart", ".partial", ".crdownload", ".tmp", "thumbs.db", "desktop.ini")
+NO_RECORDS = (MANIFEST, ".part", ".filepart", ".partial", ".crdownload", ".tmp", "~", "thumbs.db", "desktop.ini")
 
 
 def matching(disk: Disk, directory: str, pattern: str) -> list[Entry]:

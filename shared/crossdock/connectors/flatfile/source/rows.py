@@ -18,6 +18,7 @@ TOTAL = re.compile(
     r"(?:\s*[:(].*|\W*)|\d+ (?:rows?|records?)\b.*)",
     re.IGNORECASE,
 )
+COUNT = re.compile(r"\s*\d+ (?:items?|rows?|records?|lines?|articles?|products?|orders?)\s*", re.IGNORECASE)
 END_MARK = re.compile(r"[^\w\s]{3,}|\W*(?:EOF|END|(?i:end of \w+))\W*")
 DATE_OR_FLAG = re.compile(r"\s*\d{1,4}[-/]\d\d?[-/]\d{1,4}(?:[T ]\d\d?:\d\d[\d:.Z+-]*)?\s*|\s*(?i:true|false)\s*")
 
@@ -161,7 +162,8 @@ def _is_note(row: Row, record: Row, keys: Sequence[int], is_apart: bool) -> bool
     cells, usual = _by_column(row), _by_column(record)
     texts = [cell for cell in cells.values() if _kind(cell) == "text"]
     own = [str(cells[index]) for index in keys if index in cells]
-    is_labelled = bool(texts and TOTAL.fullmatch(texts[0])) and len(texts) <= 1 + is_apart
+    others = [text for text in texts[1:] if not COUNT.fullmatch(text)]
+    is_labelled = bool(texts and TOTAL.fullmatch(texts[0])) and len(others) <= is_apart
     if is_labelled and own in ([], texts[:1]):
         return True
     if usual.keys() - set(keys) <= cells.keys():
