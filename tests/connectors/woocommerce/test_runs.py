@@ -91,4 +91,4 @@ def test_without_hpos_the_next_run_finds_an_edit_and_an_import_but_nothing_befor
     assert counts(cd.run(job), "read") == (0,)
     cd.call("cursor", "set", job, f"{job}-1", "2026-02-01T00:00:00Z")
     store.edit_order(edited, customer_note="Do not ring")
-    assert counts(cd.run(job), "read") == (0,)
+    assert [counts(cd.run(job), "updated") for _ in range(2)] == [(0,), (0,)]
