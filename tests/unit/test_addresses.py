@@ -52,6 +52,7 @@ REST = {"create": "POST /items", "update": "PUT /items/{targetId}"}
         ("rest", REST, REST | {"update": "PUT /parts/{targetId}"}, ["update"]),
         ("rest", REST, {"create": "POST /parts", "update": "PUT /parts/{targetId}"}, ["create"]),
         ("sql", {"table": "a"}, {"table": "a", "match": "sku"}, []),
+        ("rest", {"create": "POST /items?company=1"}, {"create": "POST /items?company=2"}, ["create"]),
         ("sql", {"table": "a"}, {"table": "b"}, ["table"]),
         ("sql", {"table": "a", "id": "sku"}, {"table": "a"}, ["id"]),
         ("woocommerce", {"resource": "products"}, {"resource": "products", "perRequest": 5}, []),
@@ -70,3 +71,10 @@ def test_each_own_key_of_a_connector_that_names_no_collection_binds_the_ledger()
 
     assert ShelfExecution(only="create").collection == ShelfExecution().collection
     assert ShelfExecution(shelf="low").collection != ShelfExecution().collection
+
+
+@pytest.mark.parametrize(("header", "is_same"), [("Xero-Tenant-Id", False), ("X-Store", False), ("X-Shop-Token", True)])
+def test_a_header_that_chooses_the_company_is_part_of_the_address(header, is_same):
+    profile = {"connector": "rest", "baseUrl": "https://erp.example"}
+    old, new = (addresses.of(profile | {"headers": {header: value}}, None) for value in ("one", "two"))
+    assert (new.changed_key(old) is None) == is_same

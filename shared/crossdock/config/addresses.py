@@ -13,6 +13,7 @@ from crossdock import exactjson, urls
 from crossdock.config.credentials import HIDDEN, secret_name, split_credentials, with_secrets
 from crossdock.config.models import Document
 from crossdock.connectors.registry import find_connector
+from crossdock.connectors.tenants import names_tenant
 from crossdock.errors import PermanentError
 
 DATABASE_PORTS = {"postgresql": 5432, "postgres": 5432, "mysql": 3306, "mariadb": 3306, "mssql": 1433}
@@ -42,18 +43,24 @@ def of(profile: Document, secrets: Path) -> Address | None:
     try:
         keys = find_connector(profile["connector"]).profile.address_keys
         values = with_secrets({key: profile[key] for key in keys if profile.get(key) is not None}, secrets)
+        tenants = with_secrets(_tenant_headers(profile), secrets)
     except PermanentError:
         return None
-    if HIDDEN in values.values():
+    if HIDDEN in (values | tenants).values():
         return None
     connector, public = profile["connector"].strip().lower(), split_credentials(profile)[0]
-    places = {"connector": connector} | {key: _place(value) for key, value in values.items()}
+    places = {"connector": connector} | {key: _place(value) for key, value in (values | tenants).items()}
     labels = [
         places[key] if public[key] == value and secret_name(profile[key]) is None else label_of_credential(value)
         for key, value in values.items()
     ]
     digests = {key: hashlib.sha256(place.encode()).hexdigest()[:32] for key, place in places.items()}
     return Address(digests, ", ".join(labels) or connector)
+
+
+def _tenant_headers(profile: Document) -> Document:
+    headers = profile["headers"] if isinstance(profile.get("headers"), dict) else {}
+    return {f"headers.{name.lower()}": value for name, value in headers.items() if names_tenant(name)}
 
 
 def output_folder(profile: Document) -> tuple[str, str] | None:

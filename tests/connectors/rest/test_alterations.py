@@ -96,6 +96,13 @@ def test_a_reply_that_is_not_evidently_the_record_is_not_compared(api, payload, 
         ("name", "Łódź", "?ód?", False),
         ("updatedAt", NOON, "2026-12-01T00:00:01Z", True),
         ("id", 77, 5, True),
+        ("active", True, "yes", True),
+        ("active", True, "N", False),
+        ("phone", "(030) 123-4567", "+49301234567", True),
+        ("phone", "+49301234567", "+493012345", False),
+        ("website", "shop.example", "https://shop.example/", True),
+        ("tags", "b,a", "a, b", True),
+        ("tags", "b,a", "a", False),
     ],
 )
 def test_format_is_told_from_another_value(api, name, sent, stored, is_format):
@@ -128,3 +135,13 @@ def test_an_update_that_cannot_be_confirmed_is_in_doubt(api):
     api.script = lambda call, _: Answer(200, {"id": 5, **CUT}) if call.method == "PUT" else Answer(500, {})
     with pytest.raises(InDoubtError, match="could not be confirmed"):
         deliver("update", api.profile(), SENT, "5")
+
+
+def test_an_update_that_adds_its_lines_again_is_parked_and_not_repeated(api):
+    lines = [{"id": 1, "item": "X"}, {"id": 2, "item": "X"}]
+    api.script = lambda call, _: Answer(200, {"id": 5, **SENT, "lines": lines}) if call.method == "PUT" else Answer(405)
+    with pytest.raises(AlteredError, match="createOnly"):
+        deliver("update", api.profile(), SENT | {"lines": [{"item": "X"}]}, "5")
+    assert [call.method for call in api.calls] == ["PUT", "GET"]
+    lines.append({"id": 3, "item": "Shipping"})
+    assert isinstance(deliver("update", api.profile(), SENT | {"lines": [{"item": "X"}] * 2}, "5"), Held)

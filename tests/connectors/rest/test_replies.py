@@ -1,10 +1,12 @@
 """What the reply to a write proves."""
 
 import pytest
+import uvloop
 
-from connectors.rest.calls import always, deliver
+from connectors.rest.calls import always, deliver, sink
 from crossdock.connectors.http.refusals import RejectedError, WebPageError
-from crossdock.errors import CrossdockError, InDoubtError, TransientError
+from crossdock.connectors.writing import Outgoing
+from crossdock.errors import CrossdockError, GoneError, InDoubtError, TransientError
 from support.scripted import Answer
 
 HTML = b"<html><h1>Blocked</h1></html>"
@@ -61,3 +63,54 @@ def test_an_update_is_refused_by_a_false_flag_unless_that_is_its_own_field(api):
 )
 def test_the_mapping_can_say_what_a_success_looks_like(api, body, expected):
     assert verdict(api, Answer(200, body), success={"head.code": [0, 1]}) is expected
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (b"false", RejectedError),
+        (b"ERROR: locked", RejectedError),
+        ({"code": 404, "message": "Not found"}, RejectedError),
+        ({"statusCode": "400"}, RejectedError),
+        ({"errcode": 40001}, RejectedError),
+        ({"data": [{"code": "INVALID_DATA", "status": "error"}]}, RejectedError),
+        (b"errors: 0", None),
+        (b"error=0", None),
+        (b"[]", None),
+        ({"code": 200, "errcode": 0}, None),
+        ({"sku": "A1", "code": 404}, None),
+        ({"_id": "x", "code": 404}, None),
+        ({"data": [{"id": 7, "status": "failed"}]}, None),
+    ],
+)
+def test_a_receipt_with_an_error_is_a_refusal_and_a_record_with_a_code_is_none(api, body, expected):
+    assert verdict(api, Answer(200, body, {"Content-Type": "application/json"}), "update") is expected
+
+
+def test_an_update_of_no_records_is_done_only_if_the_record_is_there(api):
+    api.script = lambda call, usual: Answer(200, {"matchedCount": 0}) if call.method == "PUT" else usual(call)
+    with pytest.raises(CrossdockError, match="no record was changed"):
+        deliver("update", api.profile(), target_id="5", find=None)
+    api.things["5"] = {"id": 5, "sku": "A1"}
+    assert deliver("update", api.profile(), target_id="5", find=None).target_id == "5"
+
+
+def test_a_record_that_neither_the_search_nor_the_updates_filter_finds_is_gone(api):
+    async def update():
+        async with sink(api.profile(), update="PATCH /things?id=eq.{targetId}") as opened:
+            await opened.update([Outgoing("k1", {"sku": "A1"}, "5", "once", {"sku": "A1"})])
+
+    api.script = lambda call, _: Answer(200, []) if call.method == "GET" else Answer(204)
+    with pytest.raises(GoneError):
+        uvloop.run(update())
+
+
+def test_the_id_of_a_request_is_not_taken_for_the_records(api):
+    api.script = always(Answer(201, {"id": "request-1", "data": {"id": 5, "sku": "A1"}}))
+    assert deliver("create", api.profile()).target_id == "5"
+    api.script = always(Answer(202, {"id": 5}, {"Location": "/things/5/status"}))
+    assert deliver("create", api.profile()).target_id == "5"
+    api.script = always(Answer(202, {"id": 77}, {"Location": "/jobs/77"}))
+    with pytest.raises(InDoubtError, match="queued request"):
+        deliver("create", api.profile())
+    assert deliver("create", api.profile(), createdId="id").target_id == "77"

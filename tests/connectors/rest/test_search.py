@@ -99,6 +99,12 @@ def test_a_gateways_404_in_json_is_no_miss(api):
     api.script = always(Answer(404, {"message": "no Route matched with those values"}))
     with pytest.raises(PermanentError, match="no Route"):
         found(api, find="GET /things/{sku}")
-    answers = iter([NO_ROUTE, Answer(200, [{"id": 1}])])
+    answers = iter([NO_ROUTE, Answer(200, [{"id": 1, "sku": "A1"}])])
     api.script = lambda call, usual: next(answers)
     assert found(api) == ["1"]
+
+
+def test_a_hit_that_shows_only_its_id_is_read_before_it_counts(api):
+    api.things |= {"1": {"id": 1, "sku": "A100"}, "2": {"id": 2, "sku": "A1"}}
+    api.script = lambda call, usual: Answer(200, [{"id": 1}, {"id": 2}]) if call.query else usual(call)
+    assert found(api) == ["2"]

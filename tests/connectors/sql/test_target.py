@@ -164,3 +164,10 @@ def test_among_many_alike_a_misfit_a_missing_key_and_a_changed_key_each_go_their
         changes = [(f"S{at}", {"sku": "Renamed" if at == 9 else f"S{at}", "price": at + 1}) for at in known]
         assert not failed(goods.update(*changes))
     assert dict(db.rows("select sku, price from goods")) == {it["sku"]: it["price"] for _, it in changes}
+
+
+def test_empty_text_matches_no_stranger(db):
+    db.execute(GOODS)
+    with sink(db.url, FIELDS, match="sku") as goods:
+        goods.create({"sku": "", "title": "A stranger"})
+        assert goods.find({"sku": "", "title": "Ours"}) == [[]]

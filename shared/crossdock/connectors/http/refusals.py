@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from crossdock.connectors.http import rawjson
+from crossdock.connectors.http import rawjson, receipts
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.reasons import reason_in
 from crossdock.connectors.matching import is_same
@@ -108,7 +108,8 @@ def hidden_refusal(
         if absent := [path for path in success if _at(text, path) is None]:
             return InDoubtError(f'{told()} That reply has no "{absent[0]}", which "success" asks for.')
         return RejectedError(told(), reply.status) if contradicts(text, success) else None
-    if not tells_of_failure(text, has_id, request.body or b""):
+    sent = request.body or b""
+    if not tells_of_failure(text, has_id, sent) and (has_id or not receipts.is_refusal(text, sent)):
         return None
     advice = 'If such a reply is no failure, say in "success" what a good one has.'
     if reply.status == 201 or (has_id and request.method == "POST") or _has_data(text):

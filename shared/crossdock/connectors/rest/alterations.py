@@ -4,11 +4,13 @@ Nothing is known of the API, and a false alarm would stop a job that works. What
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from crossdock import exactjson
 from crossdock.connectors.comparisons import Difference, differences, is_kept
 from crossdock.connectors.rest.hits import FIELD_HOLDERS, RECORD_HOLDERS
 
@@ -27,6 +29,12 @@ _STAMP = re.compile(
 _MASK = re.compile(r"[*•●]{3}|^x{4,}|^\W?(filtered|redacted|hidden|masked)\W$", re.IGNORECASE)
 _RECEIPT_FIELDS = ("status", "result", "message", "code", "success")
 _RECEIPT = re.compile(r"ok|true|0|20[01]|accepted|queued|.*\b(success\w*|created|updated|saved)\b.*", re.IGNORECASE)
+_PHONE = re.compile(r"phone|mobile|fax|(^|[._])tel($|[._])", re.IGNORECASE)
+_LABELS = re.compile(r"(tags|keywords|labels)$", re.IGNORECASE)
+_TRUTHS = {True: ("y", "yes", "on", "t"), False: ("n", "no", "off", "f")}
+# What an API gives each element of a list by itself.
+_PLACE = re.compile(r"(line_?(item_?)?|row_?)?_?(id|uuid|guid|no|num|number|position|index)|sequence", re.IGNORECASE)
+SHORTEST_PHONE = 7
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,49})(\.\d{1,50})?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
 
@@ -48,6 +56,47 @@ def alterations(sent: Record, record: Record, id_path: Sequence[str]) -> list[Di
     own_ids = {".".join(id_path), id_path[-1]}
     found = (each for each in differences(_checkable(sent), record, _is_alike) if each.path not in own_ids)
     return sorted(found, key=lambda each: each.path)
+
+
+def is_respelled(difference: Difference) -> bool:
+    """Whether a phone number, a web address or a text of tags is only written in the API's own way."""
+    path, sent, stored = difference
+    if not isinstance(sent, str) or not isinstance(stored, str):
+        return False
+    if _PHONE.search(path):
+        numbers = (re.sub(r"\(0\)|\D", "", each).lstrip("0") for each in (sent, stored))
+        short, long = sorted(numbers, key=len)
+        return short == long != "" or (len(short) >= SHORTEST_PHONE and stored[:1] == "+" and long.endswith(short))
+    if _LABELS.search(path):
+        ours, theirs = ({tag.strip().casefold() for tag in each.split(",")} - {""} for each in (sent, stored))
+        return ours == theirs
+    return "://" in stored and stored.rstrip("/") in (f"{it}{sent.rstrip('/')}" for it in ("", "http://", "https://"))
+
+
+def repeats(sent: Record, record: Record, path: tuple[str, ...] = ()) -> Iterator[Difference]:
+    """Yields the lists in which a line is there more often than it was sent, as when an update adds its lines again."""
+    for name in sorted(sent.keys() & record.keys()):
+        ours, theirs = sent[name], record[name]
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            yield from repeats(ours, theirs, (*path, name))
+        elif isinstance(ours, list) and isinstance(theirs, list) and _has_extra_copy(ours, theirs):
+            yield Difference(".".join((*path, name)), f"{len(ours)} lines", f"{len(theirs)} lines, some of them twice")
+
+
+def _has_extra_copy(sent: list[Any], stored: list[Any]) -> bool:
+    lines = [_content(each) for each in stored if isinstance(each, dict)] if len(stored) > len(sent) else []
+    for text, count in Counter(map(exactjson.encode, lines)).items():
+        if count > 1 and 0 < sum(_is_shown(each, exactjson.decode(text)) for each in sent) < count:
+            return True
+    return False
+
+
+def _content(line: Record) -> Record:
+    return {name: each for name, each in _checkable(line).items() if not _PLACE.fullmatch(name)}
+
+
+def _is_shown(sent: Any, line: Record) -> bool:
+    return isinstance(sent, dict) and bool(sent.keys() & line.keys()) and not any(differences(sent, line, _is_alike))
 
 
 def _candidates(reply: Any, payload: Record, id_path: Sequence[str]) -> Iterator[Record]:
@@ -94,6 +143,8 @@ def _is_alike(sent: Any, stored: Any) -> bool:
         return True
     if stored in (None, "", [], {}):
         return not sent
+    if isinstance(sent, bool) and str(stored).lower() in _TRUTHS[sent]:
+        return True
     if isinstance(sent, dict | list) or isinstance(stored, dict | list):
         return _may_be_one_reference(sent, stored)
     if isinstance(stored, str) and _MASK.search(stored) and not _MASK.search(str(sent)):

@@ -50,6 +50,14 @@ def id_in_location(reply: Reply) -> str | None:
     return unquote(last) if is_member else None
 
 
+def is_of_task(id: str, reply: Reply) -> bool:
+    """Whether the id in a 202 is that of the queued request, as a Location outside the collection shows."""
+    if reply.status != 202 or not (url := resolved(reply.headers.get("location", ""), reply.url)):
+        return False
+    steps = unquote(urlsplit(url).path).strip("/").split("/")
+    return id in steps[1:] and steps[steps.index(id, 1) - 1] not in unquote(urlsplit(reply.url).path).split("/")
+
+
 def id_steps(answer: Document, found_id: str | None) -> list[str]:
     return paths.split(found_id or ("0.id" if answer.text.startswith(b"[") else "id"))
 
@@ -61,7 +69,7 @@ def list_steps(steps: list[str]) -> list[str] | None:
 
 def hits_in(answer: Document, steps: list[str]) -> list[Hit]:
     position = None if (listed := list_steps(steps)) is None else len(listed)
-    if any(_is_blank(answer.at(steps[:depth])) for depth in range(len(steps) if position is None else position + 1)):
+    if any(is_blank(answer.at(steps[:depth])) for depth in range(len(steps) if position is None else position + 1)):
         answer.check_for_errors()
         return []
     if position is None:
@@ -75,7 +83,7 @@ def hits_in(answer: Document, steps: list[str]) -> list[Hit]:
     return hits
 
 
-def _is_blank(text: bytes | None) -> bool:
+def is_blank(text: bytes | None) -> bool:
     """Null, an empty list, or an object that holds no value, such as {} or {"id": null}."""
     return bool(text and _BLANK.fullmatch(text))
 
@@ -107,6 +115,11 @@ def is_sought(hit: Document, sought: Sequence[Sought]) -> bool:
         if agrees is False:
             return False
     return True
+
+
+def is_bare(hit: Document, sought: Sequence[Sought]) -> bool:
+    """Whether a hit shows none of the values that a record could be compared by."""
+    return any(each.places for each in sought) and all(_agrees(hit, each, is_same) is None for each in sought)
 
 
 def shows_any(answer: Document, id_path: Sequence[str], forms: Sequence[Sequence[Sought]]) -> bool | None:

@@ -14,12 +14,14 @@ from crossdock.connectors.http.templates import Brace, names_in, template
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.filling import filled
 from crossdock.connectors.rest.hits import Hit, Sought
-from crossdock.connectors.rest.settings import KEY, RestExecution, collection_path
+from crossdock.connectors.rest.settings import KEY, TARGET_ID, RestExecution, collection_path, names
 from crossdock.connectors.writing import Held, UnsureMiss
 from crossdock.errors import PermanentError
+from crossdock.mapping import paths
 from crossdock.mapping.admission import key_part
 
 MOST_PAGES = 50
+MOST_READ = 10
 NARROWER = 'Correct "find", so that the API gives only the record that is sought.'
 
 
@@ -37,12 +39,26 @@ class Search:
         sought, found, count = self.sought(key, payload), dict[str, Held](), 0
         for _ in range(MOST_PAGES):
             listed, steps = self._listed(page)
-            found |= {id: hits.held(hit, id) for hit, id in listed if hits.is_sought(hit, sought)}
+            likely = [(hit, id) for hit, id in listed if hits.is_sought(hit, sought)]
+            for hit, id in likely:
+                is_read = len(likely) <= MOST_READ and hits.is_bare(hit, sought)
+                if not (is_read and await self._is_another(id, sought)):
+                    found[id] = hits.held(hit, id)
             count += len(listed)
             if len(found) > 1 or steps is None or not (following := self._following(page, steps, count)):
                 return list(found.values())
             page = await Document.get(self._client, following)
         raise page.error(f"has more than {MOST_PAGES} pages. {NARROWER}")
+
+    async def _is_another(self, id: str, sought: list[Sought]) -> bool:
+        """Reads a hit that shows only its id at the update's address, since a search may take A10 for A1."""
+        if not (update := self._execution.update) or names(update) != [TARGET_ID]:
+            return False
+        try:
+            shown = await Document.get(self._client, replace(filled(update, {TARGET_ID: id}), method="GET"))
+        except (PermanentError, WebPageError):
+            return False
+        return hits.shows_any(shown, paths.split(self._execution.created_id), [sought]) is False
 
     def sought(self, key: str, payload: dict[str, Any]) -> list[Sought]:
         """What a record must not contradict: the values of `match`, or else those that `find` sends."""

@@ -10,6 +10,7 @@ from crossdock.connectors.http.paging import Counted, Paging
 from crossdock.connectors.http.settings import by_type
 from crossdock.connectors.http.templates import names_in, template
 from crossdock.connectors.settings import Extraction, MatchingExecution, Names, Text, Writeback, not_in_payload
+from crossdock.connectors.tenants import names_tenant
 from crossdock.errors import PermanentError, Problem, suggest
 from crossdock.mapping import datepatterns
 from crossdock.mapping.conventions import Conventions
@@ -41,6 +42,13 @@ def collection_path(request: str) -> str:
     """The path of a request, without its query and without the braces at its end."""
     path = "".join(piece if isinstance(piece, str) else "{}" for piece in template(request).path)
     return re.sub(r"(/|\{\}|\('?\{\}'?\))+$", "", path) or "/"
+
+
+def _collection(request: str) -> str:
+    """The collection's path, with the fixed parameters that choose a company."""
+    fixed = ("".join(map(str, pieces)) for pieces in template(request).parameters if not names_in(pieces))
+    query = "&".join(sorted(each for each in fixed if names_tenant(each.partition("=")[0])))
+    return f"{collection_path(request)}?{query}" if query else collection_path(request)
 
 
 def _unknown(setting: str, request: str | None, known: list[str]) -> Iterator[Problem]:
@@ -78,7 +86,7 @@ class RestExtraction(Extraction):
 
     @property
     def collection(self) -> dict[str, str]:
-        return {"list": collection_path(self.listing)}
+        return {"list": _collection(self.listing)}
 
     def suited_to(self, conventions: Conventions, *, seeks_missing: bool) -> Self:
         if seeks_missing and isinstance(self.paging, Counted) and self.paging.recheck is None:
@@ -132,7 +140,7 @@ class RestExecution(MatchingExecution):
     @property
     def collection(self) -> dict[str, str]:
         """An update that is corrected to the path of the create is no change."""
-        create, update = (request and collection_path(request) for request in (self.create, self.update))
+        create, update = (request and _collection(request) for request in (self.create, self.update))
         paths = {"create": create or update or "", "createdId": self.created_id}
         return paths | ({"update": update} if create and update and update != create else {})
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from crossdock.connectors.comparisons import Difference, altered
 from crossdock.connectors.context import Context
-from crossdock.connectors.http import rawjson
+from crossdock.connectors.http import rawjson, receipts
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
-from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError
+from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError, landing_seconds
 from crossdock.connectors.http.writes import send_write
 from crossdock.connectors.rest import hits
-from crossdock.connectors.rest.alterations import alterations, record_in
+from crossdock.connectors.rest.alterations import alterations, is_respelled, record_in, repeats
 from crossdock.connectors.rest.filling import carrying, filled, without
 from crossdock.connectors.rest.search import Search
 from crossdock.connectors.rest.session import RestProfile, connect
@@ -39,6 +39,19 @@ MEND_OR_ACCEPT = (
     "Correct the value, or discard this dead letter to accept what is stored. If the API may always change such a "
     "field, name it in execution.unchecked."
 )
+ADDED_AGAIN = (
+    "This API may add an update's lines to those that it has. Remove the extra ones at the target, name the list in "
+    "execution.createOnly, and discard this dead letter. If such lines are right, name the list in execution.unchecked."
+)
+NOTHING_CHANGED = (
+    "That reply says that no record was changed, and nothing shows the record to be there. If it has been deleted, run "
+    '`crossdock ledger forget` for this key. If such a reply is no failure, say in "success" what a good one has.'
+)
+QUEUED = (
+    "The create was accepted, but the id in its reply is that of a queued request. If it is the record's too, set "
+    '"createdId".'
+)
+QUEUE_SECONDS = 600
 ACCEPTED = 202
 
 
@@ -77,13 +90,29 @@ class RestSink:
         [record] = records
         request = self._create_request(record)
         reply = await send_write(self._client, request, self._execution.success, self._id_path)
-        text = json_in(reply)
-        target_id = hits.id_at(text, self._id_path) or hits.id_in_location(reply)
+        shown = self._shown(record.payload, reply)
+        target_id = self._created_id(record.payload, reply, shown)
         if target_id is None and self._execution.needs_id:
+            if hits.id_at(json_in(reply), self._id_path):
+                raise InDoubtError(QUEUED, max(QUEUE_SECONDS, landing_seconds(self.timeout)))
             raise InDoubtError(
                 f"The record may have been created, but its id is not known. {self._why_no_id(request, reply)}"
             )
-        return [self._checked(record.payload, record.payload, target_id, reply, self._shown(record.payload, reply))]
+        return [self._checked(record.payload, record.payload, target_id, reply, shown)]
+
+    def _created_id(self, payload: Payload, reply: Reply, shown: Payload | None) -> str | None:
+        """Unless `createdId` says so, an id that is evidently the request's own is not taken for the record's."""
+        text = json_in(reply)
+        if (found := hits.id_at(text, self._id_path)) is None:
+            return hits.id_in_location(reply)
+        if "created_id" in self._execution.model_fields_set:
+            return found
+        if hits.is_of_task(found, reply):
+            return None
+        for name in hits.RECORD_HOLDERS if shown and "id" not in payload else ():
+            if rawjson.value_at(text, [name]) == shown and (inner := hits.id_at(text, [name, "id"])):
+                return inner
+        return found
 
     def _create_request(self, record: Outgoing) -> Request:
         if not self._execution.create:
@@ -110,41 +139,64 @@ class RestSink:
         sent = without(record.payload, self._execution.create_only or ())
         # An update that leaves a field out has not mended it.
         expected = record.payload if record.is_altered else sent
-        if self._alterations(expected, shown := self._shown(sent, reply)):
-            shown = await self._confirmed(sent, request)
+        shown = self._shown(sent, reply)
+        if not shown and not self._execution.success and receipts.counts_nothing(json_in(reply), request.body or b""):
+            shown = await self._read(sent, request)
+            if not shown and not is_there and not await self._is_found(record):
+                raise PermanentError(f"{self._client.told(request, reply)} {NOTHING_CHANGED}")
+        elif self._alterations(expected, shown) or self._repeats(sent, shown):
+            shown = await self._confirmed(sent, request, shown)
         target_id = record.target_id or hits.id_at(json_in(reply), self._id_path)
-        return [self._checked(record.payload, expected, target_id, reply, shown)]
+        return [self._checked(record.payload, expected, target_id, reply, shown, self._repeats(sent, shown))]
 
     def _shown(self, sent: Payload, reply: Reply) -> Payload | None:
         """The record as a reply shows it. One that has only been accepted is not stored yet."""
         return None if reply.status == ACCEPTED else record_in(rawjson.value_at(json_in(reply)), sent, self._id_path)
 
     def _alterations(self, expected: Payload, shown: Payload | None) -> list[Difference]:
-        return alterations(without(expected, self._execution.unchecked or ()), shown, self._id_path) if shown else []
+        found = alterations(without(expected, self._execution.unchecked or ()), shown, self._id_path) if shown else []
+        return [each for each in found if not is_respelled(each)]
+
+    def _repeats(self, sent: Payload, shown: Payload | None) -> list[Difference]:
+        return list(repeats(without(sent, self._execution.unchecked or ()), shown)) if shown else []
 
     def _checked(
-        self, payload: Payload, expected: Payload, target_id: str | None, reply: Reply, shown: Payload | None
+        self,
+        payload: Payload,
+        expected: Payload,
+        target_id: str | None,
+        reply: Reply,
+        shown: Payload | None,
+        repeated: Sequence[Difference] = (),
     ) -> Held:
         """The answer to a write. It raises where the record shows something else than is expected."""
         response = rawjson.value_at(json_in(reply))
-        if error := altered(self._alterations(expected, shown), target_id, MEND_OR_ACCEPT):
+        fix = ADDED_AGAIN if repeated else MEND_OR_ACCEPT
+        if error := altered([*repeated, *self._alterations(expected, shown)], target_id, fix):
             error.record = response
             raise error
         differing = {each.path for each in alterations(payload, shown, self._id_path)} if shown else set()
         is_renamed = not differing.isdisjoint((*self._execution.sought, *(self._execution.match or ())))
         return (Renamed if is_renamed else Held)(target_id, response)
 
-    async def _confirmed(self, sent: Payload, update: Request) -> Payload | None:
+    async def _read(self, sent: Payload, update: Request) -> Payload | None:
+        """The record as a GET at the update's address shows it, where that address is the record's own."""
+        if names(self._execution.update):
+            with suppress(PermanentError, WebPageError):
+                reply = await self._client.send(replace(update, method="GET", body=None, writes=False))
+                return self._shown(sent, reply)
+        return None
+
+    async def _confirmed(self, sent: Payload, update: Request, answered: Payload | None) -> Payload | None:
         """Looks at the record once more, since some APIs answer an update with the record as it was before.
 
         Where it cannot be read at the update's address, the answer to a second, equal update shows it.
         """
         try:
-            if names(self._execution.update):
-                with suppress(PermanentError, WebPageError):
-                    reply = await self._client.send(replace(update, method="GET", body=None, writes=False))
-                    if shown := self._shown(sent, reply):
-                        return shown
+            if shown := await self._read(sent, update):
+                return shown
+            if self._repeats(sent, answered):  # A second update would add the lines a third time.
+                return answered
             return self._shown(sent, await send_write(self._client, update, self._execution.success, self._id_path))
         except (AwayError, InDoubtError, ThrottledError):
             raise
@@ -172,6 +224,9 @@ class RestSink:
             shown = await Document.get(self._client, replace(update, method="GET", body=None, writes=False))
         except (PermanentError, WebPageError):
             return is_found
+        if is_found is False and shown.text.startswith(b"[") and hits.is_blank(shown.text):
+            # The address is a filter, as in PostgREST, and an update of no rows would succeed.
+            raise PresumedGoneError(f"The target has no record with the id {record.target_id}.", was_searched=True)
         forms = [self._search.sought(record.key, each) for each in self._forms(record)]
         if (is_ours := hits.shows_any(shown, self._id_path, forms)) is False:
             raise PresumedGoneError(f"The id {record.target_id} now belongs to another record.", was_searched=True)

@@ -32,7 +32,18 @@ class SqlSink(Columnar, Transactional):
 
     async def find(self, records: Sequence[Outgoing]) -> Sequence[Sequence[Held] | CrossdockError]:
         call = Call(self._table, self._context, lambda rows: self._table.select(rows, self._id))
-        return await call.run(rows_of(records, self._shaper.matched), writes=False)
+        rows = rows_of(records, self._shaper.matched)
+        found = await call.run(rows, writes=False)
+        return [
+            [] if isinstance(hits, list) and hits and self._is_blank(row) else hits
+            for row, hits in zip(rows, found, strict=True)
+        ]
+
+    def _is_blank(self, row: Row | CrossdockError) -> bool:
+        """Whether only empty text is sought, which any stranger may have. In the table's own key it names one row."""
+        if not isinstance(row, Row) or self._match == self._id:
+            return False
+        return all(isinstance(each, str) and not each.strip() for each in row.sought)
 
     async def create(self, records: Sequence[Outgoing]) -> Sequence[Held | CrossdockError]:
         call = Call(self._table, self._context, self._insert)

@@ -1,0 +1,53 @@
+"""Reads a receipt: the reply to a write that tells how it went, and does not show the record."""
+
+import re
+from typing import Any
+
+from crossdock.connectors.http import rawjson
+
+LONGEST = 65536
+ERROR_STATUSES = frozenset(map(str, range(400, 600)))
+
+# These names are in lower case, without punctuation.
+_IDS = ("id", "uuid", "guid")
+_STATUSES = ("code", "status", "statuscode", "httpstatus", "httpcode", "responsecode")
+_LISTS = ("data", "result", "results")
+_COUNT = re.compile(r"(n|num|rows?|records?)?(affected|changed|changes|matched|modified|updated)(count|rows|records)?")
+_FAILED = ("error", "fail", "failed", "failure")
+_COMPLAINT = re.compile(rb'false$|"?(error|fail(ed|ure)?)(?!s?\s*[:=]\s*(0|false|none|null)\b)\b', re.IGNORECASE)
+
+
+def is_refusal(text: bytes, sent: bytes) -> bool:
+    """Whether a receipt reports a failure: as `false`, as text such as "ERROR: locked", or by a code of its own."""
+    if _COMPLAINT.match(text):
+        return True
+    receipt = _receipt(_value(text), sent)
+    if receipt.get("errcode") not in (None, "", 0, "0"):
+        return True
+    if any(str(receipt.get(name)) in ERROR_STATUSES for name in _STATUSES):
+        return True
+    lists = (each for each in (_value(text), *map(receipt.get, _LISTS)) if isinstance(each, list) and len(each) == 1)
+    return any(str(_receipt(only, sent).get("status")).lower() in _FAILED for [only] in lists)
+
+
+def counts_nothing(text: bytes, sent: bytes) -> bool:
+    """Whether a receipt says that no record was changed. That is said of one that is gone, and of one that is equal."""
+    counts = [it for name, it in _receipt(_value(text), sent).items() if _COUNT.fullmatch(name) and type(it) is int]
+    return bool(counts) and not any(counts)
+
+
+def _value(text: bytes) -> Any:
+    return rawjson.value_at(text) if len(text) <= LONGEST else None
+
+
+def _receipt(value: Any, sent: bytes) -> dict[str, Any]:
+    """Returns an object's members by their plain names, or none if its id or a field that was sent make it a record."""
+    if not isinstance(value, dict) or not value:
+        return {}
+    members = {"".join(filter(str.isalnum, name)).lower(): each for name, each in value.items()}
+    if any(members.get(name) for name in _IDS):
+        return {}
+    payload = rawjson.value_at(sent)
+    parts = [payload, *payload.values()] if isinstance(payload, dict) else []
+    fields = (field for part in parts if isinstance(part, dict) for field in part.items())
+    return {} if any(name in value and str(value[name]) == str(each) for name, each in fields) else members

@@ -1,0 +1,12 @@
+"""Recognizes the headers and query parameters by which one address serves several companies, each with its own ids."""
+
+import re
+
+_TENANT = re.compile(
+    r"(.*(tenant|company|organi[sz]ation|mandant|realm|workspace|database)|x?(account|store|shop|site|org|db))"
+    r"(id|uuid|code|name|no|db)?|stripeaccount|sapclient"
+)
+
+
+def names_tenant(name: str) -> bool:
+    return bool(_TENANT.fullmatch("".join(filter(str.isalnum, name)).lower()))
