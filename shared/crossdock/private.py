@@ -57,7 +57,8 @@ class PrivateFolders:
 
 
 def make_files_folder(settings: Settings) -> None:
-    """A container may have no home that it can write to, and needs none."""
+    """Makes the home's folder for files. A container that lists its own folders has no home, and needs none."""
     with suppress(OSError):
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if settings.file_folders is None:
+            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         settings.files.mkdir(exist_ok=True)

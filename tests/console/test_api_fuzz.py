@@ -36,7 +36,7 @@ WITHOUT_CHORES = [
 OPERATING = {"Overview", "Runs", "Dead letters", "Cursors and records", "Access"}
 PREVIEWING = f"POST {V1}/mappings/{{name}}/preview"
 TAKES_AN_ADDRESS = f"POST {V1}/profiles/{{name}}/test"
-STORING = re.compile(r"(GET|PUT|DELETE) .*|POST .*/(apply|validate|rename|revert)")
+STORING = re.compile(r"(GET|PUT|DELETE) .*|POST .*/(apply|validate|rename|revert|accept)")
 
 
 def sorted_by_reach(description):

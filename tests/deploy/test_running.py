@@ -49,7 +49,8 @@ def cluster(servers, tmp_path_factory):
         stack.enter_context(prometheus.started(folder, pods[SERVE].port, plugin))
         erp.stock(10)
         erp.execute("update goods set name = null where id <= 3")
-        drop = {"connector": "flatfile", "outputDirectory": str(folder)}
+        (files := folder / "files").mkdir(exist_ok=True)
+        drop = {"connector": "flatfile", "outputDirectory": str(files)}
         deployment.run(deployment.job(erp.profile, drop, goods()), status=3)
         yield Cluster(deployment, pods, processes, prometheus)
 

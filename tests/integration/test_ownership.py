@@ -15,10 +15,13 @@ BY_TITLE = FIND | {"find": "GET /things?title={title}"}
 def target(request, cd, erp, shop, api):
     """Gives a function that makes a job which matches by title, and one that lists the target's SKUs and titles."""
 
-    def job(**keys):
-        if request.param == "sql":
-            return cd.job(erp.profile, shop.profile, wares(match="title", **keys))
-        return cd.job(erp.profile, api.profile(), things(BY_TITLE | keys))
+    def job(note=None, **keys):
+        is_sql = request.param == "sql"
+        mapping = wares(match="title", **keys) if is_sql else things(BY_TITLE | keys)
+        if note:
+            shop.execute("alter table wares add note text")
+            mapping["transformation"]["fields"]["note"] = {"value": note}
+        return cd.job(erp.profile, shop.profile if is_sql else api.profile(), mapping)
 
     return job, lambda: sorted(titles(api) + shop.rows("select sku::int, title from wares"))
 
@@ -117,3 +120,14 @@ def test_an_id_that_has_gone_to_a_stranger_is_not_updated(cd, erp, shop, api, ta
     api.things = {id: {"id": int(id), "sku": "77", "title": "Stranger"} for id in api.things}
     rename(erp, 1, "Newer")
     assert (foreseen(cd, job), held()) == ({"read": 1, "created": 1}, [(1, "Newer"), (77, "Stranger")])
+
+
+def test_a_record_whose_searched_field_was_edited_at_the_target_is_parked_and_not_doubled(cd, erp, shop, api, target):
+    make, held = target
+    erp.stock(1)
+    cd.run(job := make(note="Kept dry"))
+    shop.execute("update wares set title = 'Edited'")
+    api.things = {id: thing | {"title": "Edited"} for id, thing in api.things.items()}
+    erp.execute("update goods set price = 9, changed = now()")
+    assert (foreseen(cd, job), held()) == ({"read": 1, "failed": 1}, [(1, "Edited")])
+    assert "has another title" in cd.letters(job)[0]["error"]

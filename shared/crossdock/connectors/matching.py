@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
+
+from crossdock.errors import PermanentError
 
 _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:\d\d.*)?", re.ASCII)
@@ -30,6 +33,25 @@ def resembles(sent: Any, shown: Any) -> bool:
     """Whether a target may have made the one value of the other, as by taking the dashes out of a phone number."""
     ours, theirs = ("".join(filter(str.isalnum, folded(each) or "")) for each in (sent, shown))
     return ours == theirs or is_same(sent, shown)
+
+
+def edited_identity(
+    payload: Mapping[str, Any], shown: Mapping[str, Any], searched: Collection[str], target_id: str | None
+) -> PermanentError | None:
+    """Returns an error if a record that has other searched values may still be ours, edited at the target.
+
+    That is so where half of its other values agree, a text among them. To create the record anew might double it.
+    """
+    others = [name for name, it in payload.items() if name not in searched and name in shown and it not in (None, "")]
+    agreeing = [payload[name] for name in others if is_same(payload[name], shown[name])]
+    has_text = any(isinstance(each, str) and not _NUMBER.fullmatch(each) for each in agreeing)
+    if not has_text or 2 * len(agreeing) < len(others):
+        return None
+    return PermanentError(
+        f"The target's record {target_id} has another {', '.join(searched)} than it was delivered with, but is "
+        "otherwise like this one. If it was edited there, make both sides agree on that, and replay. If it is another "
+        "record, run `crossdock ledger forget` for this key, and replay."
+    )
 
 
 def folded(value: Any) -> str | None:

@@ -103,6 +103,7 @@ def test_a_reply_that_is_not_evidently_the_record_is_not_compared(api, payload, 
         ("website", "shop.example", "https://shop.example/", True),
         ("tags", "b,a", "a, b", True),
         ("tags", "b,a", "a", False),
+        ("ref", "{0A1B2C3D-0000-4000-8000-00000000000F}", "0a1b2c3d-0000-4000-8000-00000000000f", True),
     ],
 )
 def test_format_is_told_from_another_value(api, name, sent, stored, is_format):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from crossdock import exactjson
 from crossdock.connectors.comparisons import Difference, differences, is_kept
@@ -30,6 +31,7 @@ _MASK = re.compile(r"[*•●]{3}|^x{4,}|^\W?(filtered|redacted|hidden|masked)\W
 _RECEIPT_FIELDS = ("status", "result", "message", "code", "success")
 _RECEIPT = re.compile(r"ok|true|0|20[01]|accepted|queued|.*\b(success\w*|created|updated|saved)\b.*", re.IGNORECASE)
 _PHONE = re.compile(r"phone|mobile|fax|(^|[._])tel($|[._])", re.IGNORECASE)
+_UUID = re.compile(r"\{?[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\}?", re.IGNORECASE)
 _LABELS = re.compile(r"(tags|keywords|labels)$", re.IGNORECASE)
 _TRUTHS = {True: ("y", "yes", "on", "t"), False: ("n", "no", "off", "f")}
 # What an API gives each element of a list by itself.
@@ -59,10 +61,12 @@ def alterations(sent: Record, record: Record, id_path: Sequence[str]) -> list[Di
 
 
 def is_respelled(difference: Difference) -> bool:
-    """Whether a phone number, a web address or a text of tags is only written in the API's own way."""
+    """Whether a UUID, a phone number, a web address or a text of tags is only written in the API's own way."""
     path, sent, stored = difference
     if not isinstance(sent, str) or not isinstance(stored, str):
         return False
+    if _UUID.fullmatch(sent) and _UUID.fullmatch(stored):
+        return UUID(sent) == UUID(stored)
     if _PHONE.search(path):
         numbers = (re.sub(r"\(0\)|\D", "", each).lstrip("0") for each in (sent, stored))
         short, long = sorted(numbers, key=len)

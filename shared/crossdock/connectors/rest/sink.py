@@ -13,6 +13,7 @@ from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError, landing_seconds
 from crossdock.connectors.http.writes import send_write
+from crossdock.connectors.matching import edited_identity
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.alterations import alterations, is_respelled, record_in, repeats
 from crossdock.connectors.rest.filling import carrying, filled, without
@@ -229,6 +230,9 @@ class RestSink:
             raise PresumedGoneError(f"The target has no record with the id {record.target_id}.", was_searched=True)
         forms = [self._search.sought(record.key, each) for each in self._forms(record)]
         if (is_ours := hits.shows_any(shown, self._id_path, forms)) is False:
+            held = record_in(rawjson.value_at(shown.text), record.payload, self._id_path) or {}
+            if error := edited_identity(record.payload, held, record.known_as, record.target_id):
+                raise error
             raise PresumedGoneError(f"The id {record.target_id} now belongs to another record.", was_searched=True)
         return is_ours or is_found
 

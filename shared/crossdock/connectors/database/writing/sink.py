@@ -10,6 +10,7 @@ from crossdock.connectors.database.writing.changes import change, is_known_as, m
 from crossdock.connectors.database.writing.destination import Destination, Row
 from crossdock.connectors.database.writing.rows import Make, Shaper, rows_of
 from crossdock.connectors.database.writing.transaction import BATCH_SIZE, Call
+from crossdock.connectors.matching import edited_identity
 from crossdock.connectors.writing import Held, Outgoing, Transactional
 from crossdock.errors import CrossdockError, GoneError
 
@@ -79,7 +80,9 @@ class SqlSink(Columnar, Transactional):
         if error := missed(self._table, row, hits):
             return error
         if self._shaper.checked and not is_known_as(record, hits[0], self._match):
-            return GoneError(f"{self._table.columns.title} has given the id {record.target_id} to another row.")
+            edited = edited_identity(record.payload, hits[0].record, record.known_as or (), record.target_id)
+            title = self._table.columns.title
+            return edited or GoneError(f"{title} has given the id {record.target_id} to another row.")
         return None
 
     async def _change(self, records: Sequence[Outgoing], make: Make) -> list[Held | CrossdockError]:
