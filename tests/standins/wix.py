@@ -46,6 +46,7 @@ class Wix(Scripted):
     def __init__(self, catalog="V3_CATALOG"):
         super().__init__()
         self.catalog, self.logins = catalog, 0
+        self.prices_include_tax = False
         self.records = defaultdict(dict)
         """By the names in LISTS, and then by id."""
         self.forbidden, self.largest_page = set(), None
@@ -142,6 +143,10 @@ class Wix(Scripted):
         self._admit(call.headers)
         if (call.method, call.path) == ("GET", "/stores/v3/provision/version"):
             return {"catalogVersion": self.catalog}
+        if (call.method, call.path) == ("GET", "/billing/v1/tax-settings"):
+            if "taxSettings" in self.forbidden:
+                raise Refusal(403, "Permission denied")
+            return {"taxSettings": {"taxIncludedInItemPrices": self.prices_include_tax or None, "createdDate": stamp()}}
         folder, _, id = call.path.rpartition("/")
         if folder == "/pricing-plans/v2/orders" and id in self.records["subscriptions"]:
             return {"order": self.records["subscriptions"][id]}

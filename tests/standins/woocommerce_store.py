@@ -51,6 +51,8 @@ class Store:
         self.zone, self.manages_stock, self.largest_page = ZoneInfo("Europe/Berlin"), True, 100
         self.has_hpos, self.decimals, self.role = True, 2, "shop_manager"
         self.currency, self.charges_tax, self.prices_include_tax, self.weight_unit = "EUR", True, False, "kg"
+        self.alter_name = str
+        """What a plug-in makes of each name that a product is sent."""
         self._ids = itertools.count(11)
 
     def settings(self, group):
@@ -193,6 +195,7 @@ class Store:
         if sku := fields.get("sku"):
             fields["sku"] = self._unique(product, sanitized(sku))
         fields |= {name: filtered(fields[name]) for name in POST_TEXTS if name in fields}
+        fields |= {"name": self.alter_name(fields["name"])} if "name" in fields else {}
         prices = product | fields
         if prices.get("sale_price") and Decimal(prices["sale_price"]) >= Decimal(prices.get("regular_price") or 0):
             fields["sale_price"] = ""

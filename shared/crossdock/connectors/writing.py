@@ -117,6 +117,17 @@ class Checker(Protocol):
 
 
 @runtime_checkable
+class Confirmer(Protocol):
+    """A sink that can conclude a create whose answer was lost, for a mapping that sends no update after it."""
+
+    async def confirm(self, records: Sequence[Outgoing]) -> Sequence[Held | CrossdockError]:
+        """Takes the steps that `create` takes after its write, such as comparing the record with the payload.
+
+        Each record has the id that `find` gave. Its payload is empty if it has changed since it was sent.
+        """
+
+
+@runtime_checkable
 class SpelledSearch(Protocol):
     """A sink whose search is spelled out in the mapping, and so may be one that never finds anything."""
 

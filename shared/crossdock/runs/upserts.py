@@ -4,7 +4,7 @@ Execute and the dry run both decide here. The dry run gives it a sink that write
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import asyncpg
@@ -13,7 +13,7 @@ import msgspec
 from crossdock import exactjson, limits
 from crossdock.connectors.consignments import Columnar, Consignment
 from crossdock.connectors.payloads import Payloads
-from crossdock.connectors.writing import Calling, Held, Outgoing, Renamed, Sink, UnsureMiss
+from crossdock.connectors.writing import Calling, Confirmer, Held, Outgoing, Renamed, Sink, UnsureMiss
 from crossdock.errors import (
     AlteredError,
     AwayError,
@@ -164,6 +164,8 @@ class Upserter:
     async def upsert(self, upserts: Sequence[Upsert]) -> None:
         if self.sink.can_find:
             await self._find([each for each in upserts if each.target_id is None and not each.is_done])
+        if self.policy.execution.only == "create" and not self.is_departed:
+            await self._confirm([it for it in upserts if it.is_ours and it.was_found and not it.is_done])
         open = [each for each in upserts if not each.is_done]
         if judged := [each for each in open if each.is_outrun or self.is_departed or self.policy.execution.only]:
             for each in judged:
@@ -214,6 +216,18 @@ class Upserter:
         elif works is None and not upsert.is_ours and not upsert.exists:
             # The first record that is created shows whether the search works.
             upsert.must_wait = not await self.owners.go_first(upsert) or await self.proof.works(self.call) is False
+
+    async def _confirm(self, upserts: Sequence[Upsert]) -> None:
+        """Has the sink conclude creates that got no answer and have been found, since no update will do that."""
+        if not upserts or not isinstance(self.sink, Confirmer):
+            return
+        pairs = zip(upserts, self._records(upserts), strict=True)
+        records = [it if each.doubt == each.payload_hash else replace(it, payload={}) for each, it in pairs]
+        for upsert, answer in zip(upserts, await self.call(self.sink.confirm, records, True), strict=True):
+            if isinstance(answer, CrossdockError):
+                upsert.error = answer
+            else:
+                upsert.learn(answer)
 
     def _judge(self, upsert: Upsert) -> None:
         if upsert.exists and upsert.is_outrun:

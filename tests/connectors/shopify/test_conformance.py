@@ -47,6 +47,9 @@ class Catalog(conformance.System):
     def spoil(self, payload):
         return payload | {"price": Decimal(-1)}
 
+    def alter_names(self, alter):
+        self.shop.rewrite = lambda fields: fields | ({"title": alter(fields["title"])} if "title" in fields else {})
+
     def lose_answer(self):
         self.shop.lose_answer()
 
@@ -91,6 +94,7 @@ class TestProducts(
     conformance.UpdateScenarios,
     conformance.FindScenarios,
     conformance.RefusalScenarios,
+    conformance.AlterationScenarios,
     conformance.DoubtScenarios,
     conformance.LoginScenarios,
 ):

@@ -107,3 +107,17 @@ def test_a_second_warehouses_row_does_not_overwrite_the_first_at_one_location(cd
     mapping = STOCK | {"extraction": {"files": "goods.csv", "key": ["code", "warehouse"]}}
     job = cd.job({"connector": "flatfile", "inputDirectory": str(tmp_path)}, shopify.profile(), mapping)
     assert (tally(cd.run(job, status=None)), shopify.stock("B-1")) == ({"read": 2, "updated": 1, "failed": 1}, 5)
+
+
+def test_a_create_whose_answer_is_lost_is_published_and_compared_though_no_update_may_follow(cd, shopify, tmp_path):
+    source = {"connector": "flatfile", "inputDirectory": str(tmp_path), "settleSeconds": 0}
+    items = ITEMS | {"execution": {"only": "create"}}
+    job = cd.job(source, shopify.profile(), items, retry={"max": 1, "delays": [0.05]})
+    (tmp_path / "goods.csv").write_text("code,name,price\nB-1,Bolt,1\n")
+    shopify.lose_answer("productSet")
+    assert (tally(cd.run(job)), shopify.is_on_sale("B-1")) == ({"read": 1, "created": 1}, True)
+    (tmp_path / "goods.csv").write_text("code,name,price\nN-1,Nut,1\n")
+    shopify.rewrite = lambda fields: fields | ({"title": "Other"} if "title" in fields else {})
+    shopify.lose_answer("productSet")
+    assert (tally(cd.run(job, status=1)), len(shopify.variants)) == ({"read": 1, "failed": 1}, 2)
+    assert 'title was sent as "Nut" and is "Other"' in cd.letters(job)[0]["error"]

@@ -24,11 +24,22 @@ def mapping(entity_type, **blocks):
     return completed({"entityType": entity_type, **blocks}, connector, None)
 
 
+class MappedDriver(Driver):
+    """Tells the reader which fields the rules read, as ingest does."""
+
+    paths = frozenset()
+
+    def reader(self):
+        return self.connector.source.open(self.profile, self.extraction(), self.paths, self.context)
+
+
 def driver(wix, entity_type, profile=None, **extraction):
     system = System()
     system.profile = profile or wix.profile()
     system.extraction = mapping(entity_type, extraction=extraction)["extraction"]
-    return Driver(system)
+    mapped = MappedDriver(system)
+    mapped.paths = plan(entity_type).source_paths
+    return mapped
 
 
 def plan(entity_type, **transformation):

@@ -3,10 +3,11 @@ from decimal import Decimal
 
 import pytest
 
-from connectors.wix.sites import add, driver, entities, keys, plan
+from connectors.wix.sites import add, driver, entities, keys, mapping, plan
 from crossdock.conformance.driving import records_in
 from crossdock.connectors.reading import Floor
 from crossdock.errors import PermanentError
+from crossdock.mapping.plan import compile_plan
 from standins.wix_records import NO_VARIANT, guid, line, order, product_v1, variant
 from support.scripted import Answer
 
@@ -177,3 +178,21 @@ def test_a_probe_tries_all_that_a_read_of_products_needs(wix, lacking, told):
 def test_a_product_pasted_from_the_old_catalog_is_a_sample():
     item = plan("item").to_canonical({"id": guid(), **product_v1("Mug", [variant("MUG", "9.50", stock=2)])})
     assert (item["code"], item["name"], item["price"], item["stock"]) == ("MUG", "Mug", Decimal("9.50"), 2)
+
+
+@pytest.mark.parametrize("included", [True, False])
+def test_an_item_says_whether_the_sites_prices_include_tax(wix, included):
+    wix.prices_include_tax = included
+    wix.add_product("Mug")
+    assert [each["taxIncluded"] for each in entities(wix, "item")] == [included]
+
+
+def test_tax_settings_that_are_denied_fail_the_read_unless_the_mapping_states_the_tax(wix):
+    wix.forbidden.add("taxSettings")
+    wix.add_product("Mug")
+    reading = driver(wix, "item")
+    with pytest.raises(PermanentError, match='"taxIncluded": '):
+        reading.read()
+    stated = mapping("item", normalization={"fields": {"taxIncluded": {"value": True}}})
+    reading.paths = compile_plan("item", stated["normalization"], None).source_paths
+    assert len(reading.read()) == 1

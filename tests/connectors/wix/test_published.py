@@ -25,6 +25,7 @@ PUBLISHED = {
     "variants": ("stores_read-only-variants-v-3", "1.0.139", "QueryVariants"),
     "inventory": ("stores_inventory-items-v-3", "1.0.98", "QueryInventoryItems"),
     "version": ("stores_catalog-versioning", "1.0.81", "GetCatalogVersion"),
+    "tax": ("ecom_tax-settings", "1.0.5", "GetTaxSettings"),
 }
 LISTINGS = {it: resources.RESOURCES[mapping(it)["extraction"]["resource"]] for it in KINDS} | {
     "v1": resources.PRODUCTS_V1,
@@ -33,6 +34,7 @@ LISTINGS = {it: resources.RESOURCES[mapping(it)["extraction"]["resource"]] for i
     "inventory": resources.INVENTORY,
 }
 PATHS = {name: listing.path for name, listing in LISTINGS.items()} | {"version": resources.CATALOG_VERSION}
+PATHS["tax"] = resources.TAX_SETTINGS
 
 
 @cache
@@ -106,6 +108,8 @@ def test_the_defaults_for_items_read_fields_of_one_catalog_or_the_other():
     def is_published(first, *rest):
         if first == "variant":
             return in_record("variants", *rest) or in_record("v1", "variants", *rest)
+        if first == "taxSettings":
+            return has("tax", "Response", (first, *rest))
         if first == "inventoryItems":
             return in_record("inventory", *rest)
         return in_record("v1", first, *rest) or in_record("v3", first, *rest)

@@ -35,6 +35,9 @@ class Products(Settings):
     def spoil(self, payload):
         return payload | {"status": "sold"}
 
+    def alter_names(self, alter):
+        self.store.alter_name = alter
+
 
 class Variations(Products):
     """Seven to a product, which is more than a page."""
@@ -106,6 +109,7 @@ class TestTarget(
     suite.UpdateScenarios,
     suite.FindScenarios,
     suite.RefusalScenarios,
+    suite.AlterationScenarios,
     suite.DoubtScenarios,
     suite.LoginScenarios,
 ):

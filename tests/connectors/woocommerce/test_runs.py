@@ -92,3 +92,30 @@ def test_without_hpos_the_next_run_finds_an_edit_and_an_import_but_nothing_befor
     cd.call("cursor", "set", job, f"{job}-1", "2026-02-01T00:00:00Z")
     store.edit_order(edited, customer_note="Do not ring")
     assert [counts(cd.run(job), "updated") for _ in range(2)] == [(0,), (0,)]
+
+
+def goods(erp):
+    """Returns the mappings of the items and of the stock in a new table."""
+    erp.execute("create table goods as select * from (values ('A', 'Bolt', 7), ('B', 'Nut', 4)) it(sku, name, free)")
+    table = {"extraction": {"table": "goods", "key": "sku"}}
+    stock = {"entityType": "itemstock", "normalization": {"fields": {"itemCode": "sku", "available": "free"}}}
+    return ITEMS | table | {"normalization": {"fields": {"code": "sku", "name": "name"}}}, table | stock
+
+
+def test_a_product_that_is_made_again_gets_its_unchanged_stock(cd, erp, woo, store):
+    job = cd.job(erp.profile, woo.profile(), *goods(erp))
+    cd.run(job)
+    del store.products[store.product("A")["id"]]
+    store.product("B")["stock_quantity"] -= 1
+    erp.execute("update goods set name = 'New'")
+    cd.run(job)
+    assert [store.product(sku)["stock_quantity"] for sku in "AB"] == [7, 3]
+
+
+def test_a_create_whose_answer_is_lost_is_compared_though_no_update_may_follow(cd, erp, woo, store):
+    items = goods(erp)[0] | {"execution": {"only": "create"}}
+    job = cd.job(erp.profile, woo.profile(), items, retry={"max": 1, "delays": [0.05]})
+    store.alter_name = lambda name: name.replace("Nut", "Other")
+    woo.lose_answer()
+    assert (tally(cd.run(job, status=3)), len(store.products)) == ({"read": 2, "created": 1, "failed": 1}, 2)
+    assert 'name was sent as "Nut" and is "Other"' in cd.letters(job)[0]["error"]

@@ -9,6 +9,7 @@ from crossdock.conformance.driving import using
 from crossdock.connectors.reading import Note
 from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import AlteredError, PermanentError
+from standins.woocommerce_store import line
 from support.scripted import Answer
 
 VIDEO = '<p>See:</p><iframe src="https://video.example/1"></iframe>'
@@ -32,7 +33,7 @@ def test_an_update_sends_only_what_differs_and_nothing_if_nothing_does(woo, stor
     assert [each.json for each in woo.writes()] == [{"regular_price": "3"}]
 
 
-@pytest.mark.parametrize("change", [{"name": "New"}, {"status": "draft"}, {"description": "Plain"}])
+@pytest.mark.parametrize("change", [{"name": "New"}, {"status": "draft"}, {"slug": "new"}])
 @pytest.mark.parametrize("markup", [VIDEO, '<p onclick="go()">Go</p>', '<p style="animation: x 1s">Go</p>'])
 def test_a_change_that_would_strip_a_description_is_withheld_and_the_price_still_goes(woo, store, change, markup):
     product = store.add_product("A", description=markup, short_description=markup)
@@ -58,6 +59,33 @@ def test_a_rename_keeps_ordinary_markup_and_backslashes(woo, store):
     product = store.add_product("A", description=text)
     assert isinstance(update(woo, product, name="New"), Held)
     assert (product["name"], product["description"]) == ("New", text)
+
+
+@pytest.mark.parametrize("sent", ["From the ERP", "<b>From</b> the ERP", None])
+@pytest.mark.parametrize("text", [VIDEO, '<h2>Sizes</h2><img src="/a.png">'])
+def test_a_description_that_staff_have_formatted_stays(woo, store, text, sent):
+    product = store.add_product("A", description=text, short_description=text)
+    assert isinstance(update(woo, product, regular_price="5", description=sent, short_description=sent), Held)
+    assert [each.json for each in woo.writes()] == [{"regular_price": "5"}]
+
+
+def test_a_description_follows_the_source_for_as_long_as_its_formatting_came_from_there(woo, store):
+    send(woo, "create", item(price=5, description="<ul><li>One</li></ul>"))
+    product = store.product("A")
+    update(woo, product, description="One")
+    for text in ("<b>Two</b>", "Three", "Four"):
+        assert isinstance(update(woo, product, description=text), Held)
+        assert product["description"] == text
+    store.change(product, description="<b>Ours</b>")
+    update(woo, product, description="Five")
+    assert (product["description"], product["meta_data"]) == ("<b>Ours</b>", [])
+
+
+@pytest.mark.parametrize("sku", ["0", "000", "N", "NO", "false"])
+def test_a_sku_that_reads_like_no_is_still_a_code(woo, store, sku):
+    store.add_product(sku)
+    store.add_order(line(sku))
+    assert (entities(woo, "item")[0]["code"], entities(woo, "order")[0]["lines"][0]["itemCode"]) == (sku, sku)
 
 
 def test_text_arrives_as_text_and_is_read_as_it_was(woo):

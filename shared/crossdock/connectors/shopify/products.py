@@ -24,7 +24,7 @@ OWN = (
     "harmonizedSystemCode unitCost { amount } measurement { weight { value unit } } }"
 )
 SHARED = f"id {' '.join(payloads.PRODUCT)}"
-VARIANT = f"{OWN} product {{ {SHARED} {memos.SELECTION} variants(first: 2) {{ nodes {{ id }} }} }}"
+VARIANT = f"{OWN} product {{ {SHARED} handle {memos.SELECTION} variants(first: 2) {{ nodes {{ id }} }} }}"
 CREATE = f"""mutation Create($by: ProductSetIdentifiers, $input: ProductSetInput!) {{
   productSet(identifier: $by, input: $input, synchronous: true) {{
     product {{ {SHARED} variants(first: 1) {{ nodes {{ {OWN} }} }} }} userErrors {{ field message code }} }} }}"""
@@ -84,12 +84,29 @@ class ProductSink:
                 return [await self._change(holder, await self._vetted(record.payload, creates=False))]
         raise PermanentError("Other products have every handle for this SKU. Create the product by hand, and replay.")
 
-    async def update(self, records: Sequence[Outgoing]) -> list[Held]:
+    async def confirm(self, records: Sequence[Outgoing]) -> list[Held]:
+        """Publishes the product and compares it. One with another handle may be the staff's, and is not compared."""
         [record] = records
+        variant = await self._variant_of(record)
+        await self._publish(variant, Memo.of(variant["product"]))
+        handles = (handle_for(variant["sku"] or "", attempt) for attempt in range(MOST_HANDLES))
+        if not record.payload or variant["product"]["handle"] not in handles:
+            return [_held(variant)]
+        fields = await self._vetted(record.payload, creates=True)
+        shared, _ = edits.first_edit(payloads.product_part(fields), "price" in fields)
+        return [_checked(variant, fields | shared)]
+
+    async def _variant_of(self, record: Outgoing) -> Json:
         id = global_id("ProductVariant", record.target_id or "")
         variant = id and (self._just_found.pop(id, None) or (await self._variants.by_ids([id], AT_ONCE))[0])
         if not variant and not (variant := await self._variants.by_key(id, record)):
             raise GoneError(f"Shopify no longer has the variant {record.target_id}.")
+        return variant
+
+    async def update(self, records: Sequence[Outgoing]) -> list[Held]:
+        [record] = records
+        variant = await self._variant_of(record)
+        id = variant["id"]
         if is_another(variant, record):
             raise GoneError(f"The variant {id} has been given another SKU, and is no longer this record's.")
         if "sku" in record.payload and not has_sku(variant, sku := payloads.sku_in(record.payload)):

@@ -12,12 +12,19 @@ from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Request
 from crossdock.connectors.http.refusals import RejectedError
-from crossdock.connectors.reading import Chunk, Floor, SourceRecord
+from crossdock.connectors.reading import Chunk, Floor, SourcePaths, SourceRecord
 from crossdock.connectors.records import source_record
 from crossdock.connectors.settings import Extraction
 from crossdock.connectors.wix.lists import WixList
 from crossdock.connectors.wix.paging import Query
-from crossdock.connectors.wix.resources import CATALOG_VERSION, INVENTORY, PRODUCTS_V1, PRODUCTS_V3, VARIANTS
+from crossdock.connectors.wix.resources import (
+    CATALOG_VERSION,
+    INVENTORY,
+    PRODUCTS_V1,
+    PRODUCTS_V3,
+    TAX_SETTINGS,
+    VARIANTS,
+)
 from crossdock.connectors.wix.settings import WixExtraction
 from crossdock.errors import PermanentError
 
@@ -30,6 +37,11 @@ SEPARATOR = ":"
 NEEDS_ADMIN = (
     'It needs "Product v3 read admin" (SCOPE.STORES.PRODUCT_READ_ADMIN). Without that, a product that is hidden '
     "would look as if it were deleted."
+)
+TAXES, INCLUDED = "taxSettings", "taxIncludedInItemPrices"
+NEEDS_TAXES = (
+    "The site's tax settings tell whether its prices include tax. Allow the profile to read them, or say which it is "
+    'in the normalization, as in "taxIncluded": {"value": true}.'
 )
 
 
@@ -58,19 +70,33 @@ async def check_sees_hidden(client: Client, version: str) -> None:
         raise RejectedError(f"{error} {NEEDS_ADMIN}", 403) from None
 
 
+async def tax_settings(client: Client) -> Json:
+    """Returns the part of the site's tax settings that a record has. Wix may leave out a flag that is false."""
+    try:
+        answer = await Document.get(client, Request("GET", TAX_SETTINGS))
+    except RejectedError as error:
+        raise RejectedError(f"{error} {NEEDS_TAXES}", error.status) from None
+    if answer.at([TAXES]) is None:
+        raise answer.error(f'has no "{TAXES}". {NEEDS_TAXES}')
+    return {INCLUDED: rawjson.value_at(answer.text, [TAXES, INCLUDED]) is True}
+
+
 @dataclass(frozen=True)
 class Catalog:
     version: str
     products: WixList
     extraction: WixExtraction
+    of_site: Json
+    """The fields that every record is given."""
 
     @classmethod
-    async def of(cls, client: Client, extraction: WixExtraction) -> Self:
+    async def of(cls, client: Client, extraction: WixExtraction, read: SourcePaths) -> Self:
         version = await catalog_version(client)
         await check_sees_hidden(client, version)
+        of_site = {TAXES: await tax_settings(client)} if any(path[:1] == (TAXES,) for path in read) else {}
         # Without a cursor, the ledger's hash tells which records have changed.
         extraction = extraction.model_copy(update={"cursor": None}) if extraction.stock else extraction
-        return cls(version, WixList(client, PRODUCTS[version], extraction), extraction)
+        return cls(version, WixList(client, PRODUCTS[version], extraction), extraction, of_site)
 
     async def pages(self, floor: Floor | None, position: Any) -> AsyncGenerator[Chunk]:
         """Its position can lie among the variants of one page of products, which may take minutes to read."""
@@ -145,7 +171,7 @@ class Catalog:
         added = {"productId": product["id"], "choiceNames": _choice_names(more.get("variant", {}))}
         if variant_id and variant_id != NO_VARIANT:
             added |= {"id": f"{product['id']}{SEPARATOR}{variant_id}", "variantId": variant_id}
-        return source_record(product | added | more, self.extraction)
+        return source_record(product | self.of_site | added | more, self.extraction)
 
 
 async def _by_variant(inventory: WixList, ids: set[str], may_be_absent: bool = False) -> dict[str | None, list[Json]]:

@@ -6,7 +6,7 @@ from crossdock.connectors.context import Context
 from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.refusals import RejectedError
-from crossdock.connectors.wix.catalogs import PRODUCTS, catalog_version, check_sees_hidden
+from crossdock.connectors.wix.catalogs import PRODUCTS, catalog_version, check_sees_hidden, tax_settings
 from crossdock.connectors.wix.paging import Query
 from crossdock.connectors.wix.resources import INVENTORY, PRODUCTS_V3, RESOURCES, VARIANTS, Listing, Resource
 from crossdock.connectors.wix.session import WixClient
@@ -43,6 +43,7 @@ async def _tried(client: Client, resource: Resource) -> str:
         except RejectedError as error:
             if not error.is_not_found:
                 raise PermanentError(f'{error} To do without quantities, set "stock": false.') from None
+    await tax_settings(client)
     return f"{resource} ({version})"
 
 

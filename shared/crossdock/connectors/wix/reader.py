@@ -24,18 +24,18 @@ _ORDER_NUMBER = re.compile(r"#?([0-9]+)")
 
 @asynccontextmanager
 async def open_reader(
-    profile: WixProfile, extraction: WixExtraction, _: SourcePaths, context: Context
+    profile: WixProfile, extraction: WixExtraction, read: SourcePaths, context: Context
 ) -> AsyncIterator["WixReader"]:
     async with WixClient(profile, context, is_patient=extraction.resource == "products") as client:
-        yield WixReader(client, extraction, site=profile.site_id or profile.instance_id)
+        yield WixReader(client, extraction, read, site=profile.site_id or profile.instance_id)
 
 
 class WixReader:
     is_ordered = keys_are_unique = False
     keeps_records = True
 
-    def __init__(self, client: WixClient, extraction: WixExtraction, site: str | None) -> None:
-        self._client, self._extraction = client, extraction
+    def __init__(self, client: WixClient, extraction: WixExtraction, read: SourcePaths, site: str | None) -> None:
+        self._client, self._extraction, self._read = client, extraction, read
         self.scale = Scale("instant", datetime.now(UTC).isoformat(), site) if extraction.cursor else None
         whole = WixList(client, RESOURCES[extraction.resource], extraction)
         self._list = whole.where("status", extraction.statuses) if extraction.statuses else whole
@@ -43,7 +43,7 @@ class WixReader:
 
     async def _catalog(self) -> Catalog | None:
         if self._extraction.resource == "products" and not self._known_catalog:
-            self._known_catalog = await Catalog.of(self._client, self._extraction)
+            self._known_catalog = await Catalog.of(self._client, self._extraction, self._read)
         return self._known_catalog
 
     async def scan(self, floor: Floor | None, position: Any, size: int) -> AsyncGenerator[Chunk]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 CATALOG_VERSION = "/stores/v3/provision/version"
+TAX_SETTINGS = "/billing/v1/tax-settings"
 WEIGHTS = "WEIGHT_MEASUREMENT_UNIT_INFO"
 """Without this among its fields, a reply has neither weights nor their unit."""
 

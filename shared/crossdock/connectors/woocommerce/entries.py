@@ -6,7 +6,7 @@ from typing import Any
 
 from crossdock.connectors.comparisons import Difference, altered, changes, differences
 from crossdock.connectors.prices import PriceTerms, check_terms
-from crossdock.connectors.woocommerce import markup, meta, skus, visibility
+from crossdock.connectors.woocommerce import descriptions, markup, meta, skus, visibility
 from crossdock.connectors.woocommerce.catalog import Ware
 from crossdock.connectors.woocommerce.lists import Record
 from crossdock.connectors.woocommerce.terms import Terms
@@ -101,7 +101,7 @@ async def in_shops_terms(payload: Record, terms: Terms) -> Record:
 
 def for_create(fields: Record) -> Entry:
     _check_markup(fields)
-    return Entry(visibility.for_create(fields))
+    return Entry(visibility.for_create(descriptions.for_write(fields, {})))
 
 
 def for_update(fields: Record, ware: Ware, keeps_markup: bool) -> Entry:
@@ -112,6 +112,7 @@ def for_update(fields: Record, ware: Ware, keeps_markup: bool) -> Entry:
             'its own. Give the SKU to a variation, or leave "regular_price" out for it.'
         )
     held, left_out = ware.record, NOT_OF_A_VARIATION if ware.parent else ()
+    fields = descriptions.for_write(fields, held)
     wanted = {name: it for name, it in fields.items() if name not in left_out and not _has_text(held, name, it)}
     exact = {name: it for name, it in wanted.items() if name in (*HTML, "sku")}  # As a number, "5.0" would equal "5".
     due = visibility.for_update(meta.changes(changes(wanted, held), held) | exact, ware)
@@ -126,7 +127,8 @@ def for_update(fields: Record, ware: Ware, keeps_markup: bool) -> Entry:
     if not (at_risk := [part for it in (again if keeps_markup else texts).values() for part in markup.endangered(it)]):
         _check_markup(due)
         return Entry(due | again, ware)
-    rest = {name: it for name, it in meta.without(due, {visibility.MARK}).items() if name not in of_the_post}
+    marks = {visibility.MARK, *descriptions.MARKS.values()}
+    rest = {name: it for name, it in meta.without(due, marks).items() if name not in of_the_post}
     return Entry(rest, ware, _withheld(of_the_post, at_risk, keeps_markup))
 
 

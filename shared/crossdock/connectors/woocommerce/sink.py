@@ -91,6 +91,18 @@ class ShopSink:
             raise PermanentError(f"{refusal} {TRASH}")
         return await self._changes(record, owner)
 
+    async def confirm(self, records: Sequence[Outgoing]) -> list[Held | CrossdockError]:
+        attempts = Attempts()
+        answers = [await attempts.at(partial(self._confirmed, each)) for each in records]
+        self._catalog.forget(map(_sku, records))
+        return answers
+
+    async def _confirmed(self, record: Outgoing) -> Held | CrossdockError:
+        ware = await self._catalog.with_id(str(record.target_id), _sku(record))
+        if not ware or ware.parent or not record.payload:  # No create makes a variation.
+            return Held(record.target_id, ware.record if ware else None)
+        return _held(await self._new(record), ware.record)
+
     async def update(self, records: Sequence[Outgoing]) -> list[Held | CrossdockError]:
         attempts = Attempts()
         answers = await self._written(await self._planned(records, attempts, False), attempts)

@@ -1,0 +1,13 @@
+"""Tells which formatting a description has, so that a shop's connector can leave alone what staff have formatted."""
+
+import re
+
+TAG = re.compile(r"</?([a-z][\w:-]*+)([^<>]*+)>", re.IGNORECASE)
+# A shop's editor puts these around any text that is typed or pasted into it.
+_LAYOUT = frozenset(("p", "br", "div", "span", "meta", "tbody"))
+
+
+def formatting_in(html: str | None) -> set[str]:
+    """Returns the names of the elements that do more than set paragraphs apart."""
+    tags = ((name.lower(), attributes) for name, attributes in TAG.findall(html or ""))
+    return {name for name, attributes in tags if name not in _LAYOUT or re.search(r"\b(style|class)\s*=", attributes)}
