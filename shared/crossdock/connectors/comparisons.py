@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from crossdock import exactjson
-from crossdock.connectors.matching import is_same
+from crossdock.connectors.matches import is_same
 from crossdock.errors import AlteredError
 from crossdock.mapping.transformers.markup import TAG, unescape
 

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from crossdock.connectors.matching import resembles
+from crossdock.connectors.matches import resembles
 from crossdock.connectors.reading import Fetcher
 from crossdock.connectors.settings import Execution
 from crossdock.errors import AwayError, CrossdockError, PermanentError

@@ -6,7 +6,7 @@ import pytest
 
 from connectors.rest.calls import always, deliver
 from crossdock.connectors.http.refusals import WebPageError
-from crossdock.connectors.matching import is_same
+from crossdock.connectors.matches import is_same
 from crossdock.errors import PermanentError
 from support.scripted import Answer
 

@@ -19,7 +19,7 @@ from typing import Any
 from crossdock.connectors.http import rawjson, receipts
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.reasons import reason_in
-from crossdock.connectors.matching import is_same
+from crossdock.connectors.matches import is_same
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, PermanentError, ThrottledError, TransientError
 from crossdock.mapping import paths
 

@@ -14,8 +14,8 @@ from crossdock.connectors.http.client import Client
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.endings import Ending, Tally
 from crossdock.connectors.http.envelopes import Envelope
+from crossdock.connectors.http.first_page import Numbering
 from crossdock.connectors.http.messages import Request
-from crossdock.connectors.http.numbering import Numbering
 from crossdock.connectors.http.paging import Counted, OffsetPaging, PagePaging, Pager, Spot
 from crossdock.connectors.http.refusals import RejectedError, WebPageError
 from crossdock.connectors.reading import Chunk, SourceRecord

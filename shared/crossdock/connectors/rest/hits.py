@@ -10,7 +10,7 @@ from crossdock.connectors.http import rawjson
 from crossdock.connectors.http.addresses import resolved
 from crossdock.connectors.http.documents import Document
 from crossdock.connectors.http.messages import Reply
-from crossdock.connectors.matching import is_same, resembles
+from crossdock.connectors.matches import is_same, resembles
 from crossdock.connectors.writing import Held
 from crossdock.mapping import paths
 from crossdock.mapping.admission import key_flaw, key_of

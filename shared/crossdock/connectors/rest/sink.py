@@ -13,7 +13,7 @@ from crossdock.connectors.http.documents import Document, json_in
 from crossdock.connectors.http.messages import Reply, Request
 from crossdock.connectors.http.refusals import NOT_FOUND, NoRouteError, RejectedError, WebPageError, landing_seconds
 from crossdock.connectors.http.writes import send_write
-from crossdock.connectors.matching import edited_identity
+from crossdock.connectors.matches import edited_identity
 from crossdock.connectors.rest import hits
 from crossdock.connectors.rest.alterations import alterations, is_respelled, record_in, repeats
 from crossdock.connectors.rest.filling import carrying, filled, without

@@ -17,7 +17,7 @@ from crossdock.connectors.http.logins import Grant, SharedLogin, fingerprint
 from crossdock.connectors.http.messages import Reply, Request, place
 from crossdock.connectors.http.refusals import RejectedError, WebPageError
 from crossdock.connectors.http.writes import send_write
-from crossdock.connectors.matching import is_same
+from crossdock.connectors.matches import is_same
 from crossdock.connectors.sapb1 import odata, refusals
 from crossdock.connectors.sapb1.profile import SapProfile
 from crossdock.errors import CrossdockError, InDoubtError, LoginError, TransientError

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from crossdock.connectors.matching import folded
+from crossdock.connectors.matches import folded
 from crossdock.connectors.shopify.admin import MIDWAY, Admin
 from crossdock.connectors.shopify.failures import Json, TooCostlyError
 from crossdock.connectors.shopify.paging import PAGE_INFO, Page, Pager

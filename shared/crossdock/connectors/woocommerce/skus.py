@@ -3,7 +3,7 @@
 import html
 import re
 
-from crossdock.connectors.matching import folded
+from crossdock.connectors.matches import folded
 from crossdock.errors import PermanentError
 from crossdock.mapping.transformers.markup import unescape
 

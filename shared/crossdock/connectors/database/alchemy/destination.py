@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from crossdock.connectors import matching
+from crossdock.connectors import matches
 from crossdock.connectors.database.alchemy.batches import given, picking, selecting, spelled, stretches
 from crossdock.connectors.database.alchemy.catalog import describe, primary_key
 from crossdock.connectors.database.alchemy.session import Session, open_session
@@ -136,4 +136,4 @@ class AlchemyTable:
 def _has_sought_texts(held: Held, row: Row) -> bool:
     """Returns whether a hit has the texts that were sought. A collation may take "cote" for "côte"."""
     texts = ((column.name, value) for column, value in zip(row.by, row.sought, strict=True) if column.kind == "text")
-    return not (record := held.record) or all(matching.is_same(value, record.get(name)) for name, value in texts)
+    return not (record := held.record) or all(matches.is_same(value, record.get(name)) for name, value in texts)

@@ -7,7 +7,7 @@ from typing import Any
 from crossdock.connectors.database.failures import RefusalError
 from crossdock.connectors.database.fitting import fit, is_same
 from crossdock.connectors.database.writing.destination import Destination, Row, Some, skipped
-from crossdock.connectors.matching import resembles
+from crossdock.connectors.matches import resembles
 from crossdock.connectors.writing import Held, Outgoing
 from crossdock.errors import CrossdockError, GoneError, PermanentError
 from crossdock.keys import split_key

@@ -10,7 +10,7 @@ from crossdock.connectors.database.writing.changes import change, is_known_as, m
 from crossdock.connectors.database.writing.destination import Destination, Row
 from crossdock.connectors.database.writing.rows import Make, Shaper, rows_of
 from crossdock.connectors.database.writing.transaction import BATCH_SIZE, Call
-from crossdock.connectors.matching import edited_identity
+from crossdock.connectors.matches import edited_identity
 from crossdock.connectors.writing import Held, Outgoing, Transactional
 from crossdock.errors import CrossdockError, GoneError
 
