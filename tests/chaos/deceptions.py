@@ -13,6 +13,9 @@ from chaos.faults import Fault, soon
 from chaos.jobs import HASTY, LISTED, REUSE_ID, REUSED, SETTLE_SECONDS, SHORT_LOOKBACK, UPLOADED, table_of
 from chaos.portal import SEARCHES, WRITES, Portal, gateway_page
 
+# A job's runs may all be held up for a minute or two, as by a queue without a leader.
+PATIENCE_SECONDS = 20
+
 
 class Deception(Fault):
     def gateway_page(self):
@@ -70,7 +73,7 @@ class Deception(Fault):
     def _mislead(self, server, mishap, routes, job):
         met = server.expect(mishap, routes)
         self._rig.lookout.trigger(job=job)
-        soon(lambda: met, 4)
+        soon(lambda: met, PATIENCE_SECONDS)
         server.calm_down()
         return bool(met)
 

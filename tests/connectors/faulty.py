@@ -34,7 +34,7 @@ class Shelf(System):
 
     def __init__(self, fault=None):
         self.fault, self.held, self.attempts, self.ids = fault, {}, {}, map(str, itertools.count(1))
-        self.loses_answer, self.first = False, {}
+        self.loses_answer, self.first, self.alter = False, {}, None
 
     @property
     def connector(self):
@@ -69,6 +69,9 @@ class Shelf(System):
 
     def lose_answer(self):
         self.loses_answer = True
+
+    def alter_names(self, alter):
+        self.alter = alter
 
 
 def place(row):
@@ -169,7 +172,16 @@ class Session:
         codes = (known.get("code"), record.payload.get("code"))[: 1 if self.fault == "knows only the old code" else 2]
         if row and known and row["code"] not in codes and self.fault != "updates by id alone":
             return cd.GoneError("Another has its id.")
-        return self.change(record.target_id, record.payload) or cd.Held(record.target_id)
+        return self.change(record.target_id, record.payload) or self.answer(record.target_id, record.payload)
+
+    def answer(self, id, sent):
+        if not self.shelf.alter:
+            return cd.Held(id)
+        self.shelf.held[id]["name"] = stored = self.shelf.alter(sent["name"])
+        fold = str if self.fault == "takes another letter case for an alteration" else str.casefold
+        if fold(stored) == fold(sent["name"]) or self.fault == "does not look at its answers":
+            return cd.Held(id)
+        return cd.AlteredError(f"{sent['name']} has become {stored}.", id)
 
     async def write(self, notes):
         await self.request()
@@ -188,7 +200,7 @@ class Session:
             id = self.shelf.attempts.setdefault(record.idempotency_key, id)
         price = float(price) if price and self.fault == "writes numbers as floats" else price
         self.shelf.held[id] = record.payload | {"price": price}
-        return cd.Held(id)
+        return self.answer(id, record.payload)
 
     def change(self, id, fields):
         held = self.shelf.held

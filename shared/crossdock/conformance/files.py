@@ -121,6 +121,10 @@ class AppendScenarios(ConnectorScenarios):
         assert step.append_payloads(payloads).refused == foreseen
         assert step.received() == [first, last]
 
+    def test_a_first_append_that_was_drafted_and_never_begun_is_absent(self, system: System) -> None:
+        step = Step(system)
+        assert step.repair(step.append(ordinary(2), share=0)) == "absent"
+
     def test_another_number_or_a_part_of_an_export_is_a_file_of_its_own(self, system: System) -> None:
         names, samples = [(1, False), (2, False), (1, True)], ordinary(3)
         for count, (number, is_partial) in enumerate(names, 1):

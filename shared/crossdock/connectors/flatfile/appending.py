@@ -75,21 +75,24 @@ class Existing(Readable):
     def __init__(self, disk: Disk, path: str, *, create: bool) -> None:
         self._disk, self._place = disk, path
         self._created = create and not disk.entry(path)
+        self._is_promised = False
+        """An intent may have been stored and was never written. Its repair needs the file, to show that."""
         self._file = disk.open(path, "create" if create else "change")
         super().__init__(disk.address + path, self._file)
 
     def close(self) -> None:
         """A file that was created for nothing is removed. No failure here may hide what became of an append."""
         with suppress(OSError), closing(self._file):
-            if self._created and not self._file.size() and self._file.is_in_place():
+            if self._created and not self._is_promised and not self._file.size() and self._file.is_in_place():
                 self._disk.remove(self._place)
 
-    def intend(self, addition: Addition) -> Intent:
+    def intend(self, addition: Addition, has_records: bool) -> Intent:
         offset, data, identity = addition.offset, addition.data, self._file.identity
-        replaced = self._read(offset, self.size - offset)
+        replaced, self._is_promised = self._read(offset, self.size - offset), has_records
         return Intent(offset, len(data), _hash(data), identity, self._before(offset), data[:SAMPLE], replaced)
 
     def write(self, intent: Intent, data: bytes) -> None:
+        self._is_promised = False
         if not self._file.is_in_place() or self._file.size() != self.size:
             raise ThrottledError(f"{self.path} was moved or changed by another program.", seconds=0)
         try:

@@ -163,7 +163,7 @@ class OpenFile:
     async def draft(self, payloads: Sequence[dict[str, Any]]) -> Draft:
         def draft() -> Draft:
             addition = self._format.addition(self._existing, payloads)
-            intent = msgspec.to_builtins(self._existing.intend(addition))
+            intent = msgspec.to_builtins(self._existing.intend(addition, len(addition.refused) < len(payloads)))
             return Draft(addition.data, intent, addition.refused, begins=addition.offset == 0)
 
         return await blocking("write", self._existing.path, draft)
