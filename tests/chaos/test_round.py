@@ -9,6 +9,7 @@ import pytest
 from chaos.storm import WEIGHTS
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_each_record_arrives_once_and_right_after_every_kind_of_fault(tmp_path):
     words = [sys.executable, "-m", "chaos", "--seeds=1", "--records=5000", f"--faults={len(WEIGHTS)}"]

@@ -13,6 +13,8 @@ from support.scripted import Answer
 from support.systems import goods, skus, tally
 from support.things import FIND, WRITE, switching_off, things, titles, wares
 
+pytestmark = pytest.mark.long
+
 ALL, NEWEST = [1, 2, 3, 4], "2020-01-04T00:00:00Z"
 CREATED = {"read": 4, "created": 4}
 # The ledger then skips nothing, so only pages and claims keep a row from doubling.

@@ -135,9 +135,8 @@ def test_nested_credentials_are_stored_encrypted_and_exported_as_variables(cd, e
     assert sent["X-Tenant"] == "from-a-file"
     exported = cd.json("export")["profiles"][f"{job}-out"]
     assert exported["auth"] == {"type": "bearer", "token": f"${{{job.upper()}_OUT_AUTH_TOKEN}}"}
-    changed = cd.call(
-        "apply", cd.file({"profiles": {f"{job}-out": api.profile(auth={"type": "bearer", "token": "hush"})}})
-    )
+    renewed = api.profile(auth={"type": "bearer", "token": "hush"}, headers={"X-Tenant": "secret:tenant"})
+    changed = cd.call("apply", cd.file({"profiles": {f"{job}-out": renewed}}))
     stored = cd.store.value("select string_agg(profiles::text, '') from crossdock.profiles")
     assert "auth.token" in changed.out
     assert "hush" not in f"{exported} {changed} {stored}"

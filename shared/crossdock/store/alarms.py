@@ -31,6 +31,7 @@ class Signs:
     has_failed_scan: bool
     has_letters: bool
     has_unheard_runs: bool
+    """A finished run has not been looked at yet, or a replay is under way, whose letters close before it ends."""
     last_run: str | None
     """The latest finished one that was not keyed. A replay that had nothing to do shows nothing, and is passed over."""
     last_error: str | None
@@ -80,7 +81,10 @@ async def signs(db: Db, job: int) -> Signs:
                 where finished_at is not null and not cancelled
                   and (exclusive or exists (select from steps where run_id = recent.id)))
             select exists ({is_open} and {OF_SCAN}), exists ({is_open} and kind <> 'message' and not {OF_SCAN}),
-                   exists (select from unheard_runs join runs on id = run_id where job_id = $1), last.*,
+                   exists (select from unheard_runs join runs on id = run_id where job_id = $1)
+                       or exists (select from runs where job_id = $1 and not announced and finished_at is null
+                                  and strpos(request::text, '"replay"') > 0),
+                   last.*,
                    (select status = 'failed' from telling order by number desc limit 1)
             from (select) as one left join (
                 select id, error, finished_at from telling where strpos(request::text, '"keys":') = 0

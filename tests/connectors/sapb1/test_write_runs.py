@@ -15,7 +15,7 @@ def job(cd, api, sap):
         "normalization": as_it_is("order"),
         "writeback": {"request": "PATCH /things/{id}", "fields": {"sapNumber": "response.DocNum"}},
     }
-    return cd.job(api.profile(), sap.profile(), mapping)
+    return cd.job(api.profile(), sap.profile(timeout=2), mapping)
 
 
 def test_an_order_is_booked_once_through_a_lost_answer_and_a_change_waits_for_a_person(cd, api, sap, job):
