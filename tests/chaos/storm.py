@@ -17,7 +17,8 @@ from chaos.source import Source
 from crossdock.stages import STAGES
 
 AT_ONCE = 4
-MOST_MISSES = 8
+# Longer than all work can stand still, which it does for over a minute when a queue has lost its leader.
+MOST_MISSING_SECONDS = 180
 
 # A round has each kind once, and the rest by these weights. A server that is away holds up all else.
 BREAKS = {
@@ -98,7 +99,7 @@ class Storm:
         self._rig, self._hosts, self._outcome = rig, hosts, Outcome()
         self._source = Source(rig.erp.url, rig.catalogs, records, Random(f"{seed} source"))
         self._random, self._choices = Random(f"{seed} triggers"), Random(f"{seed} commands")
-        self._waiting = deque((kind, Random(f"{seed} {number}"), 0) for number, kind in enumerate(kinds))
+        self._waiting = deque((kind, Random(f"{seed} {number}"), None) for number, kind in enumerate(kinds))
         self._planned, self._done, self._counting = len(kinds), threading.Event(), threading.Lock()
 
     def rage(self):
@@ -139,15 +140,15 @@ class Storm:
 
     def _keep_striking(self):
         while due := self._next():
-            kind, random, misses = due
+            kind, random, first_miss = due
             time.sleep(random.uniform(0, 1))
             self._hosts.wait_until_both_run()
             soon(lambda: self._rig.lookout.peek(OPEN), 10)
             fault = (Deception if kind in DECEPTIONS else Fault)(self._rig, self._hosts, random)
             if getattr(fault, kind)():
                 self._note(kind, fault)
-            elif misses < MOST_MISSES:
-                self._waiting.append((kind, random, misses + 1))
+            elif time.monotonic() - (first_miss := first_miss or time.monotonic()) < MOST_MISSING_SECONDS:
+                self._waiting.append((kind, random, first_miss))
             else:
                 self._outcome.findings.append(checker.Finding("campaign", f"{kind} never met anything to harm"))
 

@@ -6,6 +6,8 @@ from crossdock.limits import MIB
 from support.systems import skus
 from support.workbooks import MAIN, SHEET, STYLES, TEXTS, row, sheet, texts, workbook
 
+pytestmark = pytest.mark.long
+
 START = "id,name,price\n1,a,1\n"
 ENTITIES = "".join(f'<!ENTITY e{number + 1} "{f"&e{number};" * 10}">' for number in range(10))
 LAUGHS = f'<!DOCTYPE items [<!ENTITY e0 "ha">{ENTITIES}]>'

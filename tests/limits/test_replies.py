@@ -13,6 +13,8 @@ from support.scripted import Answer
 from support.systems import goods, skus, tally
 from support.things import things
 
+pytestmark = pytest.mark.long
+
 LISTED = goods(table=None, cursor=None, list="GET /things")
 ONE = b'[{"id": 1, "name": "a"}]'
 GZIP, OK = {"Content-Encoding": "gzip"}, b"HTTP/1.1 200 OK\r\n"
