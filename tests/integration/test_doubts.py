@@ -10,6 +10,8 @@ from support.scripted import Answer
 from support.systems import eventually, tally
 from support.things import FIND, WRITE, at_first, lose_the_answer, lose_the_request, rename, things, titles
 
+pytestmark = pytest.mark.long
+
 
 def behind_a_gateway(call, usual):
     usual(call)

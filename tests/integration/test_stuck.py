@@ -9,6 +9,8 @@ import pytest
 
 from support.systems import eventually, goods, skus, tally
 
+pytestmark = pytest.mark.long
+
 APPEND = "crossdock.connectors.flatfile.target:OpenFile.append"
 # The filter has its records mapped one by one, as a plug-in would.
 SINGLY = goods() | {"normalization": goods()["normalization"] | {"filter": "id > 0"}}
